@@ -1,0 +1,49 @@
+/**
+ * @file
+ * Statuses, and what every other header needs.
+ */
+#ifndef BELAY_BASE_H
+#define BELAY_BASE_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/** @cond */
+#define BELAY_API __attribute__((visibility("default")))
+#define BELAY_MUST_USE __attribute__((warn_unused_result))
+
+#ifdef __cplusplus
+#define BELAY_EXTERN_C_BEGIN extern "C" {
+#define BELAY_EXTERN_C_END }
+#else
+#define BELAY_EXTERN_C_BEGIN
+#define BELAY_EXTERN_C_END
+#endif
+
+#define BELAY__LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define BELAY__UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/** @endcond */
+
+BELAY_EXTERN_C_BEGIN
+
+/**
+ * The status of cancelled work.
+ *
+ * A status is an `int`: a value (>= 0), an error (a negative errno value) or this.
+ */
+#define BELAY_CANCELLED (-0x10000)
+
+/** Whether a status is an error: negative, and not BELAY_CANCELLED. */
+static inline bool belay_is_error(int status)
+{
+    return status < 0 && status != BELAY_CANCELLED;
+}
+
+/** Describes any status in English. The text is constant. Callable from any thread. */
+BELAY_API const char *belay_strerror(int status);
+
+BELAY_EXTERN_C_END
+
+#endif
