@@ -1,0 +1,79 @@
+/*
+ * The plan of a runtime: how many workers, where each runs, and whom it steals from.
+ *
+ *   machine.c      what the hardware looks like, from hwloc
+ *   quota.c        how much CPU time the cgroups allow
+ *   placement.c    how many workers, and on which CPUs
+ *   steal_order.c  each worker's victims
+ *   topology.c     puts those together, and binds threads
+ *
+ * A plan never changes once made, so any thread may read it.
+ */
+#ifndef BELAY_SCHED_TOPOLOGY_H
+#define BELAY_SCHED_TOPOLOGY_H
+
+#include <belay/config.h>
+
+#include "sched/cpuset.h"
+
+enum belay__distance {
+    BELAY__SIBLING, /* on the same core */
+    BELAY__CACHE,   /* behind the same last-level cache */
+    BELAY__NODE,    /* on the same NUMA node, or unpinned */
+    BELAY__REMOTE,
+    BELAY__DISTANCES,
+};
+
+struct belay__victim {
+    uint16_t worker;
+    uint8_t distance; /* enum belay__distance */
+};
+
+struct belay__place {
+    int cpu;  /* -1 if unpinned */
+    int node; /* -1 if unpinned */
+    unsigned victim_count;
+    /* Those within the steal distance, nearest first. Neighbours start at different ones. */
+    const struct belay__victim *victims;
+};
+
+struct belay__plan {
+    unsigned workers;
+    struct belay__place *places;
+    bool oversubscribed;        /* more workers than usable CPUs or quota, so spinning hurts */
+    bool imaginary;             /* for a machine that HWLOC_* describes: nobody is really pinned */
+    const char *count_reason;   /* why that many workers, in words */
+    const char *pinning_reason; /* why they are pinned, or not */
+    struct belay__cpuset cpus;  /* the real CPUs that the runtime's threads may use */
+    struct belay__victim *victim_storage;
+};
+
+/* Plans for the calling thread's CPUs. Returns 0, or a negative errno value and `why`. */
+int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, char *why,
+                     size_t why_size);
+
+/* Also takes a zeroed plan, or one that could not be made. */
+void belay__plan_free(struct belay__plan *plan);
+
+/*
+ * Call on the worker's own new thread, before it allocates its state, so that first touch puts that
+ * on its node. An unpinned worker gets all the plan's CPUs. The plan must stay where it is for as
+ * long as the thread runs tasks. Returns 0 or a negative errno value.
+ */
+int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker);
+
+/* Lets the calling thread use all the plan's CPUs. Returns 0 or a negative errno value. */
+int belay__plan_bind_helper(const struct belay__plan *plan);
+
+/*
+ * The CPUs for the kernel threads that serve a worker's ring:
+ *
+ *     io_uring_register_iowq_aff(ring, sizeof cpus.mask, cpus.mask);
+ *
+ * They leave out the worker's own CPU unless there is no other. Given a mask that includes it,
+ * Linux 6.12 and later keep those threads on that one CPU.
+ */
+void belay__plan_io_cpus(const struct belay__plan *plan, unsigned worker,
+                         struct belay__cpuset *cpus);
+
+#endif
