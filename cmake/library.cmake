@@ -1,0 +1,68 @@
+# The library: belay::belay (static) and belay::shared, both from one compilation.
+
+set(belay_requires "ck >= 0.7" "hwloc >= 2.4" "liburing >= 2.3")
+string(REPLACE " " "" belay_modules "${belay_requires}")
+pkg_check_modules(belay_deps REQUIRED IMPORTED_TARGET GLOBAL ${belay_modules})
+
+file(GLOB_RECURSE belay_sources CONFIGURE_DEPENDS timer/*.c sched/*.c io/*.c)
+
+add_library(belay_objects OBJECT ${belay_sources})
+target_include_directories(belay_objects PRIVATE ${PROJECT_SOURCE_DIR} include)
+target_link_libraries(belay_objects PRIVATE PkgConfig::belay_deps Threads::Threads)
+set_target_properties(belay_objects PROPERTIES
+    C_VISIBILITY_PRESET hidden
+    POSITION_INDEPENDENT_CODE ON)
+# With these two, position-independent code is as fast as any other once it is linked statically.
+target_compile_options(belay_objects PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
+
+# Optimises the objects together into one object of ordinary machine code. The hot paths get
+# inlined across files, and a program that links the result needs neither LTO nor our compiler.
+function(belay_merge_objects merged)
+    target_compile_options(belay_objects PRIVATE -flto)
+    string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+    separate_arguments(flags UNIX_COMMAND "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${type}}")
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+        list(APPEND flags -flinker-output=nolto-rel -flto-partition=one)
+    else()
+        list(APPEND flags -Qunused-arguments -fno-sanitize=all)
+    endif()
+    add_custom_command(OUTPUT ${merged}
+        COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -fPIC
+            "$<TARGET_PROPERTY:belay_objects,COMPILE_OPTIONS>" ${flags}
+            "$<TARGET_OBJECTS:belay_objects>" -o ${merged}
+        DEPENDS belay_objects "$<TARGET_OBJECTS:belay_objects>"
+        COMMENT "Optimising belay across its files"
+        COMMAND_EXPAND_LISTS VERBATIM)
+    # One owner for the command, or a parallel make would run it once for each library.
+    add_custom_target(belay_merged DEPENDS ${merged})
+endfunction()
+
+set(belay_can_merge OFF)
+if(BELAY_LTO AND CMAKE_BUILD_TYPE MATCHES "Rel" AND NOT CMAKE_CROSSCOMPILING)
+    include(CheckLinkerFlag)
+    check_linker_flag(C -flto BELAY_LINKER_HAS_LTO)
+    set(belay_can_merge ${BELAY_LINKER_HAS_LTO})
+endif()
+
+if(belay_can_merge)
+    set(belay_code ${PROJECT_BINARY_DIR}/belay.o)
+    belay_merge_objects(${belay_code})
+else()
+    set(belay_code $<TARGET_OBJECTS:belay_objects>)
+endif()
+
+add_library(belay STATIC ${belay_code})
+add_library(belay_shared SHARED ${belay_code})
+add_library(belay::belay ALIAS belay)
+add_library(belay::shared ALIAS belay_shared)
+
+foreach(library belay belay_shared)
+    target_include_directories(${library} PUBLIC
+        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_link_libraries(${library} PRIVATE PkgConfig::belay_deps Threads::Threads)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME belay LINKER_LANGUAGE C)
+    if(belay_can_merge)
+        add_dependencies(${library} belay_merged)
+    endif()
+endforeach()

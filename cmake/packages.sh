@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# The system packages that belay needs, and their installation. Source this file, then:
+#
+#   need_packages library programs tests
+
+# Prints the Debian packages for one purpose.
+packages_for() {
+    case $1 in
+    library) echo gcc libc6-dev cmake ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
+    programs) echo libjansson-dev node-llhttp ;;
+    bench) echo gnuplot-nox ;;
+    tests) echo check curl ;;
+    clang) echo clang libclang-rt-dev ;;
+    lint) echo clang-format clang-tidy shellcheck git ;;
+    packaging) echo g++ make git dpkg-dev file doxygen libudev-dev ;;
+    *)
+        echo "No packages are listed for \"$1\"." >&2
+        return 1
+        ;;
+    esac
+}
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs what is missing for the given purposes. Without apt, it can only say what they need.
+need_packages() {
+    local purpose package list wanted=() missing=()
+    for purpose; do
+        list=$(packages_for "$purpose") || return
+        for package in $list; do wanted+=("$package"); done
+    done
+
+    if ! command -v apt-get >/dev/null; then
+        echo "This needs your system's equivalents of these Debian packages: ${wanted[*]}" >&2
+        echo "If one is missing, the next step stops and names it." >&2
+        return 0
+    fi
+
+    for package in "${wanted[@]}"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing ${missing[*]}" >&2
+    as_root apt-get update -qq >&2 || true # one unreachable source need not stop the rest
+    if ! as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2; then
+        echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
+        return 1
+    fi
+}
