@@ -1,0 +1,19 @@
+/**
+ * @file
+ * All of belay: stackless tasks, structured cancellation, timers and I/O.
+ */
+#ifndef BELAY_H
+#define BELAY_H
+
+#include <belay/base.h>
+#include <belay/config.h>
+#include <belay/group.h>
+#include <belay/local.h>
+#include <belay/report.h>
+#include <belay/runtime.h>
+#include <belay/scope.h>
+#include <belay/task.h>
+#include <belay/time.h>
+#include <belay/wait.h>
+
+#endif

@@ -1,0 +1,214 @@
+/**
+ * @file
+ * The machinery behind the macros of <belay/task.h>. Names with two underscores are private.
+ *
+ * A task function compiles to a step function, which runs a frame from one await to the next. The
+ * frame's header records the await, and a computed goto at the top of the function returns there.
+ * A `switch` would not do: it breaks inside the program's own.
+ */
+#ifndef BELAY_FRAME_H
+#define BELAY_FRAME_H
+
+#include <belay/base.h>
+
+BELAY_EXTERN_C_BEGIN
+
+/** The largest frame, in bytes. */
+#define BELAY_MAX_FRAME_BYTES 65536
+
+/** The most BELAY_DEFER statements in one task function. */
+#define BELAY_MAX_DEFERS 60
+
+/** An operation that has started. Only an await may consume one. */
+typedef struct belay_op {
+    int belay__status; /**< Private. */
+} belay_op;
+
+/** The await in progress, as an operation sees it. See <belay/wait.h>. */
+typedef struct belay_await {
+    /** Private. Turns and awaits left until the worker looks at the clock. Its worker only. */
+    int belay__fuel;
+} belay_await;
+
+/** @cond */
+/* A struct, so that a `return` of the program's own does not compile. */
+typedef struct belay__step {
+    int status;
+} belay__step;
+/** @endcond */
+
+/** A task function as a value. BELAY_TASK_TYPE() gives one. */
+typedef struct belay_task_type {
+    /** Private. Starts the frame, or continues it at the label `resume`. */
+    belay__step (*belay__step_function)(belay_await *await, void *self, int status, void *resume);
+    const char *name;   /**< As written in BELAY_TASK. */
+    uint32_t size;      /**< Of its struct. */
+    uint32_t alignment; /**< Of its struct. */
+} belay_task_type;
+
+/** @cond */
+#define BELAY__PENDING (BELAY_CANCELLED - 1)
+
+/* An await, a checkpoint or a defer in the program's text. */
+typedef struct belay__site {
+    void *resume;
+    const char *text;
+    const char *file;
+    const char *function;
+    const struct belay__site **defers; /* Of its function, by mark; each is set when first met. */
+    int line;
+} belay__site;
+
+/* The header in front of each task struct. Only the frame's running task changes it. */
+typedef struct belay__frame {
+    const belay_task_type *type;
+    uint64_t marks; /* BELAY__FIRST_DEFER flags, then one bit for each registered defer. */
+    uint32_t site;  /* The low half of the address of the latest site; `type` gives the rest. */
+    int outcome;
+} belay__frame;
+
+enum { BELAY__FIRST_DEFER = 3 };
+
+BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type);
+BELAY_API void *belay__task_new(const belay_task_type *type);
+BELAY_API void belay__check_arguments(const void *self, const char *file, int line);
+BELAY_API int belay__refuel(belay_await *await, int status);
+BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
+BELAY_API belay_op belay__call(belay_await *await, void *self) BELAY_MUST_USE;
+BELAY_API belay_op belay__begin_finally(belay_await *await, int status) BELAY_MUST_USE;
+
+static inline belay__frame *belay__frame_of(void *self)
+{
+    return (belay__frame *)self - 1;
+}
+
+/* Charges an operation that did not suspend to the turn, which may end the turn after all. */
+static inline int belay__settle(belay_await *await, belay_op op)
+{
+    if (op.belay__status != BELAY__PENDING && BELAY__UNLIKELY(--await->belay__fuel <= 0))
+        return belay__refuel(await, op.belay__status);
+    return op.belay__status;
+}
+
+static inline void belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
+{
+    /* Relaxed: all threads store the same constant, and each frame's own store precedes its use. */
+    if (BELAY__UNLIKELY(!__atomic_load_n(&site->defers[mark], __ATOMIC_RELAXED)))
+        __atomic_store_n(&site->defers[mark], site, __ATOMIC_RELAXED);
+    if (BELAY__UNLIKELY(frame->marks >> mark))
+        belay__defer_out_of_order(frame, mark);
+    frame->marks |= (uint64_t)1 << mark;
+}
+
+/* clang-format off */
+#define BELAY__PRAGMA(text) _Pragma(#text)
+#define BELAY__PUSH BELAY__PRAGMA(GCC diagnostic push)
+#define BELAY__POP BELAY__PRAGMA(GCC diagnostic pop)
+#define BELAY__FORBID(warning) BELAY__PRAGMA(GCC diagnostic error warning)
+#define BELAY__ALLOW_GNU BELAY__PUSH BELAY__PRAGMA(GCC diagnostic ignored "-Wpedantic")
+
+/* To the compiler, a C local that crosses an await is one that the computed goto skipped. */
+#ifdef __clang__
+#define BELAY__FORBID_LOST_LOCALS \
+    BELAY__FORBID("-Wuninitialized") BELAY__FORBID("-Wconditional-uninitialized")
+#else
+#define BELAY__FORBID_LOST_LOCALS \
+    BELAY__FORBID("-Wuninitialized") BELAY__FORBID("-Wmaybe-uninitialized")
+#endif
+
+/* Opens a block that has a label of its own. */
+#define BELAY__BLOCK_WITH(label) BELAY__ALLOW_GNU { __label__ label; BELAY__POP
+
+/* BELAY_BEGIN ends the last pragma here, once it has declared its label; BELAY_END the others. */
+#define BELAY__DEFINE(linkage, name)                                                              \
+    _Static_assert(sizeof(struct name) <= BELAY_MAX_FRAME_BYTES,                                  \
+                   "the frame of " #name " is over 64 KB: allocate its large members");           \
+    static belay__step belay__body_##name(belay_await *, struct name *, int, void *);             \
+    static belay__step belay__step_##name(belay_await *belay__core, void *belay__self,            \
+                                          int belay__status, void *belay__resume)                 \
+    {                                                                                             \
+        return belay__body_##name(belay__core, (struct name *)belay__self, belay__status,         \
+                                  belay__resume);                                                 \
+    }                                                                                             \
+    linkage const belay_task_type belay_task__##name = {                                          \
+        belay__step_##name, #name, sizeof(struct name), _Alignof(struct name)};                   \
+    BELAY__PUSH BELAY__FORBID("-Wreturn-type") BELAY__FORBID_LOST_LOCALS BELAY__ALLOW_GNU         \
+    static belay__step belay__body_##name(belay_await *const belay__core __attribute__((unused)), \
+                                          struct name *const self, int belay__status,             \
+                                          void *const belay__resume)
+
+/* A section is the body or the finally section. Each unwinds to its own end. */
+#define BELAY__SECTION_BEGIN BELAY__BLOCK_WITH(belay__unwind) (void)0
+#define BELAY__SECTION_END \
+    belay__status = 0;     \
+    goto belay__unwind;    \
+    belay__unwind:;        \
+    }
+
+#define BELAY__MARK_SITE(label, source)                                                \
+    static const belay__site belay__here = {                                           \
+        __extension__ &&label, source, __FILE__, __extension__ __func__, belay__defers, \
+        __LINE__};                                                                     \
+    belay__frame_of(self)->site = (uint32_t)(uintptr_t)&belay__here
+
+/* Leaves the status of `op` in belay__status, now or in a later turn. */
+#define BELAY__SUSPEND(source, op)                                           \
+    BELAY__BLOCK_WITH(belay__resumed)                                        \
+        BELAY__NOT_IN_DEFER;                                                 \
+        BELAY__MARK_SITE(belay__resumed, source);                            \
+        {                                                                    \
+            belay_await *const belay__only_inside_an_await = belay__core;    \
+            BELAY__PUSH BELAY__FORBID("-Wunused-result")                     \
+            belay__status = belay__settle(belay__only_inside_an_await, op);  \
+            BELAY__POP                                                       \
+        }                                                                    \
+        if (belay__status == BELAY__PENDING)                                 \
+            return (belay__step){BELAY__PENDING};                            \
+    belay__resumed:;                                                         \
+    }
+
+#define BELAY__NOT_IN_DEFER \
+    _Static_assert(!belay__in_defer, "a defer can neither await nor leave its frame")
+
+#define BELAY__UNWIND_IF(condition)     \
+    if (BELAY__UNLIKELY(condition))     \
+        goto belay__unwind
+
+#define BELAY__STORE_STATUS(rc)                                               \
+    _Static_assert(_Generic((rc), int: 1, long: 1, long long: 1, default: 0), \
+                   "a status can be negative: receive it in an int");         \
+    (rc) = belay__status
+
+#if defined(BELAY_DEBUG) || (!defined(NDEBUG) && !defined(__OPTIMIZE__))
+#define BELAY__CHECK_ARGUMENTS(self) belay__check_arguments(self, __FILE__, __LINE__)
+#else
+#define BELAY__CHECK_ARGUMENTS(self) (void)0
+#endif
+
+/* A filled frame, or NULL. Either way the initialisers are evaluated once. */
+#define BELAY__FILL(memory, name, ...)                                \
+    __extension__({                                                   \
+        struct name *const belay__new = (struct name *)(memory);      \
+        if (BELAY__LIKELY(belay__new)) {                              \
+            BELAY__INITIALISE(belay__new, (struct name){__VA_ARGS__}); \
+            BELAY__CHECK_ARGUMENTS(belay__new);                       \
+        } else {                                                      \
+            (void)(struct name){__VA_ARGS__};                         \
+        }                                                             \
+        belay__new;                                                   \
+    })
+
+/* Not an assignment, which a const member would forbid. */
+#define BELAY__INITIALISE(target, ...) __builtin_memcpy(target, &(__VA_ARGS__), sizeof *(target))
+
+/* Callers add an empty last argument, since ISO C wants one for the dots. */
+#define BELAY__NEW_FRAME(await, name, ...) \
+    BELAY__FILL(belay__frame_new(await, &belay_task__##name), name, __VA_ARGS__)
+#define BELAY__NEW_TASK(name, ...) \
+    BELAY__FILL(belay__task_new(&belay_task__##name), name, __VA_ARGS__)
+/* clang-format on */
+/** @endcond */
+
+BELAY_EXTERN_C_END
+
+#endif

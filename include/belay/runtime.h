@@ -1,0 +1,67 @@
+/**
+ * @file
+ * Starting and stopping a runtime. A process may have several.
+ */
+#ifndef BELAY_RUNTIME_H
+#define BELAY_RUNTIME_H
+
+#include <belay/config.h>
+#include <belay/time.h>
+
+BELAY_EXTERN_C_BEGIN
+
+/** A set of workers. */
+typedef struct belay_runtime belay_runtime;
+
+/** @cond */
+BELAY_API int belay__run(const belay_config *config, void *self);
+BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUST_USE;
+/** @endcond */
+
+/**
+ * `belay_run(config, task, ...)` starts a runtime, runs one task, and stops the runtime.
+ *
+ * `config` may be NULL. The calling thread only waits. Gives the task's status, or the error of
+ * belay_runtime_start().
+ */
+#define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__, ))
+
+/**
+ * Starts a runtime on threads of its own, and returns at once. `config` may be NULL.
+ *
+ * Gives 0, or an error whose cause is told to the error hook; then nothing is left behind.
+ */
+BELAY_API int belay_runtime_start(const belay_config *config,
+                                  belay_runtime **runtime) BELAY_MUST_USE;
+
+/**
+ * `belay_runtime_spawn(runtime, task, ...)` starts a task that only shutdown cancels.
+ *
+ * Its error goes to the error hook. Callable from any thread. Gives 0; or, with nothing run,
+ * -ENOMEM, or -ESHUTDOWN if the runtime is stopping.
+ */
+#define belay_runtime_spawn(runtime, ...) \
+    belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__, ))
+
+/**
+ * Cancels every task, waits for them, and frees the runtime.
+ *
+ * Tasks that remain after `limit_ns` (which may be BELAY_FOREVER) are dropped. Gives 0; or
+ * -ETIMEDOUT if even that did not end them, because one is still running or has lent out its
+ * memory. The runtime then frees itself when they do end. Gives -EDEADLK, and does nothing, on one
+ * of the runtime's own workers.
+ */
+BELAY_API int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns);
+
+/** The runtime of the calling worker, or NULL on any other thread. */
+BELAY_API belay_runtime *belay_runtime_current(void);
+
+/** Which worker is running the caller, from 0, or -1 on any other thread. */
+BELAY_API int belay_worker_index(void);
+
+/** How many workers the caller's runtime has, or 0 on any other thread. */
+BELAY_API unsigned belay_worker_count(void);
+
+BELAY_EXTERN_C_END
+
+#endif

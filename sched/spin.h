@@ -1,0 +1,38 @@
+/*
+ * Short waits for another thread: the lock for critical sections of a few dozen instructions.
+ */
+#ifndef BELAY_SCHED_SPIN_H
+#define BELAY_SCHED_SPIN_H
+
+#include <belay/base.h>
+
+#include "sched/ck.h"
+
+/* Zero is unlocked. It is one `unsigned`, so public structs can reserve room for it. */
+typedef ck_spinlock_fas_t belay__spinlock;
+
+/*
+ * One round of a wait loop; `*rounds` starts at 0. It soon gives up the CPU, since the thread that
+ * is waited for may have been preempted.
+ */
+void belay__spin_relax(unsigned *rounds);
+
+void belay__spin_lock_contended(belay__spinlock *lock);
+
+static inline bool belay__spin_try_lock(belay__spinlock *lock)
+{
+    return ck_spinlock_fas_trylock(lock);
+}
+
+static inline void belay__spin_lock(belay__spinlock *lock)
+{
+    if (BELAY__UNLIKELY(!belay__spin_try_lock(lock)))
+        belay__spin_lock_contended(lock);
+}
+
+static inline void belay__spin_unlock(belay__spinlock *lock)
+{
+    ck_spinlock_fas_unlock(lock);
+}
+
+#endif
