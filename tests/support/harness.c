@@ -79,6 +79,7 @@ uint64_t test_random_below(uint64_t bound)
     return test_random() % bound;
 }
 
+/* Runs inside abort(), not at an arbitrary point, so it may call what it likes. */
 static void check_last_words(int signal_number)
 {
     static char said[1 << 16];
@@ -93,7 +94,7 @@ static void check_last_words(int signal_number)
 static void listen_for_last_words(void)
 {
     EXPECT_EQ(dup2(memfd_create("stderr", 0), STDERR_FILENO), STDERR_FILENO);
-    signal(SIGABRT, check_last_words);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = check_last_words}, NULL);
 }
 
 /* Check passes a test one number, so that names both the test and its count of workers. */
