@@ -3,10 +3,10 @@ project(belay VERSION 0.1.0 LANGUAGES C
     DESCRIPTION "Tasks for Linux servers that cancel in microseconds and lose nothing")
 
 include(CMakeDependentOption)
-include(GNUInstallDirs)
 
 option(BELAY_BUILD_PROGRAMS "Build belay-bench, belay-check and the examples" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(BELAY_BUILD_TESTS "Build the tests" ON BELAY_BUILD_PROGRAMS OFF)
+option(BELAY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(BELAY_LTO "Inline across the library's files in optimised builds" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -25,6 +25,10 @@ find_package(Threads REQUIRED)
 
 include(cmake/library.cmake)
 
+if(BELAY_INSTALL)
+    include(cmake/install.cmake)
+endif()
+
 if(BELAY_BUILD_PROGRAMS)
     include(cmake/llhttp.cmake)
     foreach(directory bench examples tools/check)
@@ -37,4 +41,9 @@ endif()
 if(BELAY_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/deb.cmake)
+    include(cmake/reference.cmake)
 endif()

@@ -57,12 +57,19 @@ add_library(belay::belay ALIAS belay)
 add_library(belay::shared ALIAS belay_shared)
 
 foreach(library belay belay_shared)
-    target_include_directories(${library} PUBLIC
-        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_link_libraries(${library} PRIVATE PkgConfig::belay_deps Threads::Threads)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME belay LINKER_LANGUAGE C)
     if(belay_can_merge)
         add_dependencies(${library} belay_merged)
     endif()
 endforeach()
+
+set(belay_version_script ${PROJECT_SOURCE_DIR}/cmake/belay.map)
+target_link_options(belay_shared PRIVATE LINKER:--version-script=${belay_version_script})
+set_target_properties(belay_shared PROPERTIES
+    EXPORT_NAME shared
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}
+    LINK_DEPENDS ${belay_version_script}
+    EXCLUDE_FROM_ALL $<NOT:$<BOOL:${BELAY_INSTALL}>>)
