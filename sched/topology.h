@@ -15,6 +15,7 @@
 #include <belay/config.h>
 
 #include "sched/cpuset.h"
+#include "sched/machine.h"
 
 enum belay__distance {
     BELAY__SIBLING, /* on the same core */
@@ -30,8 +31,9 @@ struct belay__victim {
 };
 
 struct belay__place {
-    int cpu;  /* -1 if unpinned */
-    int node; /* -1 if unpinned */
+    int cpu;                           /* -1 if unpinned */
+    int node;                          /* -1 if unpinned */
+    const struct belay__cpu *hardware; /* NULL if unpinned */
     unsigned victim_count;
     /* Those within the steal distance, nearest first. Neighbours start at different ones. */
     const struct belay__victim *victims;
@@ -40,16 +42,22 @@ struct belay__place {
 struct belay__plan {
     unsigned workers;
     struct belay__place *places;
-    bool oversubscribed;        /* more workers than usable CPUs or quota, so spinning hurts */
-    bool imaginary;             /* for a machine that HWLOC_* describes: nobody is really pinned */
-    const char *count_reason;   /* why that many workers, in words */
-    const char *pinning_reason; /* why they are pinned, or not */
-    struct belay__cpuset cpus;  /* the real CPUs that the runtime's threads may use */
+    bool oversubscribed;           /* more workers than usable CPUs or quota, so spinning hurts */
+    const char *count_reason;      /* why that many workers, in words */
+    const char *pinning_reason;    /* why they are pinned, or not */
+    struct belay__cpuset cpus;     /* the real CPUs that the runtime's threads may use */
+    struct belay__machine machine; /* if it is imaginary, nobody is really pinned */
+    double quota;                  /* in CPUs; 0 if there is none */
     struct belay__victim *victim_storage;
 };
 
 /* Plans for the calling thread's CPUs. Returns 0, or a negative errno value and `why`. */
 int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, char *why,
+                     size_t why_size);
+
+/* The part of that which reads nothing from the system: completes a plan from its `cpus`, `machine`
+ * and `quota`. */
+int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, char *why,
                      size_t why_size);
 
 /* Also takes a zeroed plan, or one that could not be made. */

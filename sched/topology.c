@@ -1,0 +1,130 @@
+#include "sched/topology.h"
+
+#include "sched/placement.h"
+#include "sched/quota.h"
+#include "sched/steal_order.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The plan that pinned this thread, if one did. */
+static _Thread_local const struct belay__plan *pinned_by;
+
+/* A runtime started from a pinned worker gets the CPUs of that worker's runtime, not just one. */
+static int read_own_cpus(struct belay__cpuset *cpus, char *why, size_t why_size)
+{
+    if (pinned_by) {
+        *cpus = pinned_by->cpus;
+        return 0;
+    }
+    *cpus = (struct belay__cpuset){0};
+    if (sched_getaffinity(0, sizeof cpus->mask, cpus->mask) == 0)
+        return 0;
+    int error = -errno;
+    snprintf(why, why_size, "cannot read this thread's CPU affinity: %m");
+    return error;
+}
+
+static int read_wanted_cpus(const struct belay__machine *machine, const char *list,
+                            struct belay__cpuset *wanted, char *why, size_t why_size)
+{
+    struct belay__cpuset usable;
+    belay__machine_cpuset(machine, &usable);
+    if (!list || !belay__cpuset_parse(wanted, list))
+        *wanted = usable;
+    int stray = belay__cpuset_first_outside(wanted, &usable);
+    if (stray < 0)
+        return 0;
+    char text[64];
+    snprintf(why, why_size,
+             "cpus (BELAY_CPUS) is \"%.48s\", but CPU %d is not one that this process may use: %s",
+             list, stray, belay__cpuset_format(&usable, text, sizeof text));
+    return -EINVAL;
+}
+
+int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, char *why,
+                     size_t why_size)
+{
+    struct belay__cpuset wanted;
+    int error = read_wanted_cpus(&plan->machine, resolved->cpus, &wanted, why, why_size);
+    if (error)
+        return error;
+    if (!plan->machine.imaginary)
+        plan->cpus = wanted;
+    if (belay__placement_choose(plan, resolved, &wanted) ||
+        belay__steal_order_make(plan, resolved->steal)) {
+        snprintf(why, why_size, "no memory to plan the workers");
+        return -ENOMEM;
+    }
+    /* Judged by the real CPUs too, since that is where an imaginary machine's workers run. */
+    if (plan->workers > belay__cpuset_count(&plan->cpus) ||
+        (plan->quota > 0 && plan->workers > plan->quota))
+        plan->oversubscribed = true;
+    return 0;
+}
+
+int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, char *why,
+                     size_t why_size)
+{
+    *plan = (struct belay__plan){0};
+    int error = read_own_cpus(&plan->cpus, why, why_size);
+    if (!error)
+        error = belay__machine_load(&plan->machine, &plan->cpus, why, why_size);
+    if (error)
+        return error;
+    if (!plan->machine.imaginary)
+        plan->quota = belay__quota_read("");
+    error = belay__plan_fill(resolved, plan, why, why_size);
+    if (error)
+        belay__plan_free(plan);
+    return error;
+}
+
+void belay__plan_free(struct belay__plan *plan)
+{
+    if (pinned_by == plan)
+        pinned_by = NULL;
+    belay__machine_free(&plan->machine);
+    free(plan->places);
+    free(plan->victim_storage);
+    *plan = (struct belay__plan){0};
+}
+
+static int bind_thread(const struct belay__cpuset *cpus)
+{
+    return sched_setaffinity(0, sizeof cpus->mask, cpus->mask) == 0 ? 0 : -errno;
+}
+
+static bool is_really_pinned(const struct belay__plan *plan, unsigned worker)
+{
+    return plan->places[worker].cpu >= 0 && !plan->machine.imaginary;
+}
+
+int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker)
+{
+    if (!is_really_pinned(plan, worker))
+        return belay__plan_bind_helper(plan);
+    struct belay__cpuset cpus = {0};
+    belay__cpuset_add(&cpus, plan->places[worker].cpu);
+    pinned_by = plan;
+    return bind_thread(&cpus);
+}
+
+int belay__plan_bind_helper(const struct belay__plan *plan)
+{
+    pinned_by = NULL;
+    /* Some sandboxes forbid setting the affinity, so it is set only if it is wrong. */
+    struct belay__cpuset now = {0};
+    if (sched_getaffinity(0, sizeof now.mask, now.mask) == 0 &&
+        CPU_EQUAL_S(sizeof now.mask, now.mask, plan->cpus.mask))
+        return 0;
+    return bind_thread(&plan->cpus);
+}
+
+void belay__plan_io_cpus(const struct belay__plan *plan, unsigned worker,
+                         struct belay__cpuset *cpus)
+{
+    *cpus = plan->cpus;
+    if (is_really_pinned(plan, worker) && belay__cpuset_count(cpus) > 1)
+        belay__cpuset_remove(cpus, plan->places[worker].cpu);
+}
