@@ -1,0 +1,5 @@
+/* The subcommands of belay-bench. Each gets its own name as argv[0], and gives the exit status. */
+#ifndef BENCH_COMMANDS_H
+#define BENCH_COMMANDS_H
+
+#endif
