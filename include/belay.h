@@ -6,12 +6,16 @@
 #define BELAY_H
 
 #include <belay/base.h>
+#include <belay/channel.h>
 #include <belay/config.h>
 #include <belay/group.h>
+#include <belay/interval.h>
 #include <belay/local.h>
 #include <belay/report.h>
 #include <belay/runtime.h>
 #include <belay/scope.h>
+#include <belay/select.h>
+#include <belay/sync.h>
 #include <belay/task.h>
 #include <belay/time.h>
 #include <belay/wait.h>
