@@ -90,7 +90,9 @@ static inline int belay__settle(belay_await *await, belay_op op)
     return op.belay__status;
 }
 
-static inline void belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
+/* A copy made for one site could draw that site away from its label in link-time optimisation. */
+__attribute__((always_inline)) static inline void
+belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
 {
     /* Relaxed: all threads store the same constant, and each frame's own store precedes its use. */
     if (BELAY__UNLIKELY(!__atomic_load_n(&site->defers[mark], __ATOMIC_RELAXED)))
@@ -137,24 +139,41 @@ static inline void belay__defer(belay__frame *frame, const belay__site *site, un
                                           struct name *const self, int belay__status,             \
                                           void *const belay__resume)
 
-/* A section is the body or the finally section. Each unwinds to its own end. */
-#define BELAY__SECTION_BEGIN BELAY__BLOCK_WITH(belay__unwind) (void)0
-#define BELAY__SECTION_END \
-    belay__status = 0;     \
-    goto belay__unwind;    \
-    belay__unwind:;        \
+/* Tells the macros where they stand. A struct tag may hide another without a warning. */
+enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
+#define BELAY__ENTER(place) struct belay__place { char belay__size[place]; }
+#define BELAY__REQUIRE(place, message) \
+    _Static_assert(sizeof(struct belay__place) == (place), message)
+#define BELAY__NOT_IN_DEFER \
+    BELAY__REQUIRE(BELAY__IN_SECTION, "a defer cannot leave its frame or defer again")
+
+/*
+ * A section is the body or the finally section. Each unwinds to its own end, which lies outside
+ * the block of the program's declarations, so that unwinding never jumps into their scope.
+ */
+#define BELAY__SECTION_BEGIN             \
+    BELAY__BLOCK_WITH(belay__unwind)     \
+        BELAY__ENTER(BELAY__IN_SECTION); \
+        {                                \
+            BELAY__NOT_IN_DEFER
+#define BELAY__SECTION_END  \
+        }                   \
+        belay__status = 0;  \
+        goto belay__unwind; \
+    belay__unwind:;         \
     }
 
 #define BELAY__MARK_SITE(label, source)                                                \
     static const belay__site belay__here = {                                           \
         __extension__ &&label, source, __FILE__, __extension__ __func__, belay__defers, \
         __LINE__};                                                                     \
-    belay__frame_of(self)->site = (uint32_t)(uintptr_t)&belay__here
+    belay__frame_of(belay__self)->site = (uint32_t)(uintptr_t)&belay__here
 
 /* Leaves the status of `op` in belay__status, now or in a later turn. */
 #define BELAY__SUSPEND(source, op)                                           \
     BELAY__BLOCK_WITH(belay__resumed)                                        \
-        BELAY__NOT_IN_DEFER;                                                 \
+        _Static_assert(sizeof(struct belay__place) != BELAY__IN_DEFER,       \
+                       "a defer cannot await");                              \
         BELAY__MARK_SITE(belay__resumed, source);                            \
         {                                                                    \
             belay_await *const belay__only_inside_an_await = belay__core;    \
@@ -167,45 +186,74 @@ static inline void belay__defer(belay__frame *frame, const belay__site *site, un
     belay__resumed:;                                                         \
     }
 
-#define BELAY__NOT_IN_DEFER \
-    _Static_assert(!belay__in_defer, "a defer can neither await nor leave its frame")
-
 #define BELAY__UNWIND_IF(condition)     \
     if (BELAY__UNLIKELY(condition))     \
         goto belay__unwind
 
-#define BELAY__STORE_STATUS(rc)                                               \
-    _Static_assert(_Generic((rc), int: 1, long: 1, long long: 1, default: 0), \
-                   "a status can be negative: receive it in an int");         \
-    (rc) = belay__status
+#define BELAY__STORE_STATUS(rc)                                                   \
+    {                                                                             \
+        _Static_assert(_Generic((rc), int: 1, long: 1, long long: 1, default: 0), \
+                       "a status can be negative: receive it in an int");         \
+        (rc) = belay__status;                                                     \
+    }
+
+/*
+ * The first of some arguments, and the others, of which there may be none. ISO C wants an argument
+ * for the dots, and adding an empty one would rule out a trailing comma. So BELAY__OTHERS looks at
+ * the second argument: only its own stand-in spreads into two, and so moves BELAY__NONE into place.
+ */
+#define BELAY__FIRST(...) BELAY__FIRST_OF(__VA_ARGS__, ~)
+#define BELAY__OTHERS(...)                                                           \
+    BELAY__CHOOSE(BELAY__SECOND_OF(__VA_ARGS__, (~, BELAY__NONE), ~))(__VA_ARGS__)
+#define BELAY__CHOOSE(second) BELAY__SECOND(BELAY__SPREAD second, BELAY__OTHERS_OF, ~)
+#define BELAY__SECOND(...) BELAY__SECOND_OF(__VA_ARGS__)
+#define BELAY__FIRST_OF(first, ...) first
+#define BELAY__SECOND_OF(first, second, ...) second
+#define BELAY__OTHERS_OF(first, ...) __VA_ARGS__
+#define BELAY__SPREAD(...) __VA_ARGS__
+#define BELAY__NONE(first)
 
 #if defined(BELAY_DEBUG) || (!defined(NDEBUG) && !defined(__OPTIMIZE__))
 #define BELAY__CHECK_ARGUMENTS(self) belay__check_arguments(self, __FILE__, __LINE__)
+/*
+ * That check reads padding too, where an old stack address may linger. Compilers clear the whole of
+ * an object that is mostly zeros.
+ */
+#define BELAY__ARGUMENTS(name, ...)                                                       \
+    (struct {                                                                             \
+        char belay__zeros[sizeof(struct name) < 4096 ? 4 * sizeof(struct name) + 16 : 1]; \
+        struct name belay__value;                                                         \
+    }){.belay__value = {__VA_ARGS__}}.belay__value
 #else
 #define BELAY__CHECK_ARGUMENTS(self) (void)0
+#define BELAY__ARGUMENTS(name, ...) (struct name){__VA_ARGS__}
 #endif
 
-/* A filled frame, or NULL. Either way the initialisers are evaluated once. */
-#define BELAY__FILL(memory, name, ...)                                \
-    __extension__({                                                   \
-        struct name *const belay__new = (struct name *)(memory);      \
-        if (BELAY__LIKELY(belay__new)) {                              \
-            BELAY__INITIALISE(belay__new, (struct name){__VA_ARGS__}); \
-            BELAY__CHECK_ARGUMENTS(belay__new);                       \
-        } else {                                                      \
-            (void)(struct name){__VA_ARGS__};                         \
-        }                                                             \
-        belay__new;                                                   \
+/*
+ * A filled frame, or NULL. Either way the initialisers are evaluated once. It copies, since a const
+ * member would forbid an assignment.
+ */
+#define BELAY__FILL(memory, name, ...)                                         \
+    __extension__({                                                            \
+        struct name *const belay__new = (struct name *)(memory);               \
+        if (BELAY__LIKELY(belay__new)) {                                       \
+            __builtin_memcpy(belay__new, &BELAY__ARGUMENTS(name, __VA_ARGS__), \
+                             sizeof *belay__new);                              \
+            BELAY__CHECK_ARGUMENTS(belay__new);                                \
+        } else {                                                               \
+            (void)(struct name){__VA_ARGS__};                                  \
+        }                                                                      \
+        belay__new;                                                            \
     })
 
-/* Not an assignment, which a const member would forbid. */
-#define BELAY__INITIALISE(target, ...) __builtin_memcpy(target, &(__VA_ARGS__), sizeof *(target))
-
-/* Callers add an empty last argument, since ISO C wants one for the dots. */
-#define BELAY__NEW_FRAME(await, name, ...) \
-    BELAY__FILL(belay__frame_new(await, &belay_task__##name), name, __VA_ARGS__)
-#define BELAY__NEW_TASK(name, ...) \
-    BELAY__FILL(belay__task_new(&belay_task__##name), name, __VA_ARGS__)
+/* The dots are the name of a task function and any initialisers. */
+#define BELAY__NEW_FRAME(await, ...)                                             \
+    BELAY__FILL(belay__frame_new(await, BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
+                BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define BELAY__NEW_TASK(...)                                             \
+    BELAY__FILL(belay__task_new(BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
+                BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define BELAY__TYPE(name) BELAY_TASK_TYPE(name)
 /* clang-format on */
 /** @endcond */
 

@@ -60,7 +60,8 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * Gives 0; -EPERM to anyone but the owner; -EBUSY if it is open; or -EINVAL or -ENOMEM, which its
  * spawns and its join then give too.
  */
-#define belay_group_open(...) BELAY__GROUP_OPEN(__VA_ARGS__, )
+#define belay_group_open(...) \
+    BELAY__GROUP_OPEN(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
 
 /**
  * `belay_spawn(group, task, ...)` starts a child, with designated initialisers for its frame.
@@ -70,11 +71,11 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * open and the caller is not its owner; -EAGAIN at the group's limit; or the error that a child of
  * a BELAY_FAIL_FAST group has failed with. Not a checkpoint.
  */
-#define belay_spawn(group, ...) belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__, ))
+#define belay_spawn(group, ...) belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__))
 
 /** As belay_spawn(), for a child that runs on this worker only. -EINVAL if there is none such. */
 #define belay_spawn_on(group, worker, ...) \
-    belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__, ))
+    belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__))
 
 /** As belay_spawn(), for a task function held as a value. See belay_call_type(). */
 BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,
@@ -86,7 +87,7 @@ BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,
  * A checkpoint. If it is cancelled, nothing ran and the caller keeps what it passed.
  */
 #define belay_spawn_wait(group, ...) \
-    belay__spawn_wait(BELAY_AWAITING, group, BELAY__NEW_TASK(__VA_ARGS__, ))
+    belay__spawn_wait(BELAY_AWAITING, group, BELAY__NEW_TASK(__VA_ARGS__))
 
 /**
  * Operation: waits for every child, then closes the group, which its owner may use again.

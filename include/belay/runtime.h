@@ -24,7 +24,7 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
  * `config` may be NULL. The calling thread only waits. Gives the task's status, or the error of
  * belay_runtime_start().
  */
-#define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__, ))
+#define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__))
 
 /**
  * Starts a runtime on threads of its own, and returns at once. `config` may be NULL.
@@ -41,7 +41,7 @@ BELAY_API int belay_runtime_start(const belay_config *config,
  * -ENOMEM, or -ESHUTDOWN if the runtime is stopping.
  */
 #define belay_runtime_spawn(runtime, ...) \
-    belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__, ))
+    belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__))
 
 /**
  * Cancels every task, waits for them, and frees the runtime.

@@ -49,10 +49,11 @@ BELAY_EXTERN_C_BEGIN
 #define BELAY_BEGIN                                                                       \
     __label__ belay__start;                                                               \
     BELAY__POP                                                                            \
-    enum { belay__in_defer = 0, belay__counter_base = __COUNTER__ + 1 };                  \
+    BELAY__ENTER(BELAY__BETWEEN_SECTIONS);                                                \
+    enum { belay__counter_base = __COUNTER__ + 1 };                                       \
     static const belay__site *belay__defers[BELAY__FIRST_DEFER + BELAY_MAX_DEFERS]        \
         __attribute__((unused));                                                          \
-    (void)self;                                                                           \
+    void *const belay__self __attribute__((unused)) = self; /* `self` can be hidden. */   \
     (void)__extension__ &&belay__start;                                                   \
     if (belay__resume)                                                                    \
         __extension__({ goto *belay__resume; });                                          \
@@ -67,15 +68,18 @@ BELAY_EXTERN_C_BEGIN
  */
 #define BELAY_FINALLY                                                                   \
     BELAY__SECTION_END                                                                  \
+    belay__one_finally_per_task: __attribute__((unused));                               \
+    { BELAY__REQUIRE(BELAY__BETWEEN_SECTIONS, "BELAY_FINALLY is inside a block"); }     \
     BELAY__SUSPEND("BELAY_FINALLY", belay__begin_finally(belay__core, belay__status))   \
     if (belay__status < 0)                                                              \
         return (belay__step){belay__status};                                            \
     BELAY__SECTION_BEGIN
 
 /** The last statement of a task function. Reaching it gives the value 0. */
-#define BELAY_END      \
-    BELAY__SECTION_END \
-    BELAY__POP         \
+#define BELAY_END                                                               \
+    BELAY__SECTION_END                                                          \
+    { BELAY__REQUIRE(BELAY__BETWEEN_SECTIONS, "BELAY_END is inside a block"); } \
+    BELAY__POP                                                                  \
     return (belay__step){belay__status}
 
 /** Waits for an operation. An error or a cancellation unwinds the frame. */
@@ -98,7 +102,7 @@ BELAY_EXTERN_C_BEGIN
     do {                                                     \
         BELAY__SUSPEND(#op, op)                              \
         BELAY__UNWIND_IF(belay__status == BELAY_CANCELLED);  \
-        BELAY__STORE_STATUS(rc);                             \
+        BELAY__STORE_STATUS(rc)                              \
     } while (0)
 
 /** Waits for an operation and stores any status in `rc`. Only a drop unwinds. */
@@ -106,7 +110,7 @@ BELAY_EXTERN_C_BEGIN
     do {                                                                            \
         BELAY__SUSPEND(#op, op)                                                     \
         BELAY__UNWIND_IF(belay__status == BELAY_CANCELLED && belay_is_dropping());  \
-        BELAY__STORE_STATUS(rc);                                                    \
+        BELAY__STORE_STATUS(rc)                                                     \
     } while (0)
 
 /** Leaves the frame with a value, an error or BELAY_CANCELLED. */
@@ -146,14 +150,12 @@ BELAY_EXTERN_C_BEGIN
             _Static_assert(belay__index < BELAY_MAX_DEFERS, "too many defers in one task");   \
             BELAY__NOT_IN_DEFER;                                                              \
             BELAY__MARK_SITE(belay__deferred, #__VA_ARGS__);                                  \
-            belay__defer(belay__frame_of(self), &belay__here,                                 \
+            belay__defer(belay__frame_of(belay__self), &belay__here,                          \
                          BELAY__FIRST_DEFER + belay__index);                                  \
             break;                                                                            \
         belay__deferred:                                                                      \
             do {                                                                              \
-                BELAY__PUSH BELAY__PRAGMA(GCC diagnostic ignored "-Wshadow")                  \
-                enum { belay__in_defer = 1 };                                                 \
-                BELAY__POP                                                                    \
+                BELAY__ENTER(BELAY__IN_DEFER);                                                \
                 __VA_ARGS__;                                                                  \
             } while (0);                                                                      \
             return (belay__step){0};                                                          \
@@ -174,7 +176,7 @@ BELAY_EXTERN_C_BEGIN
 #define belay_call(...) belay_call_op(BELAY_AWAITING, __VA_ARGS__)
 
 /** `belay_call_op(await, task, ...)`: belay_call() as the last step of an operation's function. */
-#define belay_call_op(await, ...) belay__call(await, BELAY__NEW_FRAME(await, __VA_ARGS__, ))
+#define belay_call_op(await, ...) belay__call(await, BELAY__NEW_FRAME(await, __VA_ARGS__))
 
 /**
  * Operation: as belay_call(), for a task function held as a value.
