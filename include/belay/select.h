@@ -21,7 +21,7 @@ typedef struct belay_case {
     const struct belay_case_type *type; /**< Its kind. */
     void *object;                       /**< What it waits on. */
     void *item;                         /**< Memory that it reads or fills, or NULL. */
-    int64_t number;                     /**< For its kind, such as a size or a deadline. */
+    int64_t number;                     /**< For its kind, such as a size or a time. */
 } belay_case;
 
 /** Which case a select takes when several are ready. */
@@ -80,7 +80,7 @@ BELAY_API belay_case belay_on_tick(belay_interval *interval);
 /** The case of belay_sleep_until(). */
 BELAY_API belay_case belay_on_deadline(int64_t deadline_ns);
 
-/** The case of belay_sleep(). With 0, as the last case of an ordered select, it is a default. */
+/** The case of belay_sleep(), counted from this call. With 0, last in order, it is a default. */
 static inline belay_case belay_on_timeout(int64_t ns)
 {
     return belay_on_deadline(belay_time_add(belay_now(), ns));
@@ -105,11 +105,7 @@ typedef struct belay_case_type {
     const char *name; /**< For diagnostics. */
     /** Makes the case happen and gives its result; or BELAY_STILL_WAITING, with no effect. */
     int (*attempt)(const belay_case *what);
-    /**
-     * Arranges for belay_watch_wake() once an attempt may succeed, which may be so already.
-     *
-     * NULL for a timer, whose attempt must succeed once belay_now() has reached `number`.
-     */
+    /** Arranges for belay_watch_wake() once an attempt may succeed, which may be so already. */
     void (*watch)(belay_watch *watch);
     /**
      * Ends a watch, woken or not, under the lock that its wakers hold. Gives BELAY_STILL_WAITING.
@@ -118,6 +114,8 @@ typedef struct belay_case_type {
      * and gives the case's result.
      */
     int (*unwatch)(belay_watch *watch, bool take);
+    /** A timer has this instead of `watch` and `unwatch`: the time from which attempts succeed. */
+    int64_t (*due_ns)(const belay_case *what);
 } belay_case_type;
 
 /** As belay_wake(), for a watch. The caller holds the lock that `unwatch` takes. */
