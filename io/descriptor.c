@@ -1,0 +1,286 @@
+#include "io/descriptor.h"
+
+#include <belay/runtime.h>
+
+#include <poll.h>
+#include <unistd.h>
+
+enum {
+    ENDINGS = POLLHUP | POLLERR | POLLNVAL,
+    /* A task that was stolen comes back with its next wake. One that stays away is followed. */
+    MOST_STRAYS = 4,
+};
+
+static const unsigned events_of_line[BELAY__LINES] = {
+    [BELAY__READERS] = POLLIN,
+    [BELAY__WRITERS] = POLLOUT,
+    [BELAY__ONLOOKERS] = POLLRDHUP,
+};
+
+static belay_wait *wait_of(belay_link *link)
+{
+    return BELAY_CONTAINER_OF(link, belay_wait, link);
+}
+
+static const struct belay__turn_type *turn_type_of(const belay_wait *wait)
+{
+    return (const struct belay__turn_type *)wait->type;
+}
+
+/* The lines that wait for any of these poll(2) events. */
+static unsigned lines_of_events(unsigned events)
+{
+    unsigned lines = 0;
+
+    for (int line = 0; line < BELAY__LINES; line++)
+        lines |= (events & events_of_line[line] ? 1U : 0) << line;
+    return lines;
+}
+
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__line line)
+{
+    belay_link *link = descriptor->lines[line].first;
+
+    for (; link; link = line == BELAY__ONLOOKERS ? link->next : NULL)
+        belay__wake_here(wait_of(link));
+}
+
+static void watch_completed(struct belay__descriptor *descriptor, int index,
+                            struct belay__completion completion)
+{
+    unsigned events = completion.result < 0 ? 0 : (unsigned)completion.result;
+
+    belay__descriptor_lock(descriptor);
+    if (events & (ENDINGS | POLLRDHUP | POLLPRI))
+        descriptor->eventful = true;
+    if (events & POLLRDHUP)
+        events |= POLLIN;
+    if (events & ENDINGS)
+        events |= POLLIN | POLLOUT | POLLRDHUP;
+
+    unsigned woken = lines_of_events(events);
+    descriptor->ready |= woken;
+    if (completion.last) {
+        /* Those who relied on it start another. */
+        woken |= descriptor->covers[index];
+        descriptor->covers[index] = 0;
+        belay__descriptor_landed(descriptor, &descriptor->watches[index]);
+        if (completion.result < 0 && completion.result != -ECANCELED)
+            belay__descriptor_fail(descriptor, completion.result);
+    }
+    for (int line = 0; line < BELAY__LINES; line++) {
+        if (woken & 1U << line)
+            belay__descriptor_wake(descriptor, line);
+    }
+    belay__descriptor_unlock(descriptor);
+}
+
+#define DEFINE_WATCH_COMPLETED(name, line)                                                     \
+    static void name(struct belay__operation *watch, struct belay__completion completion)      \
+    {                                                                                          \
+        watch_completed(BELAY_CONTAINER_OF(watch - (line), struct belay__descriptor, watches), \
+                        line, completion);                                                     \
+    }
+
+DEFINE_WATCH_COMPLETED(readers_watch_completed, BELAY__READERS)
+DEFINE_WATCH_COMPLETED(writers_watch_completed, BELAY__WRITERS)
+DEFINE_WATCH_COMPLETED(onlookers_watch_completed, BELAY__ONLOOKERS)
+
+void belay__descriptor_init(struct belay__descriptor *descriptor,
+                            const struct belay__descriptor_type *type, int fd)
+{
+    *descriptor = (struct belay__descriptor){
+        .fd = fd,
+        .ready = 1U << BELAY__READERS | 1U << BELAY__WRITERS,
+        .type = type,
+        .references = 1,
+        .home = -1,
+        .watches[BELAY__READERS].complete = readers_watch_completed,
+        .watches[BELAY__WRITERS].complete = writers_watch_completed,
+        .watches[BELAY__ONLOOKERS].complete = onlookers_watch_completed,
+    };
+}
+
+struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor)
+{
+    int home = descriptor->home;
+
+    descriptor->home = -1;
+    if (home < 0 || (unsigned)home >= belay_worker_count())
+        return belay__io_here();
+    return (struct belay__io *)belay__driver_of((unsigned)home);
+}
+
+void belay__descriptor_follow(struct belay__descriptor *descriptor,
+                              struct belay__operation *operation)
+{
+    if (BELAY__LIKELY(operation->io == belay__io_here())) {
+        descriptor->strays = 0;
+    } else if (++descriptor->strays >= MOST_STRAYS) {
+        descriptor->strays = 0;
+        belay__operation_cancel(operation);
+    }
+}
+
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__line line)
+{
+    if (descriptor->error)
+        return descriptor->error;
+    for (int index = 0; index < BELAY__LINES; index++) {
+        if (descriptor->covers[index] & 1U << line) {
+            belay__descriptor_follow(descriptor, &descriptor->watches[index]);
+            return BELAY_STILL_WAITING;
+        }
+    }
+
+    struct belay__io *io = belay__descriptor_driver(descriptor);
+    int events = belay__io_type_of(io)->watch(io, &descriptor->watches[line], descriptor->fd,
+                                              events_of_line[line]);
+    if (events < 0)
+        return events;
+    descriptor->covers[line] = lines_of_events((unsigned)events);
+    descriptor->in_flight++;
+    return BELAY_STILL_WAITING;
+}
+
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
+                          int (*call)(int fd, void *context), void *context, int enough)
+{
+    while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
+        /* Cleared first, so that an event during the call is not lost. */
+        belay__descriptor_set_ready(descriptor, line, false);
+        belay__spin_unlock(&descriptor->lock);
+        int result = call(descriptor->fd, context);
+        belay__descriptor_lock(descriptor);
+
+        bool drained = result > 0 && result < enough && !descriptor->eventful;
+        if (result != -EAGAIN && !drained)
+            belay__descriptor_set_ready(descriptor, line, true);
+        if (result != -EAGAIN && result != -EINTR)
+            return result;
+    }
+    return belay__descriptor_watch(descriptor, line);
+}
+
+/* Decides a wait that is in its line, and unlocks. */
+static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait, bool cancelled)
+{
+    const struct belay__turn_type *type = turn_type_of(wait);
+    belay_list *line = &descriptor->lines[type->line];
+    int status = cancelled ? BELAY_CANCELLED : descriptor->error;
+
+    if (status) {
+        if (type->interrupt)
+            status = type->interrupt(descriptor, wait, status);
+    } else if (line->first == &wait->link || type->line == BELAY__ONLOOKERS) {
+        status = type->attempt(descriptor, wait);
+    } else {
+        status = BELAY_STILL_WAITING;
+    }
+
+    if (status != BELAY_STILL_WAITING) {
+        bool was_first = line->first == &wait->link;
+
+        belay_list_remove(line, &wait->link);
+        if (was_first && line->first && type->line != BELAY__ONLOOKERS)
+            belay_wake(wait_of(line->first));
+    }
+    belay__descriptor_unlock(descriptor);
+    return status;
+}
+
+int belay__turn_resume(belay_wait *wait, bool cancelled)
+{
+    belay__descriptor_lock(wait->object);
+    return decide(wait->object, wait, cancelled);
+}
+
+belay_op belay__turn_take(belay_wait *wait)
+{
+    struct belay__descriptor *descriptor = wait->object;
+
+    belay__descriptor_lock(descriptor);
+    belay_list_append(&descriptor->lines[turn_type_of(wait)->line], &wait->link);
+
+    int status = decide(descriptor, wait, false);
+    return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
+}
+
+void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
+{
+    if (descriptor->error)
+        return;
+    descriptor->error = error;
+    if (descriptor->type->stop)
+        descriptor->type->stop(descriptor);
+    for (int line = 0; line < BELAY__LINES; line++) {
+        belay__operation_cancel(&descriptor->watches[line]);
+        for (belay_link *link = descriptor->lines[line].first; link; link = link->next)
+            belay_wake(wait_of(link));
+    }
+}
+
+static bool is_in_use(const struct belay__descriptor *descriptor)
+{
+    for (int line = 0; line < BELAY__LINES; line++) {
+        if (descriptor->lines[line].first)
+            return true;
+    }
+    return descriptor->in_flight > 0;
+}
+
+void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
+{
+    static const struct linger at_once = {.l_onoff = 1};
+
+    if (is_in_use(descriptor)) {
+        belay__spin_unlock(&descriptor->lock);
+        return;
+    }
+
+    int fd = descriptor->fd;
+    bool reset = descriptor->reset;
+    bool forgotten = descriptor->references == 0;
+
+    descriptor->fd = -1;
+    belay__spin_unlock(&descriptor->lock);
+    if (fd >= 0 && reset)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once); /* a pipe refuses */
+    if (fd >= 0)
+        close(fd);
+    if (forgotten)
+        descriptor->type->destroy(descriptor);
+}
+
+void belay__descriptor_retain(struct belay__descriptor *descriptor)
+{
+    belay__descriptor_lock(descriptor);
+    descriptor->references++;
+    belay__descriptor_unlock(descriptor);
+}
+
+static void let_go(struct belay__descriptor *descriptor, bool and_close)
+{
+    belay__descriptor_lock(descriptor);
+    if (--descriptor->references == 0 || and_close)
+        belay__descriptor_fail(descriptor, -EBADF);
+    belay__descriptor_unlock(descriptor);
+}
+
+void belay__descriptor_release(struct belay__descriptor *descriptor)
+{
+    let_go(descriptor, false);
+}
+
+void belay__descriptor_close(struct belay__descriptor *descriptor)
+{
+    let_go(descriptor, true);
+}
+
+int belay__descriptor_fd(struct belay__descriptor *descriptor)
+{
+    belay__descriptor_lock(descriptor);
+    int fd = descriptor->error ? -EBADF : descriptor->fd;
+    belay__descriptor_unlock(descriptor);
+    return fd;
+}

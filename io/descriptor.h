@@ -1,0 +1,181 @@
+/*
+ * A non-blocking descriptor that tasks wait on: the base of streams, listeners and the like.
+ *
+ * Tasks stand in lines. Only the first in a line acts, by a system call that never waits; when that
+ * would block, a watch on the driver says when to try again. The watch belongs to the descriptor
+ * and stays on, so leaving a line takes no system call and loses nothing.
+ *
+ * The kernel looks a descriptor's number up only when a request is submitted, and the first in a
+ * line makes its call unlocked. So closing only sets `error`: the number is given back when the
+ * lines are empty and nothing is in flight, and the memory when the references have gone too.
+ *
+ * An operation on a descriptor is
+ *
+ *     static const struct belay__turn_type type = BELAY__TURN_TYPE("name", line, attempt, NULL);
+ *
+ *     belay_wait *wait;
+ *     int status = belay__turn_begin(await, &type, descriptor, &wait);
+ *     if (status < 0)
+ *         return belay_ready(status);
+ *     ... fill BELAY_WAIT_DATA(wait, ...) ...
+ *     return belay__turn_take(wait);
+ *
+ * where `attempt` is often just belay__descriptor_try().
+ */
+#ifndef BELAY_IO_DESCRIPTOR_H
+#define BELAY_IO_DESCRIPTOR_H
+
+#include "io/operation.h"
+#include "sched/spin.h"
+
+enum belay__line {
+    BELAY__READERS,
+    BELAY__WRITERS,
+    BELAY__ONLOOKERS, /* they take nothing, so they all act at once; the watch is for a hang-up */
+    BELAY__LINES,
+};
+
+struct belay__descriptor;
+
+struct belay__descriptor_type {
+    /* Called locked, once, as it is closed, to cancel the owner's own operations. May be NULL. */
+    void (*stop)(struct belay__descriptor *descriptor);
+    /* Frees the owner. */
+    void (*destroy)(struct belay__descriptor *descriptor);
+};
+
+/* The lock guards every field, and those of the owner. What a cancel touches comes first. */
+struct belay__descriptor {
+    belay__spinlock lock;
+    int error; /* 0 while open; then what every operation gives */
+    belay_list lines[BELAY__LINES];
+    int fd; /* -1 once given back; those in a line may read it unlocked */
+
+    uint8_t ready;     /* a bit for each line that need not wait for the watch */
+    uint8_t in_flight; /* operations, the owner's too */
+    uint8_t strays;    /* waits in a row on another worker than the one with the operation */
+    bool reset : 1;    /* the peer is to see an error, not a clean end */
+    bool eventful : 1; /* an end, error or urgent byte has come: a short read proves nothing */
+
+    const struct belay__descriptor_type *type;
+    unsigned references;
+    int16_t home;                 /* the worker for its first operation, or -1 for the caller's */
+    uint8_t covers[BELAY__LINES]; /* for each watch in flight, the lines that it serves */
+    struct belay__operation watches[BELAY__LINES];
+};
+
+/* A kind of wait in a line. */
+struct belay__turn_type {
+    belay_wait_type wait;
+    enum belay__line line;
+    /* Called locked, when first in line. Gives the await's status, or BELAY_STILL_WAITING. */
+    int (*attempt)(struct belay__descriptor *descriptor, belay_wait *wait);
+    /*
+     * Called locked, in place of `attempt` and anywhere in the line, with BELAY_CANCELLED or the
+     * descriptor's error. It gives what `attempt` would. NULL if there is never anything to undo.
+     */
+    int (*interrupt)(struct belay__descriptor *descriptor, belay_wait *wait, int status);
+};
+
+#define BELAY__TURN_TYPE(name, line, attempt, interrupt)       \
+    {                                                          \
+        {(name), belay__turn_resume}, line, attempt, interrupt \
+    }
+
+int belay__turn_resume(belay_wait *wait, bool cancelled);
+
+/* The checkpoint, then the task's wait. Gives 0, BELAY_CANCELLED or -ENOMEM. */
+static inline int belay__turn_begin(belay_await *await, const struct belay__turn_type *type,
+                                    struct belay__descriptor *descriptor, belay_wait **wait)
+{
+    if (belay_await_cancelled(await))
+        return BELAY_CANCELLED;
+    *wait = belay_wait_begin(await, &type->wait, descriptor);
+    return *wait ? 0 : -ENOMEM;
+}
+
+/* Joins the line, and makes the first attempt if nobody is ahead. */
+belay_op belay__turn_take(belay_wait *wait) BELAY_MUST_USE;
+
+/* Takes over `fd`, with one reference. Readers and writers start by trying their call. */
+void belay__descriptor_init(struct belay__descriptor *descriptor,
+                            const struct belay__descriptor_type *type, int fd);
+
+/* These three take the lock, and suit any thread. The last two give up a reference. */
+void belay__descriptor_retain(struct belay__descriptor *descriptor);
+void belay__descriptor_release(struct belay__descriptor *descriptor);
+void belay__descriptor_close(struct belay__descriptor *descriptor);
+
+/* Takes the lock. The descriptor's number, or its error. */
+int belay__descriptor_fd(struct belay__descriptor *descriptor);
+
+static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
+{
+    belay__spin_lock(&descriptor->lock);
+}
+
+void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor);
+
+/* It may free the descriptor, unless the caller has a reference or is in a line. */
+static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor)
+{
+    if (BELAY__UNLIKELY(descriptor->error))
+        belay__descriptor_unlock_closed(descriptor);
+    else
+        belay__spin_unlock(&descriptor->lock);
+}
+
+/* The rest need the lock. */
+
+static inline bool belay__descriptor_is_ready(const struct belay__descriptor *descriptor,
+                                              enum belay__line line)
+{
+    return descriptor->ready & 1U << line;
+}
+
+static inline void belay__descriptor_set_ready(struct belay__descriptor *descriptor,
+                                               enum belay__line line, bool ready)
+{
+    descriptor->ready = (descriptor->ready & ~(1U << line)) | (unsigned)ready << line;
+}
+
+/* Makes every operation give `error` from now on, unless it already has one. */
+void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
+
+/* Wakes the first in a line, or every onlooker, and brings them to the calling worker. */
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__line line);
+
+/* Sees that the line is woken when it may be ready. Gives BELAY_STILL_WAITING, or an error. */
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__line line);
+
+/*
+ * For the first in a line: makes `call` unlocked, unless it is known that it would block. `call`
+ * gives a result or a negative errno value. So does this, but it watches in place of giving
+ * -EAGAIN. A positive result below `enough` shows that the next call would block; if nothing does,
+ * pass 0.
+ */
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
+                          int (*call)(int fd, void *context), void *context, int enough);
+
+/* The driver on which to start an operation that waits. */
+struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor);
+
+/* For a task about to wait for `operation`: ends that if the task keeps waiting elsewhere. */
+void belay__descriptor_follow(struct belay__descriptor *descriptor,
+                              struct belay__operation *operation);
+
+/* At the last completion of an operation that was counted in `in_flight`. */
+static inline void belay__descriptor_landed(struct belay__descriptor *descriptor,
+                                            struct belay__operation *operation)
+{
+    operation->io = NULL;
+    descriptor->in_flight--;
+}
+
+/* A system call's result as a status. */
+static inline int belay__status_of(long result)
+{
+    return result < 0 ? -errno : (int)result;
+}
+
+#endif
