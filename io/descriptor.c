@@ -143,8 +143,8 @@ int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__li
     return BELAY_STILL_WAITING;
 }
 
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
-                          int (*call)(int fd, void *context), void *context, int enough)
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__line line,
+                           int (*call)(int fd, void *context), void *context, int enough)
 {
     while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
         /* Cleared first, so that an event during the call is not lost. */
@@ -159,7 +159,15 @@ int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line
         if (result != -EAGAIN && result != -EINTR)
             return result;
     }
-    return belay__descriptor_watch(descriptor, line);
+    return -EAGAIN;
+}
+
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
+                          int (*call)(int fd, void *context), void *context, int enough)
+{
+    int result = belay__descriptor_call(descriptor, line, call, context, enough);
+
+    return result == -EAGAIN ? belay__descriptor_watch(descriptor, line) : result;
 }
 
 /* Decides a wait that is in its line, and unlocks. */
@@ -206,15 +214,33 @@ belay_op belay__turn_take(belay_wait *wait)
     return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
 }
 
+belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
+                     struct belay__descriptor *descriptor, void *argument)
+{
+    belay_wait *wait;
+    int status = belay__turn_begin(await, type, descriptor, &wait);
+
+    if (status < 0)
+        return belay_ready(status);
+    *BELAY_WAIT_DATA(wait, void *) = argument;
+    return belay__turn_take(wait);
+}
+
+void belay__descriptor_cancel(struct belay__descriptor *descriptor)
+{
+    if (descriptor->type->stop)
+        descriptor->type->stop(descriptor);
+    for (int line = 0; line < BELAY__LINES; line++)
+        belay__operation_cancel(&descriptor->watches[line]);
+}
+
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
 {
     if (descriptor->error)
         return;
     descriptor->error = error;
-    if (descriptor->type->stop)
-        descriptor->type->stop(descriptor);
+    belay__descriptor_cancel(descriptor);
     for (int line = 0; line < BELAY__LINES; line++) {
-        belay__operation_cancel(&descriptor->watches[line]);
         for (belay_link *link = descriptor->lines[line].first; link; link = link->next)
             belay_wake(wait_of(link));
     }

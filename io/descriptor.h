@@ -38,7 +38,7 @@ enum belay__line {
 struct belay__descriptor;
 
 struct belay__descriptor_type {
-    /* Called locked, once, as it is closed, to cancel the owner's own operations. May be NULL. */
+    /* Called locked, as it is closed or detached, to end what the owner has begun. May be NULL. */
     void (*stop)(struct belay__descriptor *descriptor);
     /* Frees the owner. */
     void (*destroy)(struct belay__descriptor *descriptor);
@@ -97,6 +97,22 @@ static inline int belay__turn_begin(belay_await *await, const struct belay__turn
 /* Joins the line, and makes the first attempt if nobody is ahead. */
 belay_op belay__turn_take(belay_wait *wait) BELAY_MUST_USE;
 
+/* Both of those, for a wait whose state is one pointer. */
+belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
+                     struct belay__descriptor *descriptor, void *argument) BELAY_MUST_USE;
+
+static inline void *belay__turn_argument(belay_wait *wait)
+{
+    return *BELAY_WAIT_DATA(wait, void *);
+}
+
+/* What an attempt gives to keep its place, and go on after the worker's other tasks. */
+static inline int belay__turn_yield(belay_wait *wait)
+{
+    belay_wake(wait);
+    return BELAY_STILL_WAITING;
+}
+
 /* Takes over `fd`, with one reference. Readers and writers start by trying their call. */
 void belay__descriptor_init(struct belay__descriptor *descriptor,
                             const struct belay__descriptor_type *type, int fd);
@@ -139,6 +155,9 @@ static inline void belay__descriptor_set_ready(struct belay__descriptor *descrip
     descriptor->ready = (descriptor->ready & ~(1U << line)) | (unsigned)ready << line;
 }
 
+/* Cancels everything in flight. The onlookers are woken when the last of it has ended. */
+void belay__descriptor_cancel(struct belay__descriptor *descriptor);
+
 /* Makes every operation give `error` from now on, unless it already has one. */
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
 
@@ -149,11 +168,14 @@ void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__li
 int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__line line);
 
 /*
- * For the first in a line: makes `call` unlocked, unless it is known that it would block. `call`
- * gives a result or a negative errno value. So does this, but it watches in place of giving
- * -EAGAIN. A positive result below `enough` shows that the next call would block; if nothing does,
- * pass 0.
+ * For the first in a line: makes `call` unlocked, unless it is known that it would block. Both give
+ * a result or a negative errno value; -EINTR is retried. A positive result below `enough` shows
+ * that the next call would block; if nothing does, pass 0.
  */
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__line line,
+                           int (*call)(int fd, void *context), void *context, int enough);
+
+/* As belay__descriptor_call(), but it watches in place of giving -EAGAIN. */
 int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
                           int (*call)(int fd, void *context), void *context, int enough);
 
@@ -169,7 +191,8 @@ static inline void belay__descriptor_landed(struct belay__descriptor *descriptor
                                             struct belay__operation *operation)
 {
     operation->io = NULL;
-    descriptor->in_flight--;
+    if (--descriptor->in_flight == 0 && descriptor->lines[BELAY__ONLOOKERS].first)
+        belay__descriptor_wake(descriptor, BELAY__ONLOOKERS);
 }
 
 /* A system call's result as a status. */

@@ -31,6 +31,7 @@ struct belay__completion {
     const void *data; /* what a receive got; it lasts only for the call */
     int result;       /* -ECANCELED can come unasked, when a thread that submitted it ends */
     bool last;
+    bool filled_buffer; /* a receive took all that it could, so more is probably waiting */
 };
 
 struct belay__operation {

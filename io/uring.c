@@ -250,6 +250,7 @@ static void deliver(struct belay__uring *uring)
             .data = has_buffer ? belay__pool_buffer(&uring->pool, buffer) : NULL,
             .result = next->result,
             .last = !(next->flags & IORING_CQE_F_MORE),
+            .filled_buffer = has_buffer && (unsigned)next->result == uring->pool.buffer_bytes,
         };
 
         next->operation->complete(next->operation, completion);

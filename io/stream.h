@@ -1,0 +1,62 @@
+/*
+ * The inside of a stream. Its descriptor's lock guards all of it.
+ */
+#ifndef BELAY_IO_STREAM_H
+#define BELAY_IO_STREAM_H
+
+#include "io/descriptor.h"
+#include "io/inbox.h"
+
+#include <belay/stream.h>
+
+enum belay__stream_kind {
+    BELAY__STREAM_TCP,
+    BELAY__STREAM_SOCKET, /* any other */
+    BELAY__STREAM_PIPE,   /* or a terminal */
+};
+
+/* The most that one turn moves before it lets the worker's other tasks, and cancels, run. */
+enum { BELAY__TURN_BYTES = 256 * 1024 };
+
+struct belay_stream {
+    struct belay__descriptor descriptor;
+
+    struct belay__inbox inbox;
+    struct belay__operation receive;
+    size_t wanted;       /* what the inbox must be allowed to hold for the latest reader */
+    int input_error;     /* what the end of the input gives: 0 if it was clean */
+    bool input_ended;    /* nothing more will enter the inbox */
+    uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
+
+    uint8_t kind;      /* enum belay__stream_kind; constant */
+    bool was_blocking; /* when it was adopted; constant */
+
+    struct belay__operation send;
+    int send_result;  /* of the latest `send` */
+    int output_error; /* what writes give from now on, or 0 */
+};
+
+static inline belay_stream *belay__stream_of(struct belay__descriptor *descriptor)
+{
+    return BELAY_CONTAINER_OF(descriptor, belay_stream, descriptor);
+}
+
+/* NULL if memory has run out. `fd` is non-blocking, or else -1 until the caller sets it. */
+belay_stream *belay__stream_new(int fd, enum belay__stream_kind kind);
+
+static inline enum belay__stream_kind belay__stream_kind_of(int family)
+{
+    return family == AF_INET || family == AF_INET6 ? BELAY__STREAM_TCP : BELAY__STREAM_SOCKET;
+}
+
+/* Gives whether it was blocking before, or an error. */
+int belay__set_blocking(int fd, bool blocking);
+
+/* The lock is held. */
+void belay__stream_abort(belay_stream *stream);
+
+/* The `complete` functions of its two operations. */
+void belay__stream_received(struct belay__operation *receive, struct belay__completion completion);
+void belay__stream_sent(struct belay__operation *send, struct belay__completion completion);
+
+#endif

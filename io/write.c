@@ -1,0 +1,317 @@
+/*
+ * Writing a stream. No send ever waits in the kernel: one that finds no room fails at once, and the
+ * writer waits for the descriptor's watch. So the count of bytes sent is always exact, a blocked
+ * write lends the kernel nothing, and cancelling it needs no system call and no other worker.
+ *
+ * Small sends join the driver's batch, where it has one. Large ones gain nothing by that.
+ *
+ * The descriptor's `reset` is set whenever closing now would hide a missing or torn message.
+ */
+#include "io/stream.h"
+
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+enum { BATCHED_BYTES = 16 * 1024 };
+
+/* What is left of a message: `size` bytes from `data` or a file, and then `count` more pieces. */
+struct write {
+    const char *data;
+    uint64_t size;
+    const struct iovec *pieces;
+    size_t count;
+    off_t offset;
+    int file;     /* -1 unless it is sending one */
+    bool partial; /* any number of bytes will do */
+    bool tried;   /* it has been first in line */
+    bool amends;  /* it follows a write that was cancelled, so its success allows a clean close */
+    bool begun;   /* some have been sent */
+    bool batched; /* the stream's `send` was started for it, and the result is not yet counted */
+    const belay_stream *stream;
+};
+
+/* Enough for most messages. More would fill the stack to no purpose. */
+enum { GATHERED_PIECES = 256 };
+
+static void skip_empty_pieces(struct write *write)
+{
+    for (; write->size == 0 && write->count > 0; write->pieces++, write->count--) {
+        write->data = write->pieces->iov_base;
+        write->size = write->pieces->iov_len;
+    }
+}
+
+static void advance(struct write *write, size_t sent)
+{
+    write->begun = true;
+    while (sent > 0) {
+        size_t part = sent < write->size ? sent : write->size;
+
+        if (write->file < 0)
+            write->data += part;
+        write->offset += (off_t)part;
+        write->size -= part;
+        sent -= part;
+        skip_empty_pieces(write);
+    }
+}
+
+static int send_gathered(int fd, const struct write *write, size_t first_size)
+{
+    struct iovec pieces[GATHERED_PIECES];
+    size_t room = BELAY__TURN_BYTES - first_size;
+    size_t count = 1;
+
+    pieces[0] = (struct iovec){(void *)write->data, first_size};
+    for (; count < GATHERED_PIECES && count <= write->count && room > 0; count++) {
+        pieces[count] = write->pieces[count - 1];
+        if (pieces[count].iov_len > room)
+            pieces[count].iov_len = room;
+        room -= pieces[count].iov_len;
+    }
+    if (write->stream->kind == BELAY__STREAM_PIPE)
+        return belay__status_of(writev(fd, pieces, (int)count));
+
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+    return belay__status_of(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+static int call_kernel(int fd, void *context)
+{
+    const struct write *write = context;
+    size_t size = write->size < BELAY__TURN_BYTES ? write->size : BELAY__TURN_BYTES;
+
+    if (write->file >= 0) {
+        off_t offset = write->offset;
+        int result = belay__status_of(sendfile(fd, write->file, &offset, size));
+
+        return result == 0 ? -ENODATA : result;
+    }
+    if (write->count > 0 || write->stream->kind == BELAY__STREAM_PIPE)
+        return send_gathered(fd, write, size);
+    return belay__status_of(send(fd, write->data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+void belay__stream_sent(struct belay__operation *send, struct belay__completion completion)
+{
+    belay_stream *stream = BELAY_CONTAINER_OF(send, belay_stream, send);
+
+    belay__descriptor_lock(&stream->descriptor);
+    belay__descriptor_landed(&stream->descriptor, send);
+    stream->send_result = completion.result;
+    belay__descriptor_wake(&stream->descriptor, BELAY__WRITERS);
+    belay__descriptor_unlock(&stream->descriptor);
+}
+
+/* Whether the whole of the message is now in the driver's next batch. */
+static bool join_batch(belay_stream *stream, struct write *write)
+{
+    struct belay__io *io = belay__io_here();
+    const struct belay__io_type *driver = belay__io_type_of(io);
+
+    if (!driver->send || write->size > BATCHED_BYTES || write->count > 0 || write->file >= 0 ||
+        stream->kind == BELAY__STREAM_PIPE ||
+        !belay__descriptor_is_ready(&stream->descriptor, BELAY__WRITERS) ||
+        driver->send(io, &stream->send, stream->descriptor.fd, write->data, write->size) < 0)
+        return false;
+    stream->descriptor.in_flight++;
+    write->batched = true;
+    return true;
+}
+
+/* Whether the error is the connection's own, which its peer knows of already. */
+static bool is_disconnection(int error)
+{
+    return error == -EPIPE || error == -ECONNRESET || error == -ETIMEDOUT ||
+           error == -EHOSTUNREACH || error == -ENETUNREACH;
+}
+
+static int fail(belay_stream *stream, const struct write *write, int error)
+{
+    if (is_disconnection(error)) {
+        stream->output_error = error;
+        /* The kernel tells only one caller. Readers would take what follows for a clean end. */
+        if (error != -EPIPE && !stream->input_ended)
+            stream->input_error = error;
+    } else if (write->begun) {
+        belay__stream_abort(stream);
+    }
+    return error;
+}
+
+/* Counts the result of one send. Gives the await's status, or BELAY_STILL_WAITING to go on. */
+static int account(belay_stream *stream, struct write *write, int result)
+{
+    if (BELAY__UNLIKELY(result < 0))
+        return result == -EAGAIN ? BELAY_STILL_WAITING : fail(stream, write, result);
+
+    advance(write, (size_t)result);
+    if (!write->partial && write->size > 0)
+        return BELAY_STILL_WAITING;
+    if (BELAY__UNLIKELY(write->amends) && !stream->descriptor.error)
+        stream->descriptor.reset = false;
+    return write->partial ? result : 0;
+}
+
+static int account_for_batch(belay_stream *stream, struct write *write)
+{
+    write->batched = false;
+    return account(stream, write, stream->send_result);
+}
+
+/* Sends by direct calls, until the message is gone, the socket is full or the turn is used up. */
+static int send_directly(belay_stream *stream, belay_wait *wait, struct write *write)
+{
+    for (size_t sent = 0; sent < BELAY__TURN_BYTES;) {
+        int result =
+            belay__descriptor_call(&stream->descriptor, BELAY__WRITERS, call_kernel, write, 0);
+        int status = account(stream, write, result);
+
+        if (status != BELAY_STILL_WAITING)
+            return status;
+        if (result == -EAGAIN) {
+            status = belay__descriptor_watch(&stream->descriptor, BELAY__WRITERS);
+            return status == BELAY_STILL_WAITING ? status : fail(stream, write, status);
+        }
+        sent += (size_t)result;
+    }
+    return belay__turn_yield(wait);
+}
+
+static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+    struct write *write = BELAY_WAIT_DATA(wait, struct write);
+
+    if (!write->tried) {
+        write->tried = true;
+        write->amends = descriptor->reset;
+    }
+    if (write->batched) {
+        int status = stream->send.io ? BELAY_STILL_WAITING : account_for_batch(stream, write);
+
+        if (status != BELAY_STILL_WAITING || write->batched)
+            return status;
+    } else if (BELAY__UNLIKELY(stream->output_error || write->size == 0)) {
+        return stream->output_error;
+    } else if (join_batch(stream, write)) {
+        return BELAY_STILL_WAITING;
+    }
+    return send_directly(stream, wait, write);
+}
+
+/* Pushes through a send that sits in the batch of another worker, which may be stuck. */
+static void hurry(belay_stream *stream)
+{
+    struct belay__io *io = stream->send.io;
+
+    if (!io || io == belay__io_here())
+        return;
+    belay__spin_unlock(&stream->descriptor.lock);
+    io->driver.type->poll(&io->driver, BELAY__POLL_RESCUE, 0);
+    belay__descriptor_lock(&stream->descriptor);
+}
+
+static void note_unsent(belay_stream *stream, const struct write *write)
+{
+    if (!write->partial && write->size > 0 && !stream->output_error)
+        stream->descriptor.reset = true;
+}
+
+static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wait, int status)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+    struct write *write = BELAY_WAIT_DATA(wait, struct write);
+
+    if (write->batched) {
+        hurry(stream);
+        if (stream->send.io)
+            return BELAY_STILL_WAITING;
+
+        int outcome = account_for_batch(stream, write);
+        if (outcome >= 0)
+            return outcome;
+    }
+    if (write->begun)
+        belay__stream_abort(stream);
+    else if (status == BELAY_CANCELLED)
+        note_unsent(stream, write);
+    return status;
+}
+
+static inline belay_op start_write(belay_await *await, belay_stream *stream, struct write write)
+{
+    static const struct belay__turn_type type =
+        BELAY__TURN_TYPE("write", BELAY__WRITERS, attempt_write, interrupt_write);
+    belay_wait *wait;
+    int status = belay__turn_begin(await, &type, &stream->descriptor, &wait);
+
+    if (BELAY__UNLIKELY(status < 0)) {
+        belay__descriptor_lock(&stream->descriptor);
+        note_unsent(stream, &write);
+        belay__descriptor_unlock(&stream->descriptor);
+        return belay_ready(status);
+    }
+    write.stream = stream;
+    *BELAY_WAIT_DATA(wait, struct write) = write;
+    return belay__turn_take(wait);
+}
+
+belay_op belay_write_op(belay_await *await, belay_stream *stream, const void *data, size_t size)
+{
+    belay_await_check_pointer(await, data);
+    return start_write(await, stream, (struct write){.data = data, .size = size, .file = -1});
+}
+
+belay_op belay_write_some_op(belay_await *await, belay_stream *stream, const void *data,
+                             size_t size)
+{
+    struct write write = {.data = data, .size = size, .file = -1, .partial = true};
+
+    belay_await_check_pointer(await, data);
+    return start_write(await, stream, write);
+}
+
+belay_op belay_writev_op(belay_await *await, belay_stream *stream, const struct iovec *pieces,
+                         size_t count)
+{
+    struct write write = {.pieces = pieces, .count = count, .file = -1};
+
+    belay_await_check_pointer(await, pieces);
+    for (size_t i = 0; i < count; i++)
+        belay_await_check_pointer(await, pieces[i].iov_base);
+    skip_empty_pieces(&write);
+    return start_write(await, stream, write);
+}
+
+belay_op belay_send_file_op(belay_await *await, belay_stream *stream, int fd, int64_t offset,
+                            uint64_t size)
+{
+    if (fd < 0 && !belay_await_cancelled(await))
+        return belay_ready(-EBADF);
+    return start_write(await, stream, (struct write){.size = size, .offset = offset, .file = fd});
+}
+
+static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wait)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+
+    (void)wait;
+    belay__spin_unlock(&descriptor->lock);
+    int status = belay__status_of(shutdown(descriptor->fd, SHUT_WR));
+    belay__descriptor_lock(descriptor);
+
+    if (status == 0 && !descriptor->error) {
+        descriptor->reset = false;
+        stream->output_error = -EPIPE;
+    }
+    return status;
+}
+
+belay_op belay_stream_shutdown_op(belay_await *await, belay_stream *stream)
+{
+    static const struct belay__turn_type type =
+        BELAY__TURN_TYPE("shutdown", BELAY__WRITERS, attempt_shutdown, NULL);
+
+    return belay__turn(await, &type, &stream->descriptor, NULL);
+}
