@@ -35,6 +35,17 @@ BELAY_EXTERN_C_BEGIN
  */
 #define BELAY_CANCELLED (-0x10000)
 
+/**
+ * Marks a pointer parameter of an operation that copies what it points to before it suspends.
+ *
+ * belay-check then allows the address of a C local there.
+ */
+#ifdef __clang__
+#define BELAY_COPIED __attribute__((annotate("belay_copied")))
+#else
+#define BELAY_COPIED
+#endif
+
 /** Whether a status is an error: negative, and not BELAY_CANCELLED. */
 static inline bool belay_is_error(int status)
 {

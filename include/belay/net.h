@@ -102,20 +102,20 @@ BELAY_API void belay_listener_release(belay_listener *listener);
  */
 #define belay_connect(stream, host, port) belay_connect_op(BELAY_AWAITING, stream, host, port)
 /** The function behind belay_connect(). */
-BELAY_API belay_op belay_connect_op(belay_await *await, belay_stream **stream, const char *host,
-                                    int port) BELAY_MUST_USE;
+BELAY_API belay_op belay_connect_op(belay_await *await, belay_stream **stream,
+                                    BELAY_COPIED const char *host, int port) BELAY_MUST_USE;
 
 /** Operation: as belay_connect(), to a Unix socket. It waits while the backlog is full. */
 #define belay_connect_unix(stream, path) belay_connect_unix_op(BELAY_AWAITING, stream, path)
 /** The function behind belay_connect_unix(). */
 BELAY_API belay_op belay_connect_unix_op(belay_await *await, belay_stream **stream,
-                                         const char *path) BELAY_MUST_USE;
+                                         BELAY_COPIED const char *path) BELAY_MUST_USE;
 
 /** Operation: as belay_connect(), to any address. */
 #define belay_connect_to(stream, address) belay_connect_to_op(BELAY_AWAITING, stream, address)
 /** The function behind belay_connect_to(). */
 BELAY_API belay_op belay_connect_to_op(belay_await *await, belay_stream **stream,
-                                       const belay_address *address) BELAY_MUST_USE;
+                                       BELAY_COPIED const belay_address *address) BELAY_MUST_USE;
 
 /** Stores the address of this end of a socket. Gives 0 or an error. */
 BELAY_API int belay_stream_local_address(belay_stream *stream,

@@ -58,8 +58,9 @@ typedef enum belay_select_order {
 #define belay_select_array(result, cases, count, order) \
     belay_select_op(BELAY_AWAITING, result, cases, count, order)
 /** The function behind the three selects. */
-BELAY_API belay_op belay_select_op(belay_await *await, int *result, const belay_case *cases,
-                                   size_t count, belay_select_order order) BELAY_MUST_USE;
+BELAY_API belay_op belay_select_op(belay_await *await, int *result,
+                                   BELAY_COPIED const belay_case *cases, size_t count,
+                                   belay_select_order order) BELAY_MUST_USE;
 
 /** The case of belay_channel_send(). */
 #define belay_on_send(channel, item) belay_on_send_sized(channel, item, sizeof *(item))

@@ -188,7 +188,8 @@ BELAY_EXTERN_C_BEGIN
     belay_call_type_op(BELAY_AWAITING, type, arguments, size)
 /** The function behind belay_call_type(). */
 BELAY_API belay_op belay_call_type_op(belay_await *await, const belay_task_type *type,
-                                      const void *arguments, size_t size) BELAY_MUST_USE;
+                                      BELAY_COPIED const void *arguments,
+                                      size_t size) BELAY_MUST_USE;
 
 /** Operation: lets the worker's other tasks run first. A checkpoint. Gives 0. */
 #define belay_yield() belay_yield_op(BELAY_AWAITING)
