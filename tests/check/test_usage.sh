@@ -51,6 +51,8 @@ JSON
 expect 1 "$lost" "$checker" -p database
 expect 1 "$lost" "$checker" task.c -p database
 expect 0 '' "$checker" -p database -- -ULOSE
+cp task.c unlisted.c
+expect 1 "${lost/task/unlisted}" "$checker" -p database unlisted.c
 [[ ! -e task.d && ! -e task.o ]] || fail "belay-check wrote the compiler's output" "$(ls)"
 
 cmake --install "$build" --prefix "$scratch/installed" >/dev/null

@@ -93,14 +93,23 @@ static struct known_function look_up(const char *name)
     return (struct known_function){0};
 }
 
-static void fill(struct builder *b, struct value target, CXCursor call, int size_argument)
+/* Gives the source of what a pointer leads to. */
+static int read_through(struct builder *b, struct value pointer, CXCursor where)
+{
+    if (pointer.place.variable == NONE)
+        return NONE;
+    return emit(b, (struct event){READ, .place = pointer.place, .where = where});
+}
+
+static void fill(struct builder *b, struct value target, int source, CXCursor call,
+                 int size_argument)
 {
     long long bytes;
 
     if (size_argument && is_constant(clang_Cursor_getArgument(call, size_argument), &bytes) &&
         !target.vague && bytes >= 0 && bytes < (target.place.end - target.place.begin) / 8)
         target.place.end = target.place.begin + bytes * 8;
-    store(b, target, NONE, call);
+    store(b, target, source, call);
 }
 
 /* Gives the source of the result. */
@@ -109,7 +118,7 @@ static int walk_plain_arguments(struct builder *b, CXCursor call, struct known_f
     /* A case of a select keeps its pointers, as the operation that it stands for would. */
     bool returns_all = is_struct(type_of(call), "belay_case");
     ARRAY(struct value) filled = {0};
-    int result = NONE;
+    int result = NONE, copied = NONE;
 
     for (int i = 0; i < clang_Cursor_getNumArguments(call); i++) {
         CXCursor argument = clang_Cursor_getArgument(call, i);
@@ -117,13 +126,15 @@ static int walk_plain_arguments(struct builder *b, CXCursor call, struct known_f
         bool fills = known.fills & ARGUMENT(i < 31 ? i : 31);
         if (fills)
             APPEND(filled, value);
+        else if (known.size && i == 1) /* memcpy() and its like carry addresses along. */
+            copied = read_through(b, value, argument);
         int source = fills ? source_of(b, value, argument) : escape(b, value, argument);
         if (returns_all || (known.returns_first && i == 0))
             result = merge(b, result, source);
     }
     /* Last, since another argument may read the old content. */
     for (int i = 0; i < filled.count; i++)
-        fill(b, filled.items[i], call, known.size);
+        fill(b, filled.items[i], copied, call, known.size);
     free(filled.items);
     return result;
 }
@@ -137,9 +148,7 @@ static void lend(struct builder *b, int source, CXCursor where)
 /* What a pointer leads to is copied, so the addresses in there are lent. */
 static void lend_content(struct builder *b, CXCursor pointer, CXCursor where)
 {
-    struct place place = walk_value(b, pointer).place;
-    if (place.variable != NONE)
-        lend(b, emit(b, (struct event){READ, .place = place, .where = pointer}), where);
+    lend(b, read_through(b, walk_value(b, pointer), pointer), where);
 }
 
 static void walk_operation_arguments(struct builder *b, CXCursor call, CXCursor function)

@@ -40,15 +40,18 @@ static void add_own_headers(argument_list *arguments)
     }
 }
 
-/* Removes the options that would have clang write dependency files over the build's own. */
-static void drop_dependency_options(argument_list *arguments)
+/*
+ * Removes the options that would have clang write over the build's own dependency files, and any
+ * "--", after which it would take our options for files.
+ */
+static void drop_unwanted_options(argument_list *arguments)
 {
     int kept = 0;
     bool is_operand = false;
 
     for (int i = 0; i < arguments->count; i++) {
         char *argument = arguments->items[i];
-        bool drop = is_operand || strncmp(argument, "-M", 2) == 0 ||
+        bool drop = is_operand || strcmp(argument, "--") == 0 || strncmp(argument, "-M", 2) == 0 ||
                     strncmp(argument, "-Wp,-M", 6) == 0 ||
                     strncmp(argument, "-save-temps", 11) == 0;
         is_operand = drop && !is_operand && strlen(argument) == 3 && strchr("FTQJ", argument[2]);
@@ -103,7 +106,7 @@ static enum CXChildVisitResult check_if_task(CXCursor cursor, CXCursor parent, C
 
 bool check_source(const char *path, argument_list *arguments)
 {
-    drop_dependency_options(arguments);
+    drop_unwanted_options(arguments);
     /* Warnings are the compiler's business, and its guesses at lost locals would repeat ours. */
     add_argument(arguments, "-w");
     add_argument(arguments, "-isystem" CLANG_INCLUDE_DIR);

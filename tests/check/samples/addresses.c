@@ -46,6 +46,19 @@ SAMPLE(stored)
     BELAY_END;
 }
 
+SAMPLE(stored_by_copying)
+{
+    BELAY_BEGIN;
+    char line[8] = "";
+    struct iovec piece = {line, 1};
+    memcpy(&self->piece, &piece, sizeof piece);
+    memcpy(self->data, line, sizeof line);
+    PAUSE;
+    puts(self->data);
+    puts(self->piece.iov_base); /* error: the address of C local 'line' */
+    BELAY_END;
+}
+
 SAMPLE(stored_for_a_while)
 {
     BELAY_BEGIN;
