@@ -37,7 +37,7 @@ static unsigned lines_of_events(unsigned events)
     return lines;
 }
 
-void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__line line)
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line)
 {
     belay_link *link = descriptor->lines[line].first;
 
@@ -122,7 +122,7 @@ void belay__descriptor_follow(struct belay__descriptor *descriptor,
     }
 }
 
-int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__line line)
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line)
 {
     if (descriptor->error)
         return descriptor->error;
@@ -143,7 +143,7 @@ int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__li
     return BELAY_STILL_WAITING;
 }
 
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__line line,
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
                            int (*call)(int fd, void *context), void *context, int enough)
 {
     while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
@@ -162,7 +162,7 @@ int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__lin
     return -EAGAIN;
 }
 
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
                           int (*call)(int fd, void *context), void *context, int enough)
 {
     int result = belay__descriptor_call(descriptor, line, call, context, enough);

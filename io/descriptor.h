@@ -28,7 +28,7 @@
 #include "io/operation.h"
 #include "sched/spin.h"
 
-enum belay__line {
+enum belay__io_line {
     BELAY__READERS,
     BELAY__WRITERS,
     BELAY__ONLOOKERS, /* they take nothing, so they all act at once; the watch is for a hang-up */
@@ -67,7 +67,7 @@ struct belay__descriptor {
 /* A kind of wait in a line. */
 struct belay__turn_type {
     belay_wait_type wait;
-    enum belay__line line;
+    enum belay__io_line line;
     /* Called locked, when first in line. Gives the await's status, or BELAY_STILL_WAITING. */
     int (*attempt)(struct belay__descriptor *descriptor, belay_wait *wait);
     /*
@@ -144,13 +144,13 @@ static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor
 /* The rest need the lock. */
 
 static inline bool belay__descriptor_is_ready(const struct belay__descriptor *descriptor,
-                                              enum belay__line line)
+                                              enum belay__io_line line)
 {
     return descriptor->ready & 1U << line;
 }
 
 static inline void belay__descriptor_set_ready(struct belay__descriptor *descriptor,
-                                               enum belay__line line, bool ready)
+                                               enum belay__io_line line, bool ready)
 {
     descriptor->ready = (descriptor->ready & ~(1U << line)) | (unsigned)ready << line;
 }
@@ -162,21 +162,21 @@ void belay__descriptor_cancel(struct belay__descriptor *descriptor);
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
 
 /* Wakes the first in a line, or every onlooker, and brings them to the calling worker. */
-void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__line line);
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line);
 
 /* Sees that the line is woken when it may be ready. Gives BELAY_STILL_WAITING, or an error. */
-int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__line line);
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line);
 
 /*
  * For the first in a line: makes `call` unlocked, unless it is known that it would block. Both give
  * a result or a negative errno value; -EINTR is retried. A positive result below `enough` shows
  * that the next call would block; if nothing does, pass 0.
  */
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__line line,
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
                            int (*call)(int fd, void *context), void *context, int enough);
 
 /* As belay__descriptor_call(), but it watches in place of giving -EAGAIN. */
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__line line,
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
                           int (*call)(int fd, void *context), void *context, int enough);
 
 /* The driver on which to start an operation that waits. */
