@@ -12,7 +12,7 @@ packages_for() {
     tests) echo libclang-dev check curl ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
-    packaging) echo g++ make git dpkg-dev file doxygen libudev-dev ;;
+    packaging) echo make git dpkg-dev file doxygen libudev-dev ;;
     *)
         echo "No packages are listed for \"$1\"." >&2
         return 1
