@@ -4,8 +4,8 @@
  *
  * A group is a zeroed member of a frame, its owner. Only the owner opens it (by its first spawn, or
  * with belay_group_open()) and joins it. While it is open, any task that does not outlive the owner
- * may spawn into it or cancel it. A frame that ends joins its open groups, so children may use its
- * memory.
+ * may spawn into it or cancel it, and so may a thread. A frame that ends joins its open groups, so
+ * children may use its memory.
  */
 #ifndef BELAY_GROUP_H
 #define BELAY_GROUP_H
@@ -16,7 +16,10 @@ BELAY_EXTERN_C_BEGIN
 
 /** A scope with child tasks. */
 typedef struct belay_group {
-    uint64_t belay__private[24]; /**< Private. */
+    uint64_t belay__holds;                /**< Private. */
+    struct belay__group *belay__open;     /**< Private. */
+    struct belay_runtime *belay__runtime; /**< Private. */
+    int belay__result;                    /**< Private. */
 } belay_group;
 
 /** What the end of a child means for its group. */

@@ -93,6 +93,13 @@ BELAY_API belay_wait *belay_wait_begin(belay_await *await, const belay_wait_type
  */
 BELAY_API void belay_wake(belay_wait *wait);
 
+/**
+ * Has `resume` called once `deadline_ns` has passed, if the wait lasts that long.
+ *
+ * Only the operation itself may call it, before it parks or from `resume`. The last call counts.
+ */
+BELAY_API void belay_wake_at(belay_wait *wait, int64_t deadline_ns);
+
 typedef struct belay_hold belay_hold;
 
 /** A kind of thing that a task can hold, such as a lock. */

@@ -1,0 +1,139 @@
+#include "sched/alarm.h"
+
+#include "sched/cancel.h"
+#include "sched/idle.h"
+#include "sched/wake.h"
+
+/* Keeps a burst of timers from holding up a cancel, or the lock, for more than microseconds. */
+enum { FIRINGS_PER_CALL = 128 };
+
+void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
+                      enum belay__timer_kind kind)
+{
+    belay__wheel_arm(&worker->wheel, timer, due_ns, kind);
+
+    /* Looking halfway there lets the wheel cascade in good time, without asking it on each arm. */
+    int64_t look_ns = due_ns / 2 + belay__hint(worker->tended_ns) / 2;
+    if (due_ns < look_ns)
+        look_ns = due_ns;
+    if (look_ns < belay__hint(worker->timers_due_ns)) {
+        belay__hint_set(worker->timers_due_ns, look_ns);
+        belay__rouse(worker);
+    }
+}
+
+void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns,
+                             enum belay__timer_kind kind)
+{
+    if (alarm->armed)
+        belay__wheel_remove(&alarm->worker->wheel, &alarm->timer);
+    belay__hint_set(alarm->due_ns, due_ns);
+    alarm->armed = due_ns != BELAY_FOREVER && alarm->worker;
+    if (alarm->armed)
+        belay__timer_arm(alarm->worker, &alarm->timer, due_ns, kind);
+}
+
+static void lock_alarm(struct belay__alarm *alarm)
+{
+    if (alarm->worker)
+        belay__worker_lock(alarm->worker);
+}
+
+static void unlock_alarm(struct belay__alarm *alarm)
+{
+    if (alarm->worker)
+        belay__worker_unlock(alarm->worker);
+}
+
+void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns, enum belay__timer_kind kind)
+{
+    lock_alarm(alarm);
+    belay__alarm_set_locked(alarm, due_ns, kind);
+    unlock_alarm(alarm);
+}
+
+void belay__limits_init(struct belay__limits *limits, struct belay__worker *worker,
+                        struct belay__scope *scope)
+{
+    belay__alarm_init(&limits->deadline, worker, scope);
+    belay__alarm_init(&limits->grace, worker, scope);
+    limits->dropped = NULL;
+}
+
+void belay__limits_bind(struct belay__limits *limits, struct belay__worker *worker)
+{
+    limits->deadline.worker = worker;
+    limits->grace.worker = worker;
+    belay__alarm_set(&limits->deadline, belay__hint(limits->deadline.due_ns),
+                     BELAY__TIMER_DEADLINE);
+    belay__alarm_set(&limits->grace, belay__hint(limits->grace.due_ns), BELAY__TIMER_GRACE);
+}
+
+void belay__limits_add_grace(struct belay__limits *limits, int64_t grace_ns, belay_dropped *dropped)
+{
+    int64_t due_ns = belay_time_add(belay_now(), grace_ns);
+
+    lock_alarm(&limits->grace);
+    if (dropped)
+        limits->dropped = dropped;
+    if (due_ns < belay__hint(limits->grace.due_ns))
+        belay__alarm_set_locked(&limits->grace, due_ns, BELAY__TIMER_GRACE);
+    unlock_alarm(&limits->grace);
+}
+
+void belay__limits_disarm(struct belay__limits *limits)
+{
+    belay__alarm_disarm(&limits->deadline);
+    belay__alarm_disarm(&limits->grace);
+}
+
+/* The claim is made under the lock, which whoever closes the scope takes to disarm the alarm. */
+static void end_scope(struct belay__alarm *alarm, enum belay__timer_kind kind, int64_t now_ns)
+{
+    struct belay__worker *worker = alarm->worker;
+    struct belay__scope *scope = alarm->target;
+    uint64_t state = belay__cancelled_state(BELAY_BY_DEADLINE, 0);
+    struct belay__origin origin = {0};
+
+    if (kind == BELAY__TIMER_GRACE) {
+        state |= BELAY__DROPPED;
+        origin.dropped = BELAY_CONTAINER_OF(alarm, struct belay__limits, grace)->dropped;
+    }
+    enum belay__claim claim = belay__scope_claim(scope, state, &origin);
+    if (claim == BELAY__CLAIMED) {
+        belay__worker_unlock(worker);
+        belay__cancel_claimed(scope);
+        belay__worker_lock(worker);
+    } else if (claim == BELAY__CLAIM_BUSY && kind == BELAY__TIMER_GRACE) {
+        belay__alarm_set_locked(alarm, now_ns + 1, kind);
+    }
+}
+
+static void fire(struct belay__worker *worker, struct belay__timer *timer, int64_t now_ns)
+{
+    enum belay__timer_kind kind = belay__timer_tag(timer);
+
+    if (kind == BELAY__TIMER_SLEEP) {
+        belay__make_ready(worker, BELAY_CONTAINER_OF(timer, struct belay__task, timer));
+        return;
+    }
+    struct belay__alarm *alarm = BELAY_CONTAINER_OF(timer, struct belay__alarm, timer);
+    alarm->armed = false;
+    if (kind == BELAY__TIMER_WAKE)
+        belay__wake_at_home(worker, alarm->target);
+    else
+        end_scope(alarm, kind, now_ns);
+}
+
+void belay__timers_fire(struct belay__worker *worker, int64_t now_ns)
+{
+    belay__worker_lock(worker);
+    for (unsigned i = 0; i < FIRINGS_PER_CALL; i++) {
+        struct belay__timer *timer = belay__wheel_expire(&worker->wheel, now_ns);
+        if (!timer)
+            break;
+        fire(worker, timer, now_ns);
+    }
+    belay__hint_set(worker->timers_due_ns, belay__wheel_next_ns(&worker->wheel));
+    belay__worker_unlock(worker);
+}

@@ -1,0 +1,78 @@
+/*
+ * What the timers in a worker's wheel do when they fire.
+ */
+#ifndef BELAY_SCHED_ALARM_H
+#define BELAY_SCHED_ALARM_H
+
+#include <stdatomic.h>
+
+#include <belay/scope.h>
+
+#include "timer/wheel.h"
+
+struct belay__scope;
+struct belay__worker;
+
+/* The tag of a timer. A sleep is a bare timer in its task; the others are alarms. */
+enum belay__timer_kind {
+    BELAY__TIMER_SLEEP,
+    BELAY__TIMER_DEADLINE, /* cancels the scope `target` */
+    BELAY__TIMER_GRACE,    /* drops the scope `target`; it is in a belay__limits */
+    BELAY__TIMER_WAKE,     /* wakes the task `target`, and changes worker along with it */
+};
+
+/* Under the lock of `worker`, which need not be the home of the task that armed it. */
+struct belay__alarm {
+    struct belay__timer timer;
+    struct belay__worker *worker;
+    void *target;
+    _Atomic int64_t due_ns; /* anyone may read it; BELAY_FOREVER if there is none */
+    bool armed;
+};
+
+/* The times that anyone may set on a group or a handle. */
+struct belay__limits {
+    struct belay__alarm deadline;
+    struct belay__alarm grace;
+    belay_dropped *dropped; /* like `grace` */
+};
+
+/* Arms a timer in the wheel of a worker whose lock the caller holds. */
+void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
+                      enum belay__timer_kind kind);
+
+/* Fires the due timers of any worker, up to a bound. No lock may be held. */
+void belay__timers_fire(struct belay__worker *worker, int64_t now_ns);
+
+static inline void belay__alarm_init(struct belay__alarm *alarm, struct belay__worker *worker,
+                                     void *target)
+{
+    alarm->worker = worker;
+    alarm->target = target;
+    atomic_init(&alarm->due_ns, BELAY_FOREVER);
+    alarm->armed = false;
+}
+
+/* Arms, moves or (with BELAY_FOREVER) disarms an alarm. The caller holds its worker's lock. */
+void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns,
+                             enum belay__timer_kind kind);
+
+/* The same, taking the lock. An alarm that has no worker yet only remembers the time. */
+void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns, enum belay__timer_kind kind);
+
+static inline void belay__alarm_disarm(struct belay__alarm *alarm)
+{
+    belay__alarm_set(alarm, BELAY_FOREVER, BELAY__TIMER_DEADLINE);
+}
+
+/* `worker` may be NULL until belay__limits_bind(); until then the caller serialises all calls. */
+void belay__limits_init(struct belay__limits *limits, struct belay__worker *worker,
+                        struct belay__scope *scope);
+void belay__limits_bind(struct belay__limits *limits, struct belay__worker *worker);
+
+/* Has the scope dropped after `grace_ns`, unless an earlier grace period will do that. */
+void belay__limits_add_grace(struct belay__limits *limits, int64_t grace_ns,
+                             belay_dropped *dropped);
+void belay__limits_disarm(struct belay__limits *limits);
+
+#endif

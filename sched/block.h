@@ -1,0 +1,67 @@
+/*
+ * The memory of a frame: one block with a prefix, the frame's header, and then the task's struct.
+ * The prefix of a task's first frame is the task; that of a called frame is a link to its caller.
+ */
+#ifndef BELAY_SCHED_BLOCK_H
+#define BELAY_SCHED_BLOCK_H
+
+#include <string.h>
+
+#include <belay/frame.h>
+
+#include "sched/pool.h"
+
+enum {
+    BELAY__NATURAL_ALIGNMENT = 16,
+    BELAY__NO_SITE = 1, /* no site has an odd address */
+};
+
+/* The bytes in front of the task's struct, which an over-aligned one needs more of. */
+static inline size_t belay__block_lead(const belay_task_type *type, size_t prefix)
+{
+    size_t lead = prefix + sizeof(belay__frame);
+
+    return (lead + type->alignment - 1) & ~((size_t)type->alignment - 1);
+}
+
+/* A frame with its header set, or NULL. With no pool it comes from malloc(). */
+static inline belay__frame *belay__block_new(struct belay__pool *pool, const belay_task_type *type,
+                                             size_t prefix)
+{
+    size_t lead = prefix + sizeof(belay__frame);
+    char *block;
+
+    if (BELAY__UNLIKELY(type->alignment > BELAY__NATURAL_ALIGNMENT)) {
+        lead = belay__block_lead(type, prefix);
+        block = aligned_alloc(type->alignment, lead + type->size);
+    } else {
+        block = pool ? belay__pool_alloc(pool, lead + type->size) : malloc(lead + type->size);
+    }
+    if (BELAY__UNLIKELY(!block))
+        return NULL;
+
+    belay__frame *frame = belay__frame_of(block + lead);
+    *frame = (belay__frame){.type = type, .site = BELAY__NO_SITE};
+    return frame;
+}
+
+/* Starts the struct with `size` bytes of arguments, and zeroes the rest. */
+static inline void belay__block_fill(void *self, const void *arguments, size_t size)
+{
+    if (size)
+        memcpy(self, arguments, size);
+    memset((char *)self + size, 0, belay__frame_of(self)->type->size - size);
+}
+
+/* `pool` is the caller's, or NULL if the block was made with none. */
+static inline void belay__block_free(struct belay__pool *pool, belay__frame *frame, size_t prefix)
+{
+    const belay_task_type *type = frame->type;
+
+    if (BELAY__UNLIKELY(!pool || type->alignment > BELAY__NATURAL_ALIGNMENT))
+        free((char *)(frame + 1) - belay__block_lead(type, prefix));
+    else
+        belay__pool_free(pool, (char *)frame - prefix, prefix + sizeof *frame + type->size);
+}
+
+#endif

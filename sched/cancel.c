@@ -1,0 +1,241 @@
+#include "sched/cancel.h"
+
+#include "sched/graft.h"
+#include "sched/group.h"
+#include "sched/steal.h"
+#include "sched/wake.h"
+
+/* Between these the walker lets go of the worker's lock, so that the worker can start unwinding. */
+enum { MEMBERS_PER_VISIT = 128 };
+
+enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
+                                     const struct belay__origin *origin)
+{
+    uint64_t flags = state & (BELAY__CANCELLED | BELAY__DROPPED);
+    uint64_t old = belay__scope_state(scope);
+
+    /* Acquire pairs with unclaim(): the last walker's marks are seen. */
+    do {
+        if (old & BELAY__WALKING)
+            return BELAY__CLAIM_BUSY;
+        if ((old & flags) == flags)
+            return BELAY__CLAIM_NEEDLESS;
+    } while (!atomic_compare_exchange_weak_explicit(&scope->state, &old, old | BELAY__WALKING,
+                                                    memory_order_acquire, memory_order_acquire));
+
+    if (flags & BELAY__DROPPED)
+        scope->origin.dropped = origin->dropped;
+    /* Sequentially consistent, to pair with other_shard() and belay__graft_attach(). */
+    atomic_store(&scope->state, (old & BELAY__CANCELLED ? old : state) | flags | BELAY__WALKING);
+    return BELAY__CLAIMED;
+}
+
+/* The scope may be freed at once. Release pairs with its closer, and with the next claim. */
+static void unclaim(struct belay__scope *scope)
+{
+    uint64_t state = atomic_load_explicit(&scope->state, memory_order_relaxed);
+
+    atomic_store_explicit(&scope->state, state & ~(uint64_t)BELAY__WALKING, memory_order_release);
+}
+
+static enum belay__claim claim_child(struct belay__scope *parent, struct belay__scope *child,
+                                     bool via_trunk)
+{
+    uint64_t state = belay__scope_state(parent) | BELAY__INHERITED;
+
+    if (child->kind == BELAY__SHIELD && !(state & BELAY__DROPPED))
+        return BELAY__CLAIM_NEEDLESS;
+    enum belay__claim claim = belay__scope_claim(child, state, &parent->origin);
+    if (claim == BELAY__CLAIMED)
+        child->via_trunk = via_trunk;
+    return claim;
+}
+
+/* Claims `*child` or a later sibling, and leaves it there; or leaves NULL if none needs it. */
+static enum belay__claim claim_sibling(struct belay__scope *parent, struct belay__scope **child)
+{
+    for (; *child; *child = CK_LIST_NEXT(*child, sibling)) {
+        enum belay__claim claim = claim_child(parent, *child, false);
+        if (claim != BELAY__CLAIM_NEEDLESS)
+            return claim;
+    }
+    return BELAY__CLAIM_NEEDLESS;
+}
+
+/* Where to go on in a list of siblings: after the one just `finished`, or else at its start. */
+static struct belay__scope *resume_at(struct belay__scopes *siblings, struct belay__scope *finished)
+{
+    if (!finished)
+        return CK_LIST_FIRST(siblings);
+
+    struct belay__scope *next = CK_LIST_NEXT(finished, sibling);
+    unclaim(finished);
+    return next;
+}
+
+/* Unlocks a worker, and if its lane has grown, sees to it that somebody will serve it. */
+static void end_visit(struct belay__worker *worker, bool lane_grew)
+{
+    bool served_next = worker == belay__this_worker && !worker->task;
+    bool summon = lane_grew && !served_next && belay__hint(worker->mode) == BELAY__BUSY &&
+                  !belay__hint(worker->queue.unserved);
+
+    if (summon)
+        belay__hint_set(worker->queue.unserved, true);
+    if (lane_grew)
+        belay__rouse(worker);
+    belay__worker_unlock(worker);
+    if (summon)
+        belay__summon_help(worker);
+}
+
+/*
+ * Each of the three functions below gives up the claim on `finished`, the child that the walk has
+ * just come back from (NULL at first), and gives the next child that it claimed, or NULL.
+ */
+
+static struct belay__scope *next_in_task(struct belay__scope *scope, struct belay__scope *finished)
+{
+    struct belay__task *task = scope->owner;
+
+    for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
+        struct belay__worker *home = belay__task_lock(task, scope->runtime);
+        struct belay__scope *child = resume_at(&scope->children, finished);
+        enum belay__claim claim = claim_sibling(scope, &child);
+
+        end_visit(home, !child && task->scope == scope && belay__interrupt(home, task));
+        if (claim != BELAY__CLAIM_BUSY)
+            return child;
+    }
+}
+
+static struct belay__scope *next_in_shard(struct belay__shard *shard, struct belay__scope *finished)
+{
+    struct belay__scope *scope = &shard->group->scope;
+    struct belay__worker *worker = shard->worker;
+
+    belay__worker_lock(worker);
+    if (!finished) {
+        belay__shard_rewind(shard, !shard->nested);
+        if (!shard->nested) {
+            end_visit(worker, shard->sweeping);
+            return NULL;
+        }
+    }
+    for (unsigned rounds = 0;; belay__worker_lock(worker)) {
+        enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
+        struct belay__scope *child = NULL;
+        bool lane_grew = false;
+
+        for (unsigned i = 0; shard->cursor && !child && i < MEMBERS_PER_VISIT; i++) {
+            struct belay__task *task = shard->cursor;
+
+            child = resume_at(&task->scopes, finished);
+            finished = NULL;
+            claim = claim_sibling(scope, &child);
+            if (!child) {
+                lane_grew |= task->scope == scope && belay__interrupt(worker, task);
+                shard->cursor = CK_LIST_NEXT(task, member);
+            }
+        }
+        bool done = claim == BELAY__CLAIMED || !shard->cursor;
+        end_visit(worker, lane_grew);
+        if (done)
+            return child;
+        if (claim == BELAY__CLAIM_BUSY)
+            belay__spin_relax(&rounds);
+    }
+}
+
+static struct belay__scope *next_graft(struct belay__scope *trunk, struct belay__scope *finished)
+{
+    if (!atomic_load(&trunk->has_grafts))
+        return NULL;
+    for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
+        enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
+
+        belay__graft_lock(trunk);
+        struct belay__graft *graft = finished ? CK_LIST_NEXT(belay__graft_of(finished), link)
+                                              : CK_LIST_FIRST(&trunk->grafts);
+        if (finished)
+            unclaim(finished);
+        while (graft && (claim = claim_child(trunk, &graft->scope, true)) == BELAY__CLAIM_NEEDLESS)
+            graft = CK_LIST_NEXT(graft, link);
+        belay__graft_unlock(trunk);
+        if (claim != BELAY__CLAIM_BUSY)
+            return graft ? &graft->scope : NULL;
+    }
+}
+
+static struct belay__scope *next_in_group(struct belay__group *group, struct belay__scope *finished)
+{
+    /* The owner of a claimed scope stays in its shard: see belay__shard_move(). */
+    struct belay__shard *shard = finished ? finished->owner->shard : &group->first;
+
+    for (; shard; shard = belay__shard_after(shard), finished = NULL) {
+        struct belay__scope *child = next_in_shard(shard, finished);
+        if (child)
+            return child;
+    }
+    return NULL;
+}
+
+/* Grafts come last, so that a within under both a scope and its handle hears of the scope first. */
+static struct belay__scope *next_child(struct belay__scope *scope, struct belay__scope *finished)
+{
+    if (finished && finished->via_trunk)
+        return next_graft(scope, finished);
+
+    struct belay__scope *child = NULL;
+    if (scope->kind == BELAY__GROUP)
+        child = next_in_group(belay__group_of(scope), finished);
+    else if (scope->kind != BELAY__HANDLE)
+        child = next_in_task(scope, finished);
+    return child ? child : next_graft(scope, NULL);
+}
+
+void belay__cancel_claimed(struct belay__scope *scope)
+{
+    struct belay__scope *at = scope;
+    struct belay__scope *finished = NULL;
+
+    for (;;) {
+        struct belay__scope *child = next_child(at, finished);
+
+        if (!child && at == scope)
+            break;
+        finished = child ? NULL : at;
+        if (child)
+            at = child;
+        else
+            at = at->via_trunk ? belay__hint(belay__graft_of(at)->trunk) : at->parent;
+    }
+    unclaim(scope);
+}
+
+static enum belay__claim try_cancel(struct belay__scope *scope, uint64_t state,
+                                    const struct belay__origin *origin)
+{
+    enum belay__claim claim = belay__scope_claim(scope, state, origin);
+
+    if (claim == BELAY__CLAIMED)
+        belay__cancel_claimed(scope);
+    return claim;
+}
+
+void belay__cancel_from(struct belay__scope *scope, uint64_t state,
+                        const struct belay__origin *origin)
+{
+    while (try_cancel(scope, state, origin) == BELAY__CLAIM_BUSY)
+        belay__scope_await_walker(scope);
+}
+
+void belay__cancel(struct belay__scope *scope, uint64_t state)
+{
+    belay__cancel_from(scope, state, &(struct belay__origin){0});
+}
+
+void belay__cancel_soon(struct belay__scope *scope, uint64_t state)
+{
+    try_cancel(scope, state, &(struct belay__origin){0});
+}

@@ -1,0 +1,81 @@
+/*
+ * A frame's defers are bits in its marks, numbered in the order of the text, and run highest first.
+ *
+ * A loop or a goto can register them in another order. Then the marks so far are *spilled* to a
+ * stack in the task's annex, and the frame starts on a fresh set. Should memory run out for that,
+ * the defers still all run, in the order of the text.
+ */
+#include "sched/frame.h"
+#include "sched/report.h"
+#include "sched/worker.h"
+
+/* Above every defer, so that each later registration looks out of order and comes here. */
+#define SPILLED (UINT64_C(1) << 63)
+
+_Static_assert(BELAY__FIRST_DEFER + BELAY_MAX_DEFERS <= 63, "the marks have room for the defers");
+
+struct belay__spill {
+    struct belay__spill *older;
+    uint64_t marks; /* with SPILLED if `older` belongs to the same frame */
+};
+
+static uint64_t defers_of(uint64_t marks)
+{
+    return marks & ~(SPILLED | BELAY__FRAME_FLAGS);
+}
+
+static uint64_t all_defers(const struct belay__task *task, uint64_t marks)
+{
+    uint64_t all = marks;
+
+    for (struct belay__spill *spill = marks & SPILLED ? task->annex->spills : NULL; spill;
+         spill = spill->marks & SPILLED ? spill->older : NULL)
+        all |= spill->marks;
+    return defers_of(all);
+}
+
+void belay__defer_out_of_order(belay__frame *frame, unsigned mark)
+{
+    struct belay__worker *worker = belay__this_worker;
+
+    if (all_defers(worker->task, frame->marks) >> mark & 1) {
+        const belay__site *site = belay__frame_site(frame);
+        belay__program_bug(site->file, site->line, "this defer was reached twice in one frame");
+    }
+    if (!(defers_of(frame->marks) >> mark))
+        return;
+
+    struct belay__annex *annex = belay__task_annex(worker->task, worker->runtime);
+    struct belay__spill *spill = annex ? belay__alloc(sizeof *spill) : NULL;
+    if (!spill)
+        return;
+    *spill = (struct belay__spill){annex->spills, frame->marks & ~(uint64_t)BELAY__FRAME_FLAGS};
+    annex->spills = spill;
+    frame->marks = (frame->marks & BELAY__FRAME_FLAGS) | SPILLED;
+}
+
+static void unspill(struct belay__annex *annex, belay__frame *frame)
+{
+    struct belay__spill *spill = annex->spills;
+
+    frame->marks = (frame->marks & BELAY__FRAME_FLAGS) | spill->marks;
+    annex->spills = spill->older;
+    belay__free(spill, sizeof *spill);
+}
+
+bool belay__defer_run_last(struct belay__worker *worker, belay__frame *frame)
+{
+    if (!defers_of(frame->marks)) {
+        if (BELAY__LIKELY(!(frame->marks & SPILLED)))
+            return false;
+        unspill(worker->task->annex, frame);
+    }
+
+    unsigned mark = 63U - (unsigned)__builtin_clzll(defers_of(frame->marks));
+    /* Relaxed: see belay__defer(). */
+    const belay__site *site =
+        __atomic_load_n(&belay__frame_site(frame)->defers[mark], __ATOMIC_RELAXED);
+    frame->marks &= ~(UINT64_C(1) << mark);
+    frame->type->belay__step_function(&worker->await, frame + 1, 0, site->resume);
+    return true;
+}

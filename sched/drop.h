@@ -1,0 +1,27 @@
+/*
+ * Checkpoints, and reporting the tasks that a grace period ran out on.
+ *
+ * A drop is a cancel that passes through shields, and that neither BELAY_OBSERVE nor a finally
+ * section gets to see. So dropped frames unwind by the ordinary path, children first.
+ */
+#ifndef BELAY_SCHED_DROP_H
+#define BELAY_SCHED_DROP_H
+
+#include "sched/task.h"
+
+/* Names the running task, whose scope is dropped, unless that has been done. */
+void belay__drop_report(struct belay__task *task);
+
+/* BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
+static inline int belay__checkpoint(struct belay__task *task)
+{
+    uint64_t state = belay__scope_state(task->scope);
+
+    if (!(state & BELAY__CANCELLED))
+        return 0;
+    if (BELAY__UNLIKELY(state & BELAY__DROPPED))
+        belay__drop_report(task);
+    return BELAY_CANCELLED;
+}
+
+#endif

@@ -1,0 +1,168 @@
+#include "sched/frame.h"
+
+#include "sched/drop.h"
+#include "sched/group.h"
+#include "sched/hold.h"
+#include "sched/report.h"
+#include "sched/wrap.h"
+
+enum { CALLER_BYTES = sizeof(belay__frame *) };
+
+void belay__frame_fail(belay__frame *frame, int status)
+{
+    if (!belay_is_error(status)) {
+        if (frame->outcome >= 0 && !(frame->marks & BELAY__IN_FINALLY))
+            frame->outcome = status;
+    } else if (belay_is_error(frame->outcome)) {
+        belay__report(BELAY_REPORT_ERROR, status, "an earlier error hides this one");
+    } else {
+        frame->outcome = status;
+    }
+}
+
+/* A finally section can change the outcome only to an error. */
+static void end_section(belay__frame *frame, int status)
+{
+    if (!(frame->marks & BELAY__IN_FINALLY))
+        frame->outcome = status;
+    else if (belay_is_error(status))
+        belay__frame_fail(frame, status);
+}
+
+int belay__finally_status(struct belay__task *task)
+{
+    task->frame->marks |= BELAY__IN_FINALLY;
+    return task->frame->outcome < 0 && belay__scope_dropped(task->scope) ? BELAY_CANCELLED : 0;
+}
+
+belay_op belay__begin_finally(belay_await *await, int status)
+{
+    struct belay__worker *worker = belay__worker_of(await);
+    belay__frame *frame = worker->task->frame;
+
+    end_section(frame, status);
+    if (frame->marks & BELAY__HAS_GROUPS && belay__join_all(worker, status) == BELAY__PENDING)
+        return belay_park();
+    return belay_ready(belay__finally_status(worker->task));
+}
+
+/* Groups are looked for before each defer, since the one before may have spawned. */
+static int leave(struct belay__worker *worker, belay__frame *frame, int status)
+{
+    do {
+        if (BELAY__UNLIKELY(frame->marks & BELAY__HAS_GROUPS) &&
+            belay__join_all(worker, status) == BELAY__PENDING)
+            return BELAY__PENDING;
+    } while (belay__defer_run_last(worker, frame));
+    return frame->outcome;
+}
+
+/* Runs a frame from `resume` until it suspends, or to its very end. */
+static inline int step(struct belay__worker *worker, belay__frame *frame, int status, void *resume)
+{
+    status = frame->type->belay__step_function(&worker->await, frame + 1, status, resume).status;
+    if (status == BELAY__PENDING || !frame->marks)
+        return status;
+    end_section(frame, status);
+    frame->marks |= BELAY__LEAVING;
+    return leave(worker, frame, status);
+}
+
+static inline void pop(struct belay__worker *worker, struct belay__task *task, belay__frame *frame)
+{
+    if (BELAY__UNLIKELY(belay__holds_any(task)))
+        belay__holds_leave_frame(task, frame);
+    task->frame = ((belay__frame **)frame)[-1];
+    belay__block_free(&worker->pool, frame, CALLER_BYTES);
+}
+
+void *belay__frame_new(belay_await *await, const belay_task_type *type)
+{
+    belay__frame *frame = belay__block_new(&belay__worker_of(await)->pool, type, CALLER_BYTES);
+
+    return BELAY__LIKELY(frame) ? frame + 1 : NULL;
+}
+
+belay_op belay__call(belay_await *await, void *self)
+{
+    struct belay__worker *worker = belay__worker_of(await);
+    struct belay__task *task = worker->task;
+
+    if (BELAY__UNLIKELY(!self))
+        return belay_ready(-ENOMEM);
+    belay__frame *frame = belay__frame_of(self);
+    ((belay__frame **)frame)[-1] = task->frame;
+    task->frame = frame;
+
+    /* Suspending all the callers empties the C stack; belay__frames_run() then starts the frame. */
+    if (BELAY__UNLIKELY((char *)__builtin_frame_address(0) < worker->stack_floor)) {
+        task->awaiting = BELAY__AWAIT_START;
+        return belay_park();
+    }
+    int status = step(worker, frame, 0, NULL);
+    if (status != BELAY__PENDING)
+        pop(worker, task, frame);
+    return belay_ready(status);
+}
+
+belay_op belay_call_type_op(belay_await *await, const belay_task_type *type, const void *arguments,
+                            size_t size)
+{
+    if (size > type->size)
+        return belay_ready(-EINVAL);
+
+    void *self = belay__frame_new(await, type);
+    if (self)
+        belay__block_fill(self, arguments, size);
+    return belay__call(await, self);
+}
+
+/* A dropped frame must not run again, as it would if its await caught an error. */
+static int drop_status(struct belay__task *task, int status)
+{
+    if (belay_is_error(status))
+        belay__report(BELAY_REPORT_ERROR, status, "this error was dropped");
+    return belay__checkpoint(task);
+}
+
+static inline int resume(struct belay__worker *worker, struct belay__task *task, int status)
+{
+    belay__frame *frame = task->frame;
+    const belay__site *site = belay__frame_site(frame);
+
+    if (!site)
+        return step(worker, frame, 0, NULL);
+    if (BELAY__UNLIKELY(frame->marks & BELAY__LEAVING))
+        return leave(worker, frame, frame->outcome);
+    if (status < 0 && BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
+        status = drop_status(task, status);
+    while (!CK_LIST_EMPTY(&task->scopes) && belay__wraps(task->scope, frame))
+        status = belay__unwrap(worker, status);
+    return step(worker, frame, status, site->resume);
+}
+
+int belay__frames_run(struct belay__worker *worker, int status)
+{
+    struct belay__task *task = worker->task;
+
+    for (;;) {
+        belay__frame *frame = task->frame;
+
+        status = resume(worker, task, status);
+        if (status == BELAY__PENDING) {
+            if (BELAY__LIKELY(task->awaiting != BELAY__AWAIT_START))
+                return status;
+        } else if (frame == belay__task_first_frame(task)) {
+            return status;
+        } else {
+            pop(worker, task, frame);
+        }
+    }
+}
+
+int belay_outcome(void)
+{
+    struct belay__task *task = belay__task_here();
+
+    return task ? task->frame->outcome : 0;
+}

@@ -1,0 +1,149 @@
+#include "sched/handle.h"
+
+#include "sched/cancel.h"
+#include "sched/count.h"
+#include "sched/worker.h"
+
+belay_runtime *belay__handle_bind(belay_scope *handle)
+{
+    struct belay__worker *worker = belay__this_worker;
+    /* Acquire pairs with the store below. */
+    belay_runtime *runtime = atomic_load_explicit(&handle->runtime, memory_order_acquire);
+
+    if (runtime || !worker)
+        return runtime;
+    belay__spin_lock(&handle->lock);
+    runtime = belay__hint(handle->runtime);
+    if (!runtime) {
+        runtime = belay__runtime_retain(worker->runtime);
+        belay__limits_bind(&handle->limits, worker);
+        atomic_store_explicit(&handle->runtime, runtime, memory_order_release);
+    }
+    belay__spin_unlock(&handle->lock);
+    return runtime;
+}
+
+belay_scope *belay_scope_detached(void)
+{
+    belay_scope *handle = malloc(sizeof *handle);
+    if (!handle)
+        return NULL;
+
+    struct belay__worker *worker = belay__this_worker;
+    belay__scope_init(&handle->graft.scope, BELAY__HANDLE, NULL);
+    atomic_init(&handle->graft.trunk, NULL);
+    atomic_init(&handle->references, 1);
+    atomic_init(&handle->interrupted, false);
+    handle->lock = (belay__spinlock){0};
+    atomic_init(&handle->runtime, worker ? belay__runtime_retain(worker->runtime) : NULL);
+    belay__limits_init(&handle->limits, worker, &handle->graft.scope);
+    return handle;
+}
+
+belay_scope *belay_scope_new(void)
+{
+    belay_scope *handle = belay_scope_detached();
+    struct belay__task *task = belay__task_here();
+
+    if (handle && task)
+        belay__graft_attach(&handle->graft, task->scope);
+    return handle;
+}
+
+belay_scope *belay_scope_retain(belay_scope *scope)
+{
+    belay__count_up(&scope->references);
+    return scope;
+}
+
+void belay_scope_release(belay_scope *scope)
+{
+    if (!scope || !belay__count_down(&scope->references))
+        return;
+
+    belay_runtime *runtime = belay__hint(scope->runtime);
+    belay__limits_disarm(&scope->limits);
+    belay__graft_detach(&scope->graft);
+    belay__scope_await_walker(&scope->graft.scope);
+    if (runtime)
+        belay__runtime_release(runtime);
+    free(scope);
+}
+
+static bool retain_if_alive(belay_scope *handle)
+{
+    size_t references = belay__hint(handle->references);
+
+    while (references &&
+           !atomic_compare_exchange_weak_explicit(&handle->references, &references, references + 1,
+                                                  memory_order_relaxed, memory_order_relaxed))
+        ;
+    return references > 0;
+}
+
+void belay__handles_orphan_all(struct belay__scope *parent)
+{
+    for (unsigned rounds = 0;;) {
+        belay__graft_lock(parent);
+        struct belay__graft *graft = CK_LIST_FIRST(&parent->grafts);
+        bool alive = graft && retain_if_alive(belay__handle_of(&graft->scope));
+        belay__graft_unlock(parent);
+
+        if (!graft)
+            return;
+        if (alive) {
+            belay__cancel(&graft->scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
+            belay__graft_detach(graft);
+            belay_scope_release(belay__handle_of(&graft->scope));
+        } else {
+            belay__spin_relax(&rounds); /* its last release is about to detach it */
+        }
+    }
+}
+
+/* A deadline that has passed comes first, even if no worker has fired it. */
+static void heed_deadline(belay_scope *handle)
+{
+    int64_t due_ns = belay__hint(handle->limits.deadline.due_ns);
+
+    if (due_ns != BELAY_FOREVER && due_ns <= belay_now())
+        belay__cancel(&handle->graft.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
+}
+
+int belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
+{
+    heed_deadline(scope);
+    belay__cancel(&scope->graft.scope, belay__cancelled_state(BELAY_BY_CALLER, options->code));
+    if (options->grace_ns > 0) {
+        belay__spin_lock(&scope->lock);
+        belay__limits_add_grace(&scope->limits, options->grace_ns, options->dropped);
+        belay__spin_unlock(&scope->lock);
+    }
+    return 0;
+}
+
+void belay_scope_cancel(belay_scope *scope)
+{
+    belay__scope_cancel_with(scope, &(belay_cancel_options){0});
+}
+
+void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)
+{
+    heed_deadline(scope);
+    belay__spin_lock(&scope->lock);
+    belay__alarm_set(&scope->limits.deadline, deadline_ns, BELAY__TIMER_DEADLINE);
+    belay__spin_unlock(&scope->lock);
+    heed_deadline(scope);
+}
+
+belay_reason belay_scope_reason(belay_scope *scope)
+{
+    if (!belay__scope_cancelled(&scope->graft.scope))
+        heed_deadline(scope);
+    return belay__state_reason(belay__scope_state(&scope->graft.scope));
+}
+
+bool belay_scope_interrupted(const belay_scope *scope)
+{
+    return atomic_load_explicit(&scope->interrupted, memory_order_relaxed);
+}

@@ -1,0 +1,38 @@
+/*
+ * Scope handles. A handle may outlive its parent and its runtime, and any thread may use it.
+ */
+#ifndef BELAY_SCHED_HANDLE_H
+#define BELAY_SCHED_HANDLE_H
+
+#include "sched/alarm.h"
+#include "sched/graft.h"
+#include "sched/spin.h"
+
+struct belay_scope {
+    struct belay__graft graft;
+    atomic_size_t references;
+    atomic_bool interrupted;
+    belay__spinlock lock;             /* for `limits`, and for setting `runtime` */
+    _Atomic(belay_runtime *) runtime; /* counted; the first to use the handle, or NULL */
+    struct belay__limits limits;
+};
+
+static inline belay_scope *belay__handle_of(struct belay__scope *scope)
+{
+    return (belay_scope *)scope;
+}
+
+/* Ties the handle to the calling worker's runtime, unless it has one. Gives its runtime, or NULL.
+ */
+belay_runtime *belay__handle_bind(belay_scope *handle);
+
+void belay__handles_orphan_all(struct belay__scope *parent);
+
+/* Cancels the handles that were made in a scope that is closing, and cuts them loose. */
+static inline void belay__handles_orphan(struct belay__scope *parent)
+{
+    if (BELAY__UNLIKELY(belay__hint(parent->has_grafts)))
+        belay__handles_orphan_all(parent);
+}
+
+#endif

@@ -1,0 +1,77 @@
+#include "sched/hold.h"
+
+#include "sched/worker.h"
+
+static belay_hold *hold_of(belay_link *link)
+{
+    return link ? BELAY_CONTAINER_OF(link, belay_hold, belay__link) : NULL;
+}
+
+static belay_hold *newest(struct belay__task *task)
+{
+    return task && task->annex ? hold_of(task->annex->holds.first) : NULL;
+}
+
+int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, void *object)
+{
+    struct belay__task *task = belay__task_here();
+    if (!task)
+        return -EPERM;
+    struct belay__annex *annex = belay__task_annex(task, belay__this_worker->runtime);
+    if (!annex)
+        return -ENOMEM;
+
+    hold->belay__scope = task->scope;
+    hold->type = type;
+    hold->object = object;
+    belay_list_prepend(&annex->holds, &hold->belay__link);
+    return 0;
+}
+
+void belay_hold_end(belay_hold *hold)
+{
+    belay_list_remove(&belay__this_worker->task->annex->holds, &hold->belay__link);
+}
+
+belay_hold *belay_hold_find(const void *object)
+{
+    belay_hold *hold = newest(belay__task_here());
+
+    while (hold && hold->object != object)
+        hold = hold_of(hold->belay__link.next);
+    return hold;
+}
+
+/* Gives the next older hold. */
+static belay_hold *abandon(belay_hold *hold)
+{
+    belay_hold *older = hold_of(hold->belay__link.next);
+
+    belay_hold_end(hold);
+    hold->type->abandon(hold);
+    return older;
+}
+
+void belay__holds_leave_scope(struct belay__task *task, struct belay__scope *scope, bool abandoned)
+{
+    /* Scopes nest, so the holds of the innermost are the newest. */
+    for (belay_hold *hold = newest(task); hold && hold->belay__scope == scope;) {
+        hold->belay__scope = scope->parent;
+        hold = abandoned ? abandon(hold) : hold_of(hold->belay__link.next);
+    }
+}
+
+void belay__holds_leave_frame(struct belay__task *task, belay__frame *frame)
+{
+    for (belay_hold *hold = newest(task); hold;) {
+        bool inside = (uintptr_t)hold->object - (uintptr_t)(frame + 1) < frame->type->size;
+
+        hold = inside ? abandon(hold) : hold_of(hold->belay__link.next);
+    }
+}
+
+void belay__holds_abandon_all(struct belay__task *task)
+{
+    for (belay_hold *hold = newest(task); hold;)
+        hold = abandon(hold);
+}

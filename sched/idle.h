@@ -1,0 +1,68 @@
+/*
+ * A worker with nothing to run: it searches for a while, and then sleeps in its driver.
+ *
+ * No wake-up is lost, because a worker declares itself asleep under the same lock under which tasks
+ * are added to its queue, and whoever adds one rouses it.
+ *
+ * Work in another's queue is different. It is offered to sleepers by hints, and a missed offer is
+ * caught by the *watch*: while any worker is busy and any is idle, at least one idle worker wakes
+ * every two milliseconds to look for a stuck one. When all are idle, all sleep for good.
+ */
+#ifndef BELAY_SCHED_IDLE_H
+#define BELAY_SCHED_IDLE_H
+
+#include "sched/worker.h"
+
+/* The runtime's census has a field for each idle mode, and above them a count of awakenings. */
+enum { BELAY__CENSUS_BITS = 13 };
+
+static inline unsigned belay__census_of(uint64_t census, enum belay__mode mode)
+{
+    return (census >> (mode - 1) * BELAY__CENSUS_BITS) & ((1U << BELAY__CENSUS_BITS) - 1);
+}
+
+static inline unsigned belay__census_sleepers(uint64_t census)
+{
+    return belay__census_of(census, BELAY__WATCHING) + belay__census_of(census, BELAY__ASLEEP);
+}
+
+static inline bool belay__worker_sleeps(struct belay__worker *worker)
+{
+    enum belay__mode mode = belay__hint(worker->mode);
+
+    return mode == BELAY__WATCHING || mode == BELAY__ASLEEP;
+}
+
+/* Returns true when the worker's queue has work, or false when the runtime has finished. */
+bool belay__idle(struct belay__worker *worker);
+
+void belay__rouse_sleeper(struct belay__worker *worker);
+
+/* Makes sure that a worker, whose lock the caller holds, is awake. */
+static inline void belay__rouse(struct belay__worker *worker)
+{
+    if (BELAY__UNLIKELY(belay__worker_sleeps(worker)))
+        belay__rouse_sleeper(worker);
+}
+
+/* The same for a caller that holds no lock. Gives whether the worker was asleep. */
+bool belay__lock_and_rouse(struct belay__worker *worker);
+
+/* Rouses the nearest sleeper that may steal from `worker`. Gives whether there was one. */
+bool belay__rouse_thief(struct belay__worker *worker);
+
+/* Says that `worker` has more than it can run now. No lock may be held. */
+static inline void belay__offer_work(struct belay__worker *worker)
+{
+    uint64_t census = belay__hint(worker->runtime->census);
+
+    if (BELAY__UNLIKELY(belay__census_sleepers(census)) &&
+        !belay__census_of(census, BELAY__SEARCHING))
+        belay__rouse_thief(worker);
+}
+
+/* Tidies the worker's pool, and has the owners of blocks that it freed do so. Gives when next to.
+ */
+int64_t belay__tidy_memory(struct belay__worker *worker, int64_t now_ns);
+
+#endif

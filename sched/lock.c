@@ -1,0 +1,62 @@
+#include "sched/lock.h"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* About a microsecond: a third of what the system call would cost. */
+enum { NOTICE_ROUNDS = 48 };
+
+static bool can_bias; /* written once, by register_process() */
+
+static int membarrier(int command)
+{
+    return (int)syscall(SYS_membarrier, command, 0, 0);
+}
+
+static void register_process(void)
+{
+    can_bias = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
+}
+
+void belay__lock_prepare_process(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, register_process);
+}
+
+void belay__lock_bias(struct belay__lock *lock)
+{
+    if (!can_bias || !belay__spin_try_lock(&lock->spin))
+        return;
+    atomic_store_explicit(&lock->noticed, false, memory_order_relaxed);
+    atomic_store_explicit(&lock->biased, true, memory_order_relaxed);
+    belay__spin_unlock(&lock->spin);
+}
+
+/* The acquires pair with the owner's stores to `noticed` and `inside`, in lock.h. */
+static void revoke_bias(struct belay__lock *lock)
+{
+    atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
+    for (unsigned rounds = 0;; belay__spin_relax(&rounds)) {
+        if (atomic_load_explicit(&lock->noticed, memory_order_acquire))
+            return;
+        /* If a filter installed since start-up refuses the call, the owner's notice will do. */
+        if (rounds >= NOTICE_ROUNDS && membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0)
+            break;
+    }
+    /* The owner now either sees the bias gone, or is seen to be inside. */
+    for (unsigned rounds = 0; atomic_load_explicit(&lock->inside, memory_order_acquire);)
+        belay__spin_relax(&rounds);
+}
+
+void belay__lock_visit(struct belay__lock *lock)
+{
+    belay__spin_lock(&lock->spin);
+    atomic_store_explicit(&lock->visited, true, memory_order_relaxed);
+    /* Acquire pairs with belay__lock_unbias(). */
+    if (BELAY__UNLIKELY(atomic_load_explicit(&lock->biased, memory_order_acquire)))
+        revoke_bias(lock);
+}

@@ -1,0 +1,102 @@
+/*
+ * What the end of a child means for its group, and what the join then gives.
+ *
+ * The atomics here are relaxed: they only pick who was first. The holds carry the results to the
+ * joiner.
+ */
+#include "sched/cancel.h"
+#include "sched/group.h"
+#include "sched/report.h"
+
+static void report_unjoined(int error)
+{
+    belay__report(BELAY_REPORT_ERROR, error, "no join will return this error");
+}
+
+static bool is_first_error(struct belay__group *group, int error)
+{
+    int none = 0;
+
+    return atomic_compare_exchange_strong_explicit(&group->error, &none, error,
+                                                   memory_order_relaxed, memory_order_relaxed);
+}
+
+static void child_failed(struct belay__group *group, int error)
+{
+    if (group->policy == BELAY_SUPERVISE || !is_first_error(group, error))
+        report_unjoined(error);
+    else if (group->policy == BELAY_FAIL_FAST)
+        belay__cancel_soon(&group->scope, belay__cancelled_state(BELAY_BY_FAILURE, error));
+}
+
+static void discard(const belay_group_options *options, int index, int status)
+{
+    if (status < 0)
+        report_unjoined(status);
+    else if (options->discard)
+        options->discard(options->context, index, status);
+}
+
+static void contend(struct belay__group *group, int index, int status)
+{
+    struct belay__group_annex *annex = belay__group_annex_if_any(group);
+    int none = -1;
+
+    if (atomic_compare_exchange_strong_explicit(&annex->winner, &none, index, memory_order_relaxed,
+                                                memory_order_relaxed)) {
+        annex->winning_status = status;
+        belay__cancel_soon(&group->scope, belay__cancelled_state(BELAY_BY_WINNER, 0));
+    } else {
+        discard(&annex->options, index, status);
+    }
+}
+
+void belay__group_child_ended(struct belay__group *group, struct belay__task *task, int status,
+                              bool excused)
+{
+    bool stopped = status == BELAY_CANCELLED && belay__scope_cancelled(&group->scope);
+
+    if (status == BELAY_CANCELLED && !stopped && !excused)
+        status = -ECANCELED;
+
+    if (stopped && !belay__hint(group->stopped_a_child))
+        belay__hint_set(group->stopped_a_child, true);
+    else if ((group->policy == BELAY_RACE && status != BELAY_CANCELLED) ||
+             (group->policy == BELAY_HEDGE && status >= 0))
+        contend(group, task->annex->index, status);
+    else if (belay_is_error(status))
+        child_failed(group, status);
+
+    if (BELAY__UNLIKELY(group->has_options))
+        belay__limit_give_back(group);
+}
+
+static int winner_result(struct belay__group *group, struct belay__group_annex *annex,
+                         bool joined_explicitly)
+{
+    int winner = belay__hint(annex->winner);
+
+    if (belay__hint(group->error))
+        report_unjoined(belay__hint(group->error));
+    group->handle->belay__result = winner + 1;
+    if (joined_explicitly || annex->winning_status < 0)
+        return annex->winning_status;
+    discard(&annex->options, winner, annex->winning_status);
+    return 0;
+}
+
+int belay__group_result(struct belay__group *group, bool joined_explicitly)
+{
+    struct belay__group_annex *annex = group->has_options ? belay__group_annex_if_any(group) : NULL;
+
+    if (BELAY__UNLIKELY(annex) && belay__hint(annex->winner) >= 0)
+        return winner_result(group, annex, joined_explicitly);
+    if (BELAY__LIKELY(!belay__hint(group->stopped_a_child)) || belay__hint(group->error))
+        return belay__hint(group->error);
+
+    /* Some work was not done. Unless the program asked for that, it must not look like success. */
+    uint64_t state = belay__scope_state(&group->scope);
+    if (!(state & BELAY__INHERITED))
+        return belay__state_reason(state).cause == BELAY_BY_DEADLINE ? -ETIMEDOUT : 0;
+    return joined_explicitly || (annex && annex->options.cancel_on_exit) ? 0 : BELAY_CANCELLED;
+}

@@ -1,0 +1,149 @@
+/*
+ * Each worker's memory for tasks, frames and scopes.
+ *
+ * A *slab* is an aligned 64 KB mapping cut into blocks of one size class. Its header, found by
+ * masking a block's address, counts the blocks in use, so that a slab that empties can serve
+ * another class or go back to the kernel. Another worker frees a block by pushing it on the owner's
+ * stack.
+ *
+ * Under AddressSanitizer every block comes from malloc(), whose quarantine and leak check do more
+ * than poisoning could.
+ */
+#ifndef BELAY_SCHED_POOL_H
+#define BELAY_SCHED_POOL_H
+
+#include <stdlib.h>
+
+#include <belay/list.h>
+
+#include "sched/ck.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define BELAY__ASAN 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define BELAY__ASAN 1
+#endif
+#endif
+
+enum {
+    BELAY__SLAB_BYTES = 64 * 1024,
+    BELAY__FINE_BLOCK_BYTES = 256, /* classes are 8 bytes apart up to here, then four a doubling */
+    BELAY__SIZE_CLASSES = 53,
+#ifdef BELAY__ASAN
+    BELAY__MAX_BLOCK_BYTES = 0,
+#else
+    BELAY__MAX_BLOCK_BYTES = 8192,
+#endif
+};
+
+/* Only the owner touches a slab's header, except that anyone may read `pool`. */
+struct belay__slab {
+    ck_stack_entry_t *free;
+    struct belay__pool *pool;
+    unsigned used;
+    bool full; /* it is neither current nor in a list of partly used slabs */
+    unsigned size_class;
+    unsigned uncut; /* the offset of the memory that has never been on `free` */
+    belay_link link;
+    belay_link mapped;
+};
+
+/* The owner only, except for `returned`. */
+struct belay__pool {
+    struct belay__slab *current[BELAY__SIZE_CLASSES];
+    belay_list partly_used[BELAY__SIZE_CLASSES];
+    belay_list empty; /* newest first */
+    belay_list mapped;
+    size_t empty_count;
+    int64_t surplus_since_ns;  /* 0 unless there are more empty slabs than are worth keeping */
+    ck_stack_entry_t *backlog; /* taken from `returned`, and not yet put back in their slabs */
+    unsigned sent_away;        /* blocks pushed to other pools since this was last cleared */
+    struct belay__slab none;   /* the current slab of a class that has none */
+    _Alignas(64) ck_stack_t returned; /* any worker pushes; the owner takes all */
+};
+
+void belay__pool_init(struct belay__pool *pool);
+
+/* Unmaps everything. No pool of the runtime may be in use any more. */
+void belay__pool_destroy(struct belay__pool *pool);
+
+/*
+ * Does a bounded share of taking back returned blocks and unmapping idle slabs. Gives the time at
+ * which it next has work, or INT64_MAX.
+ */
+int64_t belay__pool_tidy(struct belay__pool *pool, int64_t now_ns);
+
+/* Whether other workers have returned blocks. Any thread. */
+static inline bool belay__pool_has_returns(struct belay__pool *pool)
+{
+    return ck_pr_load_ptr(&pool->returned.head) != NULL;
+}
+
+void *belay__pool_refill(struct belay__pool *pool, unsigned size_class);
+void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab);
+void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner, void *block);
+
+static inline unsigned belay__size_class(size_t size)
+{
+    if (BELAY__LIKELY(size <= BELAY__FINE_BLOCK_BYTES))
+        return (unsigned)(size + 7) / 8;
+    unsigned doubling = 63U - (unsigned)__builtin_clzll(size - 1);
+    return 29 + 4 * (doubling - 8) + (unsigned)((size - 1) >> (doubling - 2));
+}
+
+static inline struct belay__slab *belay__slab_of(void *block)
+{
+    return (struct belay__slab *)((char *)block - (uintptr_t)block % BELAY__SLAB_BYTES);
+}
+
+static inline void *belay__slab_take(struct belay__slab *slab)
+{
+    ck_stack_entry_t *block = slab->free;
+
+    slab->free = block->next;
+    slab->used++;
+    return block;
+}
+
+/* A block of `size` > 0, aligned to 8, and to 16 if `size` is a multiple of that. Or NULL. */
+static inline void *belay__pool_alloc(struct belay__pool *pool, size_t size)
+{
+    if (BELAY__UNLIKELY(size > BELAY__MAX_BLOCK_BYTES))
+        return malloc(size);
+    unsigned size_class = belay__size_class(size);
+    struct belay__slab *slab = pool->current[size_class];
+    if (BELAY__UNLIKELY(!slab->free))
+        return belay__pool_refill(pool, size_class);
+    return belay__slab_take(slab);
+}
+
+static inline void belay__slab_put(struct belay__pool *pool, struct belay__slab *slab,
+                                   ck_stack_entry_t *block)
+{
+    block->next = slab->free;
+    slab->free = block;
+    if (BELAY__UNLIKELY((--slab->used == 0 && slab != pool->current[slab->size_class]) ||
+                        slab->full))
+        belay__pool_relist(pool, slab);
+}
+
+/* Frees a block of any pool of the same runtime. `pool` is the caller's own. */
+static inline void belay__pool_free(struct belay__pool *pool, void *block, size_t size)
+{
+    if (BELAY__UNLIKELY(size > BELAY__MAX_BLOCK_BYTES)) {
+        free(block);
+        return;
+    }
+    struct belay__slab *slab = belay__slab_of(block);
+    if (BELAY__LIKELY(slab->pool == pool))
+        belay__slab_put(pool, slab, block);
+    else
+        belay__pool_send_back(pool, slab->pool, block);
+}
+
+/* The same on the calling worker's pool, for memory that lives no longer than a task. */
+void *belay__alloc(size_t size);
+void belay__free(void *block, size_t size);
+
+#endif

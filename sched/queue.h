@@ -1,0 +1,151 @@
+/*
+ * A worker's run queue: four lists of tasks, and the shards that a cancel has left to be swept.
+ *
+ * Cancelled work comes first, in the *lane*. Then come spawns, newest first, which keeps a
+ * fork-join computation depth-first and small; then wakes; then yields. Strict precedence would
+ * starve, so each tick looks for a list whose oldest task has waited too long and *favours* it for
+ * a slice of time, and it pauses a lane that has kept all else waiting.
+ *
+ * It is a plain structure under the worker's lock, not a lock-free deque: a cancel has to pull
+ * tasks out of the middle.
+ */
+#ifndef BELAY_SCHED_QUEUE_H
+#define BELAY_SCHED_QUEUE_H
+
+#include "sched/hint.h"
+#include "sched/task.h"
+
+struct belay__queue {
+    belay_list lists[BELAY__LISTS];
+    belay_list sweeps; /* of shards; part of the lane */
+
+    _Atomic size_t length; /* hint: tasks and sweeps */
+    _Atomic size_t pinned; /* hint: how many of the tasks cannot move */
+    atomic_uint drains;    /* hint: counts the times that nothing movable was left */
+    atomic_bool unserved;  /* hint: the lane has grown since its worker last took from it */
+
+    /* Fairness. */
+    bool ordinary_ran; /* since the last tick */
+    bool lane_paused;
+    uint8_t favoured;   /* a list, or 0 for none */
+    belay_link *newest; /* of the spawns, when they became favoured */
+    int64_t favour_left_ns;
+    int64_t lane_ns; /* how long the lane has had the worker to itself, or its pause lasted */
+    struct {
+        belay_link *link;
+        int64_t waited_ns;
+    } oldest[BELAY__LISTS];
+};
+
+static inline size_t belay__queue_length(struct belay__queue *queue)
+{
+    return belay__hint(queue->length);
+}
+
+/* How much a thief could take. */
+static inline size_t belay__queue_movable(struct belay__queue *queue)
+{
+    size_t pinned = belay__hint(queue->pinned);
+    size_t length = belay__queue_length(queue);
+
+    return length > pinned ? length - pinned : 0;
+}
+
+static inline bool belay__queue_has_urgent(const struct belay__queue *queue)
+{
+    return queue->lists[BELAY__URGENT].first || queue->sweeps.first;
+}
+
+static inline void belay__queue_count_in(struct belay__queue *queue, struct belay__task *task,
+                                         enum belay__task_state list)
+{
+    task->state = (uint8_t)list;
+    belay__hint_add(queue->length, 1);
+    if (BELAY__UNLIKELY(task->pinned))
+        belay__hint_add(queue->pinned, 1);
+}
+
+/* Adds a task that will run after the others of its list. */
+static inline void belay__queue_append(struct belay__queue *queue, struct belay__task *task,
+                                       enum belay__task_state list)
+{
+    belay_list_append(&queue->lists[list], &task->link);
+    belay__queue_count_in(queue, task, list);
+}
+
+/* Adds a task that will run before the others of its list. */
+static inline void belay__queue_prepend(struct belay__queue *queue, struct belay__task *task,
+                                        enum belay__task_state list)
+{
+    belay_list_prepend(&queue->lists[list], &task->link);
+    belay__queue_count_in(queue, task, list);
+}
+
+static inline void belay__queue_remove_from(struct belay__queue *queue, struct belay__task *task,
+                                            enum belay__task_state list)
+{
+    belay_list_remove(&queue->lists[list], &task->link);
+    belay__hint_add(queue->length, -1);
+    if (BELAY__UNLIKELY(task->pinned))
+        belay__hint_add(queue->pinned, -1);
+    if (belay__queue_length(queue) == belay__hint(queue->pinned))
+        belay__hint_add(queue->drains, 1);
+}
+
+static inline void belay__queue_remove(struct belay__queue *queue, struct belay__task *task)
+{
+    belay__queue_remove_from(queue, task, task->state);
+}
+
+/* Whether the next task must come from the lane. */
+static inline bool belay__queue_lane_is_next(const struct belay__queue *queue)
+{
+    if (!belay__queue_has_urgent(queue))
+        return false;
+    return !queue->lane_paused ||
+           !(queue->lists[BELAY__SPAWNED].first || queue->lists[BELAY__WOKEN].first ||
+             queue->lists[BELAY__YIELDED].first);
+}
+
+/* Takes the first task of a list, or gives NULL. */
+static inline struct belay__task *belay__queue_take(struct belay__queue *queue,
+                                                    enum belay__task_state list)
+{
+    belay_link *link = queue->lists[list].first;
+
+    if (!link)
+        return NULL;
+    belay__queue_remove_from(queue, belay__task_of_link(link), list);
+    return belay__task_of_link(link);
+}
+
+struct belay__task *belay__queue_take_favoured(struct belay__queue *queue);
+
+/* Takes the next task that is not in the lane, or gives NULL. */
+static inline struct belay__task *belay__queue_take_ordinary(struct belay__queue *queue)
+{
+    struct belay__task *task = NULL;
+
+    queue->ordinary_ran = true;
+    if (BELAY__UNLIKELY(queue->favoured))
+        task = belay__queue_take_favoured(queue);
+    if (!task)
+        task = belay__queue_take(queue, BELAY__SPAWNED);
+    if (!task)
+        task = belay__queue_take(queue, BELAY__WOKEN);
+    if (!task)
+        task = belay__queue_take(queue, BELAY__YIELDED);
+    return task;
+}
+
+/* The task that has waited longest in a list. */
+static inline belay_link *belay__queue_oldest(const struct belay__queue *queue,
+                                              enum belay__task_state list)
+{
+    return list == BELAY__SPAWNED ? queue->lists[list].last : queue->lists[list].first;
+}
+
+/* Reviews who is owed a turn, after the worker has been running tasks for `elapsed_ns`. */
+void belay__queue_tick(struct belay__queue *queue, int64_t elapsed_ns);
+
+#endif

@@ -1,0 +1,188 @@
+#include "sched/runtime.h"
+
+#include <semaphore.h>
+#include <string.h>
+
+#include "sched/count.h"
+#include "sched/crew.h"
+#include "sched/group.h"
+#include "sched/idle.h"
+#include "sched/report.h"
+#include "sched/settings.h"
+#include "sched/watch.h"
+
+/* How long a stop with a limit then waits for the tasks that it dropped. */
+#define DROP_NS BELAY_MS(250)
+
+struct root {
+    struct belay__group group; /* first, so that freeing it frees the root */
+    belay_group handle;
+};
+
+belay_runtime *belay__runtime_retain(belay_runtime *runtime)
+{
+    belay__count_up(&runtime->references);
+    return runtime;
+}
+
+void belay__runtime_release(belay_runtime *runtime)
+{
+    if (!belay__count_down(&runtime->references))
+        return;
+    belay__crew_free(runtime);
+    belay__plan_free(&runtime->plan);
+    free(runtime);
+}
+
+int belay__runtime_open_root(struct belay__worker *worker)
+{
+    struct root *root = malloc(sizeof *root);
+
+    if (!root)
+        return -ENOMEM;
+    belay__group_init_root(&root->group, &root->handle, worker);
+    worker->root = &root->group;
+    return 0;
+}
+
+struct belay__group *belay__runtime_hold_root(belay_runtime *runtime)
+{
+    struct belay__worker *worker = belay__worker_in(runtime);
+
+    if (belay__hint(runtime->stopping))
+        return NULL;
+    if (!worker) {
+        unsigned turn = atomic_fetch_add_explicit(&runtime->next_root, 1, memory_order_relaxed);
+        worker = runtime->workers[turn % runtime->plan.workers];
+    }
+    return belay__group_hold(worker->root->handle);
+}
+
+void belay__runtime_root_finished(struct belay__group *root)
+{
+    belay_runtime *runtime = root->scope.runtime;
+
+    belay__group_seclude(root);
+    belay__scope_await_walker(&root->scope);
+    belay__group_clear(root);
+    if (belay__count_down(&runtime->open_roots))
+        for (unsigned i = 0; i < runtime->plan.workers; i++)
+            belay__lock_and_rouse(runtime->workers[i]);
+}
+
+/* Tries each driver that the settings allow. Gives 0, or an error with its cause in `failure`. */
+static int start_crew(belay_runtime *runtime, struct belay__crew_failure *failure)
+{
+    static atomic_bool told_of_fallback;
+    const struct belay__driver_type *const *driver = belay__driver_choices(&runtime->settings);
+    struct belay__crew_failure earlier;
+    int error = belay__crew_start(runtime, *driver, failure);
+
+    while (error && failure->in_driver && *++driver) {
+        earlier = *failure;
+        error = belay__crew_start(runtime, *driver, failure);
+        if (!error && !atomic_exchange(&told_of_fallback, true))
+            belay__report_to(&runtime->settings, NULL, BELAY_REPORT_NOTICE, 0, "using %s: %s",
+                             (*driver)->name, earlier.why);
+    }
+    return error;
+}
+
+static int start(belay_runtime *runtime, const belay_config *config,
+                 struct belay__crew_failure *failure)
+{
+    char *why = failure->why;
+    int error = belay__settings_resolve(config, &runtime->settings, why, sizeof failure->why);
+
+    if (!error)
+        error = belay__plan_make(&runtime->settings, &runtime->plan, why, sizeof failure->why);
+    if (error)
+        return error;
+    runtime->settings.cpus = NULL; /* the caller's string, which only the plan needed */
+    atomic_init(&runtime->open_roots, runtime->plan.workers);
+    belay__lock_prepare_process();
+    return start_crew(runtime, failure);
+}
+
+int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
+{
+    struct belay__crew_failure failure = {.why = "cannot allocate the runtime"};
+    belay_runtime *made = aligned_alloc(_Alignof(belay_runtime), sizeof *made);
+    int error = -ENOMEM;
+
+    if (made) {
+        memset(made, 0, sizeof *made);
+        atomic_init(&made->references, 1);
+        error = start(made, config, &failure);
+    }
+    *runtime = error ? NULL : made;
+    if (error)
+        belay__report_to(config, NULL, BELAY_REPORT_STARTUP, error, "%s", failure.why);
+    if (error && made)
+        belay__runtime_release(made);
+    return error;
+}
+
+static void let_go_of_root(struct belay__worker *worker)
+{
+    belay__worker_lock(worker);
+    if (belay__shard_let_go(&worker->root->first))
+        belay__group_finish(worker, worker->root);
+    belay__worker_unlock(worker);
+}
+
+int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
+{
+    if (belay__worker_in(runtime))
+        return -EDEADLK;
+
+    belay_cancel_options options = {.grace_ns = limit_ns > 0 ? limit_ns : 1};
+    int64_t deadline_ns = belay_time_add(belay_now(), belay_time_add(options.grace_ns, DROP_NS));
+    belay__hint_set(runtime->stopping, true);
+    /* With no memory for a grace period nothing is dropped, and the deadline tells the caller. */
+    for (unsigned i = 0; i < runtime->plan.workers; i++)
+        belay__group_cancel(runtime->workers[i]->root, BELAY_BY_SHUTDOWN, &options);
+    for (unsigned i = 0; i < runtime->plan.workers; i++)
+        let_go_of_root(runtime->workers[i]);
+
+    bool ended = belay__crew_join(runtime, deadline_ns);
+    if (!ended)
+        belay__report_to(&runtime->settings, NULL, BELAY_REPORT_STALL, -ETIMEDOUT,
+                         "shutdown is leaving behind tasks that are running or have lent memory");
+    belay__runtime_release(runtime);
+    return ended ? 0 : -ETIMEDOUT;
+}
+
+struct main_watch {
+    struct belay__watch watch;
+    sem_t ended;
+    int status; /* written before `ended` is posted */
+};
+
+static void main_ended(struct belay__watch *watch, int status)
+{
+    struct main_watch *first = (struct main_watch *)watch;
+
+    first->status = status;
+    sem_post(&first->ended);
+}
+
+int belay__run(const belay_config *config, void *self)
+{
+    struct main_watch first = {.watch = {.takes_errors = true, .ended = main_ended}};
+    belay_runtime *runtime;
+    int error = self ? belay_runtime_start(config, &runtime) : -ENOMEM;
+
+    if (error) {
+        if (self)
+            belay__task_free(belay__this_worker, belay__task_of(self));
+        return error;
+    }
+    sem_init(&first.ended, 0, 0);
+    error = belay__runtime_spawn_watched(runtime, self, &first.watch);
+    while (!error && sem_wait(&first.ended))
+        ;
+    belay_runtime_stop(runtime, BELAY_FOREVER);
+    sem_destroy(&first.ended);
+    return error ? error : first.status;
+}

@@ -1,0 +1,53 @@
+/*
+ * A runtime: its settings, its workers, and the little that they share.
+ *
+ * Each worker has a *root* group for the tasks that were started outside any other. Stopping
+ * cancels the roots, and the runtime has finished when they all have. Its threads, drivers and
+ * pools then go, but this struct and the workers' stay while a scope handle refers to them.
+ */
+#ifndef BELAY_SCHED_RUNTIME_H
+#define BELAY_SCHED_RUNTIME_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <belay/group.h>
+#include <belay/runtime.h>
+
+#include "sched/topology.h"
+
+struct belay_runtime {
+    /* Constant once it has started. */
+    belay_config settings;
+    struct belay__plan plan;
+    struct belay__worker **workers;
+    struct belay__crew *crew; /* the threads */
+
+    atomic_bool stopping;
+    atomic_size_t open_roots;
+
+    _Alignas(64) _Atomic uint64_t census; /* of idle workers: see idle.h */
+
+    _Alignas(64) atomic_size_t references;
+    atomic_uint next_root; /* for spawns from other threads */
+};
+
+belay_runtime *belay__runtime_retain(belay_runtime *runtime);
+void belay__runtime_release(belay_runtime *runtime);
+
+/* Relaxed: whoever makes it true then rouses each worker under its lock. */
+static inline bool belay__runtime_finished(belay_runtime *runtime)
+{
+    return atomic_load_explicit(&runtime->open_roots, memory_order_relaxed) == 0;
+}
+
+/* Gives a worker its root. Gives 0 or -ENOMEM. */
+int belay__runtime_open_root(struct belay__worker *worker);
+
+/* A root to spawn into, with an outsider's hold; or NULL if the runtime is stopping. */
+struct belay__group *belay__runtime_hold_root(belay_runtime *runtime);
+
+/* For whoever let go of a root's last hold. No lock may be held. */
+void belay__runtime_root_finished(struct belay__group *root);
+
+#endif

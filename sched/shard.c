@@ -1,0 +1,240 @@
+#include "sched/shard.h"
+
+#include "sched/group.h"
+#include "sched/wake.h"
+
+/* Few enough to be still in the cache when they run, and to share the lane with other cancels. */
+enum { SWEEP_TASKS = 32 };
+
+#define HOLDS_MASK ((UINT64_C(1) << BELAY__HOLDS_WORKER_SHIFT) - 1)
+
+/*
+ * A shard is published before its first member reads the group's flag, and a canceller sets the
+ * flag before it looks for shards. All four are sequentially consistent, so one of the two sees the
+ * other.
+ */
+static _Atomic(struct belay__shard *) *table_of(struct belay__group *group)
+{
+    _Atomic(struct belay__shard *) *table = atomic_load(&group->shards);
+    if (table)
+        return table;
+
+    _Atomic(struct belay__shard *) *made = calloc(group->scope.runtime->plan.workers, sizeof *made);
+    if (!made || atomic_compare_exchange_strong(&group->shards, &table, made))
+        return made;
+    free(made);
+    return table;
+}
+
+static struct belay__shard *other_shard(struct belay__group *group, struct belay__worker *worker)
+{
+    _Atomic(struct belay__shard *) *table = table_of(group);
+    if (!table)
+        return NULL;
+
+    struct belay__shard *shard = atomic_load(&table[worker->index]);
+    if (shard)
+        return shard;
+    _Static_assert(sizeof *shard <= 64, "a shard has one cache line to itself");
+    shard = aligned_alloc(64, 64);
+    if (shard) {
+        *shard = (struct belay__shard){.worker = worker, .group = group};
+        atomic_store(&table[worker->index], shard);
+        (void)atomic_load(&group->scope.state);
+    }
+    return shard;
+}
+
+struct belay__shard *belay__shard_on(struct belay__group *group, struct belay__worker *worker)
+{
+    return BELAY__LIKELY(group->first.worker == worker) ? &group->first
+                                                        : other_shard(group, worker);
+}
+
+struct belay__shard *belay__shard_after(struct belay__shard *shard)
+{
+    struct belay__group *group = shard->group;
+    _Atomic(struct belay__shard *) *table = atomic_load(&group->shards);
+
+    for (unsigned i = shard == &group->first ? 0 : shard->worker->index + 1U;
+         table && i < group->scope.runtime->plan.workers; i++) {
+        shard = atomic_load(&table[i]);
+        if (shard)
+            return shard;
+    }
+    return NULL;
+}
+
+void belay__shards_free(struct belay__group *group)
+{
+    _Atomic(struct belay__shard *) *table = belay__hint(group->shards);
+
+    if (BELAY__LIKELY(!table))
+        return;
+    for (unsigned i = 0; i < group->scope.runtime->plan.workers; i++)
+        free(belay__hint(table[i]));
+    free(table);
+}
+
+static bool is_live(const struct belay__shard *shard)
+{
+    return shard->members.clh_first || shard->held;
+}
+
+/* Releases pair with the acquire of whoever lets go last, so the joiner sees all that members did.
+ */
+static bool drop_hold(belay_group *handle)
+{
+    return (__atomic_fetch_sub(&handle->belay__holds, 1, __ATOMIC_ACQ_REL) & HOLDS_MASK) == 1;
+}
+
+static bool drop_shard_hold(struct belay__shard *shard)
+{
+    belay_group *handle = shard->group->handle;
+
+    /* Acquire pairs with drop_hold(). See the top of shard.h for why a plain store will do. */
+    if (BELAY__LIKELY(shard == &shard->group->first &&
+                      (__atomic_load_n(&handle->belay__holds, __ATOMIC_ACQUIRE) & HOLDS_MASK) ==
+                          1)) {
+        __atomic_store_n(&handle->belay__holds, 0, __ATOMIC_RELAXED);
+        return true;
+    }
+    return drop_hold(handle);
+}
+
+static void enlist(struct belay__shard *shard, struct belay__task *task)
+{
+    CK_LIST_INSERT_HEAD(&shard->members, task, member);
+    task->shard = shard;
+    belay__hint_set(task->home, shard->worker->index);
+}
+
+static void keep_live(struct belay__shard *shard)
+{
+    /* Relaxed: the caller's own hold keeps the count above zero. */
+    if (BELAY__UNLIKELY(!is_live(shard)))
+        __atomic_fetch_add(&shard->group->handle->belay__holds, 1, __ATOMIC_RELAXED);
+}
+
+void belay__shard_join(struct belay__shard *shard, struct belay__task *task)
+{
+    keep_live(shard);
+    enlist(shard, task);
+}
+
+static void stop_sweeping(struct belay__shard *shard)
+{
+    if (!shard->sweeping)
+        return;
+    shard->sweeping = false;
+    belay_list_remove(&shard->worker->queue.sweeps, &shard->sweep);
+    belay__hint_add(shard->worker->queue.length, -1);
+}
+
+static void start_sweeping(struct belay__shard *shard)
+{
+    shard->sweeping = true;
+    belay_list_append(&shard->worker->queue.sweeps, &shard->sweep);
+    belay__hint_add(shard->worker->queue.length, 1);
+}
+
+bool belay__shard_leave(struct belay__task *task)
+{
+    struct belay__shard *shard = task->shard;
+
+    if (BELAY__UNLIKELY(shard->cursor == task)) {
+        shard->cursor = CK_LIST_NEXT(task, member);
+        if (!shard->cursor)
+            stop_sweeping(shard);
+    }
+    CK_LIST_REMOVE(task, member);
+    return !is_live(shard) && drop_shard_hold(shard);
+}
+
+bool belay__shard_let_go(struct belay__shard *shard)
+{
+    shard->held = false;
+    return !is_live(shard) && drop_shard_hold(shard);
+}
+
+static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to)
+{
+    int64_t due_ns = alarm->armed ? belay__hint(alarm->due_ns) : BELAY_FOREVER;
+
+    belay__alarm_set_locked(alarm, BELAY_FOREVER, BELAY__TIMER_WAKE);
+    alarm->worker = to;
+    belay__alarm_set_locked(alarm, due_ns, BELAY__TIMER_WAKE);
+}
+
+/* A task that moves may slip past a cancel's cursor, so the caller then checks its scope itself. */
+bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
+{
+    struct belay__group *group = task->shard->group;
+    struct belay__shard *shard = task->pinned ? NULL : belay__shard_on(group, to);
+    bool nested = !CK_LIST_EMPTY(&task->scopes);
+
+    /* A canceller that is marking the scopes inside the group finds them by their tasks' places. */
+    if (!shard || (nested && belay__scope_state(&group->scope) & BELAY__WALKING))
+        return false;
+    keep_live(shard);
+    belay__shard_leave(task);
+    enlist(shard, task);
+    shard->nested |= nested;
+    if (task->annex && task->annex->wake_at.worker)
+        move_wake_alarm(&task->annex->wake_at, to);
+    return true;
+}
+
+void belay__shard_rewind(struct belay__shard *shard, bool sweep)
+{
+    stop_sweeping(shard);
+    shard->cursor = CK_LIST_FIRST(&shard->members);
+    if (sweep && shard->cursor)
+        start_sweeping(shard);
+}
+
+void belay__shard_sweep(struct belay__worker *worker)
+{
+    struct belay__shard *shard =
+        BELAY_CONTAINER_OF(worker->queue.sweeps.first, struct belay__shard, sweep);
+    struct belay__task *task = shard->cursor;
+
+    for (unsigned i = 0; task && i < SWEEP_TASKS; i++, task = CK_LIST_NEXT(task, member))
+        belay__interrupt(worker, task);
+    shard->cursor = task;
+    stop_sweeping(shard);
+    if (task)
+        start_sweeping(shard);
+}
+
+struct belay__group *belay__group_hold(belay_group *handle)
+{
+    for (;;) {
+        /* Both acquires pair with publish() in group.c, and show what that set up. */
+        uint64_t holds = __atomic_load_n(&handle->belay__holds, __ATOMIC_ACQUIRE);
+        if (!(holds & HOLDS_MASK))
+            return NULL;
+
+        belay_runtime *runtime = __atomic_load_n(&handle->belay__runtime, __ATOMIC_RELAXED);
+        struct belay__worker *worker = runtime->workers[holds >> BELAY__HOLDS_WORKER_SHIFT];
+        belay__worker_lock(worker);
+        bool held = __atomic_compare_exchange_n(&handle->belay__holds, &holds, holds + 1, false,
+                                                __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+        belay__worker_unlock(worker);
+        if (held)
+            return handle->belay__open;
+    }
+}
+
+void belay__group_unhold(struct belay__group *group)
+{
+    struct belay__worker *worker = belay__worker_in(group->scope.runtime);
+
+    if (!drop_hold(group->handle))
+        return;
+    if (!worker)
+        worker = group->first.worker;
+    belay__worker_lock(worker);
+    belay__group_finish(worker, group);
+    belay__worker_unlock(worker);
+}

@@ -1,0 +1,178 @@
+/*
+ * Adding a child to a group.
+ */
+#include "sched/group.h"
+#include "sched/idle.h"
+#include "sched/local.h"
+#include "sched/serial.h"
+#include "sched/watch.h"
+
+static int refuse(struct belay__task *task, int error)
+{
+    if (task->annex)
+        belay__task_free_annex(task);
+    belay__task_free(belay__this_worker, task);
+    return error;
+}
+
+/* Gives a child what it inherits from its spawner and its group. */
+static int endow(struct belay__task *task, struct belay__group *group, struct belay__task *spawner)
+{
+    struct belay__group_annex *from = group->has_options ? belay__group_annex_if_any(group) : NULL;
+    struct belay__locals *locals = spawner && spawner->annex ? spawner->annex->locals : NULL;
+
+    if (!locals && group->policy < BELAY_RACE && !(from && from->serial))
+        return 0;
+    struct belay__annex *annex = belay__task_annex(task, group->scope.runtime);
+    if (!annex)
+        return -ENOMEM;
+    if (locals)
+        annex->locals = belay__locals_retain(locals);
+    if (from && from->serial)
+        belay__serial_enrol(task, from->serial);
+    if (from)
+        annex->index = atomic_fetch_add_explicit(&from->spawns, 1, memory_order_relaxed);
+    return 0;
+}
+
+/* Under the lock of the shard's worker. A spawn from elsewhere waits its turn, like a wake. */
+static inline void enqueue(struct belay__shard *shard, struct belay__task *task, bool local)
+{
+    struct belay__queue *queue = &shard->worker->queue;
+
+    task->scope = &shard->group->scope;
+    belay__shard_join(shard, task);
+    if (BELAY__UNLIKELY(belay__scope_cancelled(task->scope)))
+        belay__queue_append(queue, task, BELAY__URGENT);
+    else if (BELAY__LIKELY(local))
+        belay__queue_prepend(queue, task, BELAY__SPAWNED);
+    else
+        belay__queue_append(queue, task, BELAY__WOKEN);
+}
+
+static inline int start(struct belay__group *group, struct belay__task *task,
+                        struct belay__worker *worker)
+{
+    struct belay__worker *caller = belay__this_worker;
+    struct belay__task *spawner = caller ? caller->task : NULL;
+    int error = group->policy == BELAY_FAIL_FAST ? belay__hint(group->error) : 0;
+
+    if (BELAY__UNLIKELY(!error && (group->has_options || (spawner && spawner->annex))))
+        error = endow(task, group, spawner);
+    if (BELAY__UNLIKELY(error))
+        return refuse(task, error);
+
+    bool pinned = task->pinned;
+    belay__worker_lock(worker);
+    struct belay__shard *shard = belay__shard_on(group, worker);
+    if (BELAY__LIKELY(shard))
+        enqueue(shard, task, worker == caller);
+    if (worker != caller)
+        belay__rouse(worker);
+    belay__worker_unlock(worker);
+
+    if (BELAY__UNLIKELY(!shard))
+        return refuse(task, -ENOMEM);
+    if (BELAY__LIKELY(!pinned))
+        belay__offer_work(worker);
+    return 0;
+}
+
+int belay__group_start(struct belay__group *group, struct belay__task *task,
+                       struct belay__worker *worker, struct belay__watch *watch)
+{
+    belay_runtime *runtime = group->scope.runtime;
+
+    if (!worker || worker->runtime != runtime)
+        worker = group->first.worker;
+    task = belay__task_adopt(task, runtime);
+    int error = -ENOMEM;
+    if (task && watch && !belay__task_annex(task, runtime)) {
+        refuse(task, error);
+    } else if (task) {
+        if (watch)
+            task->annex->watch = watch;
+        error = start(group, task, worker);
+    }
+    if (error && group->has_options)
+        belay__limit_give_back(group);
+    return error;
+}
+
+static int spawn(belay_group *handle, struct belay__task *task, struct belay__worker *worker,
+                 struct belay__watch *watch)
+{
+    struct belay__group *group;
+    bool held;
+    int error = belay__group_reach(handle, &group, &held);
+
+    if (!error && group->has_options && !belay__limit_try_take(group))
+        error = -EAGAIN;
+    error = error ? refuse(task, error) : belay__group_start(group, task, worker, watch);
+    if (held)
+        belay__group_unhold(group);
+    return error;
+}
+
+int belay__spawn(belay_group *group, void *self)
+{
+    struct belay__worker *worker = belay__this_worker;
+
+    if (BELAY__UNLIKELY(!self))
+        return -ENOMEM;
+    /* The usual case, an owner with a plain group, gets a copy of start() fitted to it. */
+    if (BELAY__LIKELY(worker && worker->task && belay__owns(worker->task, group))) {
+        struct belay__group *open = group->belay__open;
+
+        if (!open)
+            open = belay__group_open_default(worker, group);
+        if (BELAY__LIKELY(open && !open->has_options))
+            return start(open, belay__task_of(self), worker);
+    }
+    return spawn(group, belay__task_of(self), worker, NULL);
+}
+
+int belay__spawn_on(belay_group *group, unsigned worker, void *self)
+{
+    if (!self)
+        return -ENOMEM;
+
+    struct belay__task *task = belay__task_of(self);
+    if (worker >= belay_worker_count())
+        return refuse(task, belay_worker_count() ? -EINVAL : -EPERM);
+    task->pinned = true;
+    return spawn(group, task, belay__this_worker->runtime->workers[worker], NULL);
+}
+
+int belay_spawn_type(belay_group *group, const belay_task_type *type, const void *arguments,
+                     size_t size)
+{
+    void *self;
+    int error = belay__task_new_copy(type, arguments, size, &self);
+
+    return error ? error : belay__spawn(group, self);
+}
+
+int belay__spawn_watched(belay_group *group, void *self, struct belay__watch *watch)
+{
+    return self ? spawn(group, belay__task_of(self), belay__this_worker, watch) : -ENOMEM;
+}
+
+int belay__runtime_spawn_watched(belay_runtime *runtime, void *self, struct belay__watch *watch)
+{
+    if (!self)
+        return -ENOMEM;
+
+    struct belay__task *task = belay__task_of(self);
+    struct belay__group *root = runtime ? belay__runtime_hold_root(runtime) : NULL;
+    if (!root)
+        return refuse(task, -ESHUTDOWN);
+    int error = belay__group_start(root, task, NULL, watch);
+    belay__group_unhold(root);
+    return error;
+}
+
+int belay__runtime_spawn(belay_runtime *runtime, void *self)
+{
+    return belay__runtime_spawn_watched(runtime, self, NULL);
+}

@@ -1,0 +1,250 @@
+#include "sched/steal.h"
+
+#include "sched/driver.h"
+#include "sched/idle.h"
+#include "sched/shard.h"
+#include "sched/tick.h"
+
+enum {
+    THEFT_TASKS = 32,
+    RESCUE_TASKS = 1024,
+    SKIPPED_TASKS = 1024, /* that cannot move, before a thief gives up on a list */
+    MIN_PATIENCE_NS = 2000,
+    MAX_PATIENCE_NS = 64000,
+    REMOTE_PATIENCE_NS = 200000, /* only a lasting imbalance is worth crossing a NUMA node for */
+    WORTHWHILE_NS = 20000,
+};
+
+/* Both locks are held. Gives how many of the `wanted` oldest tasks of one list it moved. */
+static size_t move_oldest(struct belay__worker *thief, struct belay__worker *victim,
+                          enum belay__task_state list, size_t wanted)
+{
+    struct belay__group *siblings = NULL;
+    size_t moved = 0;
+    size_t skipped = 0;
+
+    for (belay_link *link = belay__queue_oldest(&victim->queue, list);
+         link && moved < wanted && skipped < SKIPPED_TASKS;) {
+        struct belay__task *task = belay__task_of_link(link);
+
+        link = list == BELAY__SPAWNED ? link->previous : link->next;
+        /* The oldest group is the bulk of a fork-join computation. Leave the rest where it is. */
+        if (list == BELAY__SPAWNED && siblings && task->shard->group != siblings)
+            break;
+        if (!belay__shard_move(task, thief)) {
+            skipped++;
+            continue;
+        }
+        siblings = task->shard->group;
+        belay__queue_remove(&victim->queue, task);
+        if (belay__scope_cancelled(task->scope))
+            belay__queue_append(&thief->queue, task, BELAY__URGENT);
+        else if (list == BELAY__SPAWNED)
+            belay__queue_prepend(&thief->queue, task, list);
+        else
+            belay__queue_append(&thief->queue, task, list);
+        moved++;
+    }
+    return moved;
+}
+
+/* Moves up to `wanted` tasks from the lists that come before `end`. Gives whether it moved any. */
+static bool take(struct belay__worker *thief, struct belay__worker *victim, size_t wanted,
+                 enum belay__task_state end)
+{
+    struct belay__queue *queue = &victim->queue;
+    size_t moved = 0;
+
+    belay__lock_visit(&victim->lock);
+    if (belay__lock_try_enter(&thief->lock)) {
+        if (queue->sweeps.first)
+            belay__shard_sweep(victim);
+        for (enum belay__task_state list = BELAY__URGENT; list < end && moved < wanted; list++)
+            moved += move_oldest(thief, victim, list, wanted - moved);
+        if (!moved && !queue->sweeps.first)
+            belay__hint_set(queue->unserved, false);
+        belay__lock_leave(&thief->lock);
+    }
+    belay__lock_end_visit(&victim->lock);
+    return moved > 0;
+}
+
+static size_t at_most(size_t count, size_t most)
+{
+    return count < most ? count : most;
+}
+
+static bool lane_is_neglected(struct belay__worker *worker)
+{
+    return belay__hint(worker->queue.unserved) && belay__hint(worker->mode) == BELAY__BUSY;
+}
+
+static void summon(struct belay__worker *helper, struct belay__worker *worker)
+{
+    struct belay__worker *earlier = NULL;
+
+    /* Relaxed: a hint. A summons to oneself stands for several, and means to look at everyone. */
+    if (!atomic_compare_exchange_strong_explicit(&helper->summons, &earlier, worker,
+                                                 memory_order_relaxed, memory_order_relaxed) &&
+        earlier != worker)
+        belay__hint_set(helper->summons, helper);
+}
+
+void belay__summon_help(struct belay__worker *worker)
+{
+    struct belay__worker *caller = belay__worker_in(worker->runtime);
+
+    if (!worker->place->victim_count)
+        return;
+    if (caller && caller != worker)
+        summon(caller, worker);
+    if (caller && !caller->task)
+        return;
+
+    /* The canceller is a task or a plain thread, so it may never come to help. */
+    uint64_t census = belay__hint(worker->runtime->census);
+    if (belay__census_of(census, BELAY__SEARCHING) ||
+        (belay__census_sleepers(census) && belay__rouse_thief(worker)))
+        return;
+    for (unsigned i = 0; i < worker->place->victim_count; i++) {
+        if (belay__victim_of(worker, i) != caller) {
+            summon(belay__victim_of(worker, i), worker);
+            return;
+        }
+    }
+}
+
+/* Gives whether there may be more to do there. */
+static bool help(struct belay__worker *helper, struct belay__worker *worker)
+{
+    if (!lane_is_neglected(worker))
+        return false;
+    take(helper, worker, THEFT_TASKS, BELAY__SPAWNED);
+    return true;
+}
+
+void belay__answer_summons(struct belay__worker *helper)
+{
+    struct belay__worker *worker =
+        atomic_exchange_explicit(&helper->summons, NULL, memory_order_relaxed);
+
+    for (unsigned i = 0; worker && i < helper->place->victim_count; i++) {
+        struct belay__worker *victim = belay__victim_of(helper, i);
+
+        if ((worker == helper || worker == victim) && help(helper, victim)) {
+            summon(helper, worker);
+            return;
+        }
+    }
+}
+
+static void choose_victim(struct belay__worker *thief, struct belay__stakeout *stakeout,
+                          int64_t now_ns)
+{
+    stakeout->until_ns = now_ns + MIN_PATIENCE_NS;
+    for (unsigned i = 0; i < thief->place->victim_count; i++) {
+        struct belay__worker *victim = belay__victim_of(thief, i);
+
+        if (lane_is_neglected(victim))
+            summon(thief, victim);
+        if (!stakeout->victim && belay__queue_movable(&victim->queue) &&
+            belay__hint(victim->mode) == BELAY__BUSY) {
+            stakeout->victim = victim;
+            stakeout->drains = belay__hint(victim->queue.drains);
+            stakeout->until_ns += thief->place->victims[i].distance == BELAY__REMOTE
+                                      ? REMOTE_PATIENCE_NS
+                                      : thief->thief.patience_ns;
+        }
+    }
+}
+
+/*
+ * Moving a task costs several cache misses, far more than a short one takes to run. So a thief only
+ * takes from a queue that has not once been empty while it watched.
+ */
+bool belay__steal(struct belay__worker *thief, struct belay__stakeout *stakeout, bool may_choose,
+                  int64_t now_ns)
+{
+    if (now_ns >= stakeout->until_ns) {
+        struct belay__worker *victim = stakeout->victim;
+        size_t movable = victim ? belay__queue_movable(&victim->queue) : 0;
+
+        stakeout->victim = NULL;
+        if (movable && belay__hint(victim->queue.drains) == stakeout->drains &&
+            take(thief, victim, at_most((movable + 1) / 2, THEFT_TASKS), BELAY__LISTS)) {
+            thief->thief.stole_ns = now_ns;
+            return true;
+        }
+        if (may_choose)
+            choose_victim(thief, stakeout, now_ns);
+    }
+    if (belay__hint(thief->summons))
+        belay__answer_summons(thief);
+    return belay__queue_length(&thief->queue) > 0;
+}
+
+void belay__review_theft(struct belay__worker *thief, int64_t now_ns)
+{
+    if (!thief->thief.stole_ns)
+        return;
+    if (now_ns - thief->thief.stole_ns >= WORTHWHILE_NS)
+        thief->thief.patience_ns = 0;
+    else if (thief->thief.patience_ns < MAX_PATIENCE_NS)
+        thief->thief.patience_ns = 2 * thief->thief.patience_ns + MIN_PATIENCE_NS;
+    thief->thief.stole_ns = 0;
+}
+
+static void rescue(struct belay__worker *rescuer, struct belay__worker *stuck, int64_t now_ns)
+{
+    belay__tick_timers(stuck, now_ns);
+    stuck->driver->type->poll(stuck->driver, BELAY__POLL_RESCUE, now_ns);
+    if (belay__queue_movable(&stuck->queue))
+        take(rescuer, stuck, RESCUE_TASKS, BELAY__LISTS);
+    /* Come back at once for what is left, or those at the end would wait many watches. */
+    if (now_ns >= belay__hint(stuck->timers_due_ns) ||
+        (belay__queue_movable(&stuck->queue) && belay__queue_length(&rescuer->queue))) {
+        rescuer->tick.patrol_ns = now_ns;
+        rescuer->tick.patrolled = stuck->index + rescuer->runtime->plan.workers - 1;
+    }
+}
+
+/* Yielding tasks keep every worker busy, so no thief would even out how often each gets a turn. */
+static void balance(struct belay__worker *worker, int64_t now_ns)
+{
+    unsigned count = worker->place->victim_count;
+    if (!count)
+        return;
+
+    struct belay__worker *victim =
+        belay__victim_of(worker, (unsigned)(now_ns / BELAY__STUCK_NS % count));
+    size_t theirs = belay__queue_movable(&victim->queue);
+    size_t ours = belay__queue_length(&worker->queue);
+    if (theirs > 2 * ours + 2 * (size_t)THEFT_TASKS)
+        take(worker, victim, THEFT_TASKS, BELAY__LISTS);
+}
+
+void belay__patrol_next(struct belay__worker *worker, int64_t now_ns)
+{
+    belay_runtime *runtime = worker->runtime;
+
+    if (runtime->settings.steal == BELAY_STEAL_NONE)
+        return;
+    do
+        worker->tick.patrolled = (worker->tick.patrolled + 1) % runtime->plan.workers;
+    while (worker->tick.patrolled == worker->index && runtime->plan.workers > 1);
+
+    struct belay__worker *other = runtime->workers[worker->tick.patrolled];
+    if (belay__worker_is_stuck(other, now_ns))
+        rescue(worker, other, now_ns);
+    else
+        balance(worker, now_ns);
+}
+
+void belay__patrol_all(struct belay__worker *worker, int64_t now_ns)
+{
+    belay_runtime *runtime = worker->runtime;
+
+    for (unsigned i = 0; i < runtime->plan.workers; i++)
+        if (belay__worker_is_stuck(runtime->workers[i], now_ns))
+            rescue(worker, runtime->workers[i], now_ns);
+}

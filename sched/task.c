@@ -1,0 +1,97 @@
+/*
+ * Making and freeing tasks.
+ */
+#include "sched/task.h"
+
+#include <string.h>
+
+#include "sched/block.h"
+#include "sched/local.h"
+#include "sched/serial.h"
+#include "sched/worker.h"
+
+static inline void *task_new(struct belay__pool *pool, const belay_task_type *type)
+{
+    belay__frame *frame = belay__block_new(pool, type, sizeof(struct belay__task));
+    if (BELAY__UNLIKELY(!frame))
+        return NULL;
+
+    struct belay__task *task = belay__task_of(frame + 1);
+    task->frame = frame;
+    CK_LIST_INIT(&task->scopes);
+    memset(&task->annex, 0, sizeof *task - offsetof(struct belay__task, annex));
+    task->unpooled = !pool;
+    return frame + 1;
+}
+
+void *belay__task_new(const belay_task_type *type)
+{
+    struct belay__worker *worker = belay__this_worker;
+
+    return BELAY__LIKELY(worker) ? task_new(&worker->pool, type) : task_new(NULL, type);
+}
+
+int belay__task_new_copy(const belay_task_type *type, const void *arguments, size_t size,
+                         void **self)
+{
+    if (size > type->size)
+        return -EINVAL;
+    *self = belay__task_new(type);
+    if (!*self)
+        return -ENOMEM;
+    belay__block_fill(*self, arguments, size);
+    return 0;
+}
+
+struct belay__task *belay__task_adopt(struct belay__task *task, belay_runtime *runtime)
+{
+    if (task->unpooled || belay__this_worker->runtime == runtime)
+        return task;
+
+    const belay_task_type *type = task->frame->type;
+    void *self = task_new(NULL, type);
+    if (self)
+        memcpy(self, task->frame + 1, type->size);
+    belay__task_free(belay__this_worker, task);
+    return self ? belay__task_of(self) : NULL;
+}
+
+void belay__task_free(struct belay__worker *worker, struct belay__task *task)
+{
+    belay__block_free(task->unpooled ? NULL : &worker->pool, belay__task_first_frame(task),
+                      sizeof *task);
+}
+
+struct belay__annex *belay__task_annex(struct belay__task *task, belay_runtime *runtime)
+{
+    if (BELAY__LIKELY(task->annex))
+        return task->annex;
+
+    bool unpooled = !belay__worker_in(runtime);
+    struct belay__annex *annex = unpooled ? malloc(sizeof *annex) : belay__alloc(sizeof *annex);
+    if (!annex)
+        return NULL;
+    annex->task = task;
+    annex->runtime = runtime;
+    annex->wake_at.worker = NULL;
+    memset(&annex->holds, 0, sizeof *annex - offsetof(struct belay__annex, holds));
+    annex->unpooled = unpooled;
+    return task->annex = annex;
+}
+
+void belay__task_free_annex(struct belay__task *task)
+{
+    struct belay__annex *annex = task->annex;
+
+    task->annex = NULL;
+    if (annex->wake_at.worker)
+        belay__alarm_disarm(&annex->wake_at);
+    if (annex->locals)
+        belay__locals_release(annex->locals);
+    if (annex->serial)
+        belay__serial_release(annex->serial);
+    if (annex->unpooled)
+        free(annex);
+    else
+        belay__free(annex, sizeof *annex);
+}

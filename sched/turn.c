@@ -1,0 +1,114 @@
+#include "sched/turn.h"
+
+#include "sched/drop.h"
+#include "sched/frame.h"
+#include "sched/group.h"
+#include "sched/hold.h"
+#include "sched/serial.h"
+#include "sched/watch.h"
+#include "sched/wrap.h"
+
+static int resume_wait(struct belay__task *task)
+{
+    struct belay__annex *annex = task->annex;
+    int status = annex->wait.type->resume(&annex->wait, belay__checkpoint(task));
+
+    if (BELAY__UNLIKELY(annex->wake_at.worker) && status != BELAY__PENDING) {
+        belay__alarm_disarm(&annex->wake_at);
+        annex->wake_at.worker = NULL;
+    }
+    return status;
+}
+
+static int resume_section_end(struct belay__worker *worker, struct belay__task *task)
+{
+    if (belay__join_all_resume(worker) == BELAY__PENDING)
+        return BELAY__PENDING;
+    return task->frame->marks & BELAY__LEAVING ? 0 : belay__finally_status(task);
+}
+
+static inline void begin(struct belay__worker *worker, struct belay__task *task)
+{
+    struct belay__watch *watch = BELAY__UNLIKELY(task->annex) ? task->annex->watch : NULL;
+
+    if (watch && watch->scope)
+        belay__wrap_task(worker, &watch->within, watch->scope);
+}
+
+/* The status of the task's await, or BELAY__PENDING if that goes on. */
+static inline int settle(struct belay__worker *worker, struct belay__task *task)
+{
+    switch (task->awaiting) {
+    case BELAY__AWAIT_START:
+        begin(worker, task);
+        return 0;
+    case BELAY__AWAIT_TURN:
+        worker->tick.forced_turn = worker->turns;
+        return task->status;
+    case BELAY__AWAIT_JOIN:
+        return belay__join_resume(worker);
+    case BELAY__AWAIT_JOIN_ALL:
+        return resume_section_end(worker, task);
+    case BELAY__AWAIT_WAIT:
+        return resume_wait(task);
+    default:
+        return belay__checkpoint(task);
+    }
+}
+
+/* The watcher hears last, so that whoever it wakes finds the task's effects complete. */
+static void end_with_annex(struct belay__worker *worker, struct belay__task *task, int status)
+{
+    struct belay__watch *watch = task->annex->watch;
+    bool excused = belay__scope_cancelled(task->scope);
+
+    belay__holds_abandon_all(task);
+    if (watch && watch->scope)
+        belay__unwrap_task(worker);
+    belay__group_child_ended(task->shard->group, task, watch && watch->takes_errors ? 0 : status,
+                             excused);
+    if (task->serial)
+        belay__serial_leave(task);
+    belay__task_free_annex(task);
+    if (watch)
+        watch->ended(watch, status);
+}
+
+static inline void end(struct belay__worker *worker, struct belay__task *task, int status)
+{
+    struct belay__group *group = task->shard->group;
+
+    /* One that was running when its grace ran out, and met no checkpoint, is named here. */
+    (void)belay__checkpoint(task);
+    if (BELAY__UNLIKELY(task->annex))
+        end_with_annex(worker, task, status);
+    else if (status < 0 || BELAY__UNLIKELY(group->has_options))
+        belay__group_child_ended(group, task, status, false);
+}
+
+/* So that a C local which crosses an await goes wrong at once, and not only under load. */
+__attribute__((noinline, unused)) static void scribble_on_stack(void)
+{
+    char scrap[2048];
+
+    memset(scrap, 0xa5, sizeof scrap);
+    __asm__ volatile("" : : "r"(scrap) : "memory");
+}
+
+bool belay__run_turn(struct belay__worker *worker, struct belay__task *task)
+{
+#ifndef NDEBUG
+    scribble_on_stack();
+#endif
+    worker->task = task;
+    int status = settle(worker, task);
+    if (BELAY__LIKELY(status != BELAY__PENDING))
+        status = belay__frames_run(worker, status);
+
+    if (status != BELAY__PENDING)
+        end(worker, task, status);
+    else if (BELAY__UNLIKELY(task->serial))
+        belay__serial_leave(task);
+    worker->task = NULL;
+    return status != BELAY__PENDING;
+}

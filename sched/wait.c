@@ -1,0 +1,62 @@
+/*
+ * The beginnings of waits: the public protocol, sleeps and yields. turn.c ends them.
+ */
+#include "sched/drop.h"
+#include "sched/worker.h"
+
+bool belay_await_cancelled(belay_await *await)
+{
+    return belay__checkpoint(belay__worker_of(await)->task);
+}
+
+belay_wait *belay_wait_begin(belay_await *await, const belay_wait_type *type, void *object)
+{
+    struct belay__worker *worker = belay__worker_of(await);
+    struct belay__annex *annex = belay__task_annex(worker->task, worker->runtime);
+
+    if (BELAY__UNLIKELY(!annex))
+        return NULL;
+    worker->task->awaiting = BELAY__AWAIT_WAIT;
+    annex->wait.type = type;
+    annex->wait.object = object;
+    return &annex->wait;
+}
+
+void belay_wake_at(belay_wait *wait, int64_t deadline_ns)
+{
+    struct belay__annex *annex = BELAY_CONTAINER_OF(wait, struct belay__annex, wait);
+
+    if (!annex->wake_at.worker)
+        belay__alarm_init(&annex->wake_at, belay__this_worker, annex->task);
+    belay__alarm_set(&annex->wake_at, deadline_ns, BELAY__TIMER_WAKE);
+}
+
+static belay_op suspend(belay_await *await, enum belay__awaiting awaiting, int64_t wake_ns)
+{
+    struct belay__task *task = belay__worker_of(await)->task;
+
+    if (BELAY__UNLIKELY(belay__checkpoint(task)))
+        return belay_ready(BELAY_CANCELLED);
+    task->awaiting = (uint8_t)awaiting;
+    task->wake_ns = wake_ns;
+    return belay_park();
+}
+
+belay_op belay_yield_op(belay_await *await)
+{
+    return suspend(await, BELAY__AWAIT_YIELD, 0);
+}
+
+belay_op belay_sleep_op(belay_await *await, int64_t ns)
+{
+    if (ns <= 0)
+        return belay_yield_op(await);
+    return suspend(await, BELAY__AWAIT_TIME, belay_time_add(belay_now(), ns));
+}
+
+belay_op belay_sleep_until_op(belay_await *await, int64_t deadline_ns)
+{
+    if (deadline_ns <= belay_now())
+        return belay_yield_op(await);
+    return suspend(await, BELAY__AWAIT_TIME, deadline_ns);
+}

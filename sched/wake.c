@@ -1,0 +1,86 @@
+#include "sched/wake.h"
+
+#include "sched/driver.h"
+#include "sched/group.h"
+
+/* The cancel will reach the children too, and the last of them will wake the task. */
+static bool joins_own_children(const struct belay__task *task)
+{
+    return task->awaiting == BELAY__AWAIT_JOIN_ALL ||
+           (task->awaiting == BELAY__AWAIT_JOIN && task->joined->scope.parent == task->scope);
+}
+
+bool belay__interrupt(struct belay__worker *home, struct belay__task *task)
+{
+    if (!belay__scope_cancelled(task->scope))
+        return false;
+
+    switch (task->state) {
+    case BELAY__SLEEPING:
+        belay__wheel_remove(&home->wheel, &task->timer);
+        break;
+    case BELAY__PARKED:
+        if (joins_own_children(task))
+            return false;
+        break;
+    case BELAY__SPAWNED:
+    case BELAY__WOKEN:
+    case BELAY__YIELDED:
+        belay__queue_remove(&home->queue, task);
+        break;
+    case BELAY__RUNNING:
+        task->woken = true;
+        return false;
+    default:
+        return false;
+    }
+    belay__queue_append(&home->queue, task, BELAY__URGENT);
+    return true;
+}
+
+bool belay__pull(struct belay__worker *worker, struct belay__worker *home, struct belay__task *task)
+{
+    if (task->state != BELAY__PARKED || worker->runtime->settings.steal == BELAY_STEAL_NONE ||
+        !belay__lock_try_enter(&worker->lock))
+        return false;
+    if (!belay__shard_move(task, worker)) {
+        belay__lock_leave(&worker->lock);
+        return false;
+    }
+    belay__lock_end_visit(&home->lock);
+    return true;
+}
+
+/* The operation's lock keeps the wait, and so the task and its runtime, alive throughout. */
+static inline void wake(belay_wait *wait, bool always_pull)
+{
+    struct belay__annex *annex = BELAY_CONTAINER_OF(wait, struct belay__annex, wait);
+    struct belay__task *task = annex->task;
+    struct belay__worker *waker = belay__worker_in(annex->runtime);
+    struct belay__worker *home = belay__task_lock(task, annex->runtime);
+
+    /* Two tasks that hand off to each other belong on one worker. Slow ones can run side by side.
+     */
+    if (BELAY__UNLIKELY(home != waker) && waker &&
+        (always_pull ||
+         ((!waker->task || belay__hint(waker->brisk)) && belay__worth_pulling(waker, home))) &&
+        belay__pull(waker, home, task))
+        home = waker;
+
+    bool must_wait = !belay__hint(home->brisk) && task->state == BELAY__PARKED && !task->pinned &&
+                     (home == waker ? waker->task != NULL : belay__hint(home->mode) == BELAY__BUSY);
+    belay__wake_at_home(home, task);
+    belay__worker_unlock(home);
+    if (BELAY__UNLIKELY(must_wait))
+        belay__offer_work(home);
+}
+
+void belay_wake(belay_wait *wait)
+{
+    wake(wait, false);
+}
+
+void belay__wake_here(belay_wait *wait)
+{
+    wake(wait, true);
+}

@@ -1,0 +1,42 @@
+/*
+ * Making tasks ready: for a wake, for a cancel, and for the end of a join.
+ */
+#ifndef BELAY_SCHED_WAKE_H
+#define BELAY_SCHED_WAKE_H
+
+#include "sched/idle.h"
+
+/* The caller of these three holds the lock of `home`, the task's home. */
+
+/* Queues a task that is in no list and no wheel. */
+static inline void belay__make_ready(struct belay__worker *home, struct belay__task *task)
+{
+    belay__queue_append(&home->queue, task,
+                        belay__scope_urgent(task->scope) ? BELAY__URGENT : BELAY__WOKEN);
+    belay__rouse(home);
+}
+
+/* Has the task look at its wait again. One that is queued is about to anyway. */
+static inline void belay__wake_at_home(struct belay__worker *home, struct belay__task *task)
+{
+    if (task->state == BELAY__PARKED)
+        belay__make_ready(home, task);
+    else if (task->state == BELAY__RUNNING)
+        task->woken = true;
+}
+
+/* Puts a task in the lane, wherever it was, if its scope is cancelled. Gives whether it did. */
+bool belay__interrupt(struct belay__worker *home, struct belay__task *task);
+
+/* Moves a parked task to the calling worker, and gives true holding that one's lock instead. */
+bool belay__pull(struct belay__worker *worker, struct belay__worker *home,
+                 struct belay__task *task);
+
+/* Whether a task is better run by the worker that wakes it, than by rousing its home. */
+static inline bool belay__worth_pulling(struct belay__worker *worker, struct belay__worker *home)
+{
+    return belay__hint(home->mode) != BELAY__BUSY && !belay__queue_length(&worker->queue) &&
+           !belay__queue_length(&home->queue);
+}
+
+#endif
