@@ -2,4 +2,6 @@
 #ifndef BENCH_COMMANDS_H
 #define BENCH_COMMANDS_H
 
+int run_command(int argc, char **argv);
+
 #endif

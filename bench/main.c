@@ -22,6 +22,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"run", run_command, "Measure a workload"},
     {"--help", help_command, "Show this; after a command, show its options"},
     {"--version", version_command, "Show the version"},
 };

@@ -140,8 +140,11 @@ int options_parse(const struct usage *usage, int argc, char **argv)
     struct option *table = getopt_table(usage->options);
     int found;
 
-    while ((found = getopt_long(argc, argv, ":h", table, NULL)) >= FIRST_OPTION)
+    while ((found = getopt_long(argc, argv, ":h", table, NULL)) >= FIRST_OPTION) {
         option_set(&usage->options[found - FIRST_OPTION], optarg);
+        if (usage->given)
+            *usage->given |= (uint64_t)1 << (found - FIRST_OPTION);
+    }
     free(table);
 
     if (found == 'h')

@@ -26,6 +26,7 @@ struct option_spec {
     int *choice;                /* An index into `choices`. */
     int64_t min, max;           /* Of a count or a duration. */
     const char *const *choices; /* Ends with NULL. */
+    unsigned tag;               /* The caller's own. */
 };
 
 struct usage {
@@ -33,6 +34,7 @@ struct usage {
     const char *summary;
     const struct option_spec *options; /* Ends with a zeroed one. */
     void (*print_more)(void);          /* Optional: the end of --help. */
+    uint64_t *given;                   /* Optional: gets bit i set if option i is given. */
 };
 
 /* Gives the index in argv of the first operand. Exits after --help, or on a bad option. */

@@ -1,0 +1,22 @@
+/* Every workload, by name. */
+#ifndef BENCH_CATALOGUE_H
+#define BENCH_CATALOGUE_H
+
+#include "bench/trial.h"
+
+/* One table for each file of workloads/. Each ends with a zeroed entry. */
+extern const struct workload cancel_load_workloads[];
+extern const struct workload cancel_stuck_workloads[];
+extern const struct workload cancel_workloads[];
+extern const struct workload deadline_workloads[];
+extern const struct workload fork_join_workloads[];
+
+/* The workloads in the order of --help; NULL past the last. */
+const struct workload *workload_at(size_t index);
+
+/* Exits if there is none such. */
+const struct workload *workload_named(const char *name);
+
+void print_workloads(void);
+
+#endif
