@@ -69,8 +69,8 @@ typedef struct belay__frame {
 
 enum { BELAY__FIRST_DEFER = 3 };
 
-BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type);
-BELAY_API void *belay__task_new(const belay_task_type *type);
+BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type) __attribute__((malloc));
+BELAY_API void *belay__task_new(const belay_task_type *type) __attribute__((malloc));
 BELAY_API void belay__check_arguments(const void *self, const char *file, int line);
 BELAY_API int belay__refuel(belay_await *await, int status);
 BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
@@ -230,15 +230,14 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
 #endif
 
 /*
- * A filled frame, or NULL. Either way the initialisers are evaluated once. It copies, since a const
- * member would forbid an assignment.
+ * A filled frame, or NULL. Either way the initialisers are evaluated once. A memcpy() would allow
+ * const members, but gcc then builds the frame on the stack first, which doubles the cost of a call.
  */
 #define BELAY__FILL(memory, name, ...)                                         \
     __extension__({                                                            \
         struct name *const belay__new = (struct name *)(memory);               \
         if (BELAY__LIKELY(belay__new)) {                                       \
-            __builtin_memcpy(belay__new, &BELAY__ARGUMENTS(name, __VA_ARGS__), \
-                             sizeof *belay__new);                              \
+            *belay__new = BELAY__ARGUMENTS(name, __VA_ARGS__);                 \
             BELAY__CHECK_ARGUMENTS(belay__new);                                \
         } else {                                                               \
             (void)(struct name){__VA_ARGS__};                                  \

@@ -45,7 +45,7 @@ BELAY_STATIC_TASK(empty)
 }
 
 struct awkward {
-    const int fixed;
+    int fixed;
     _Alignas(256) char aligned[3];
     int numbers[3];
     struct point point;

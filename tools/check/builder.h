@@ -76,4 +76,7 @@ void store(struct builder *b, struct value target, int source, CXCursor expressi
 
 struct value walk_call(struct builder *b, CXCursor call);
 
+/* Walks the assignment that fills the frame of a call or a spawn. False if this is not one. */
+bool walk_frame_filling(struct builder *b, CXCursor target, CXCursor initialisers);
+
 #endif

@@ -177,11 +177,13 @@ static void check_shield(struct builder *b, CXCursor call)
                "wrap the operation in belay_shield()");
 }
 
-/* The copy of the initialisers of a call or a spawn into its frame. */
-static bool fills_new_frame(CXCursor call)
+bool walk_frame_filling(struct builder *b, CXCursor target, CXCursor initialisers)
 {
-    return is_named(call, "__builtin_memcpy") &&
-           is_named(bare(clang_Cursor_getArgument(call, 0)), "belay__new");
+    if (bare(target).kind != CXCursor_UnaryOperator ||
+        !is_named(bare(child_of(bare(target), 0)), "belay__new"))
+        return false;
+    lend(b, walk_escaping(b, initialisers), target);
+    return true;
 }
 
 static bool is_unevaluated(const char *builtin)
@@ -199,9 +201,7 @@ struct value walk_call(struct builder *b, CXCursor call)
     if (is_unevaluated(name.text))
         return result;
     walk_value(b, child_of(call, 0));
-    if (fills_new_frame(call)) {
-        lend_content(b, clang_Cursor_getArgument(call, 1), call);
-    } else if (is_struct(type_of(call), "belay_op")) {
+    if (is_struct(type_of(call), "belay_op")) {
         check_shield(b, call);
         walk_operation_arguments(b, call, function);
     } else {

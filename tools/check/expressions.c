@@ -184,6 +184,8 @@ static struct value walk_binary(struct builder *b, CXCursor binary)
         return walk_logic(b, binary);
 
     CXCursor left = child_of(binary, 0), right = child_of(binary, 1);
+    if (walk_frame_filling(b, left, right))
+        return (struct value){0};
     struct value first = walk(b, left);
     if (binary.kind == CXCursor_CompoundAssignOperator) {
         walk_value(b, right);
