@@ -45,7 +45,8 @@ static void unlock_alarm(struct belay__alarm *alarm)
         belay__worker_unlock(alarm->worker);
 }
 
-void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns, enum belay__timer_kind kind)
+BELAY__APART void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns,
+                                   enum belay__timer_kind kind)
 {
     lock_alarm(alarm);
     belay__alarm_set_locked(alarm, due_ns, kind);
@@ -81,7 +82,7 @@ void belay__limits_add_grace(struct belay__limits *limits, int64_t grace_ns, bel
     unlock_alarm(&limits->grace);
 }
 
-void belay__limits_disarm(struct belay__limits *limits)
+BELAY__APART void belay__limits_disarm(struct belay__limits *limits)
 {
     belay__alarm_disarm(&limits->deadline);
     belay__alarm_disarm(&limits->grace);

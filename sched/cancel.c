@@ -223,19 +223,19 @@ static enum belay__claim try_cancel(struct belay__scope *scope, uint64_t state,
     return claim;
 }
 
-void belay__cancel_from(struct belay__scope *scope, uint64_t state,
-                        const struct belay__origin *origin)
+BELAY__APART void belay__cancel_from(struct belay__scope *scope, uint64_t state,
+                                     const struct belay__origin *origin)
 {
     while (try_cancel(scope, state, origin) == BELAY__CLAIM_BUSY)
         belay__scope_await_walker(scope);
 }
 
-void belay__cancel(struct belay__scope *scope, uint64_t state)
+BELAY__APART void belay__cancel(struct belay__scope *scope, uint64_t state)
 {
     belay__cancel_from(scope, state, &(struct belay__origin){0});
 }
 
-void belay__cancel_soon(struct belay__scope *scope, uint64_t state)
+BELAY__APART void belay__cancel_soon(struct belay__scope *scope, uint64_t state)
 {
     try_cancel(scope, state, &(struct belay__origin){0});
 }

@@ -54,7 +54,7 @@ void belay__defer_out_of_order(belay__frame *frame, unsigned mark)
     frame->marks = (frame->marks & BELAY__FRAME_FLAGS) | SPILLED;
 }
 
-static void unspill(struct belay__annex *annex, belay__frame *frame)
+BELAY__COLD static void unspill(struct belay__annex *annex, belay__frame *frame)
 {
     struct belay__spill *spill = annex->spills;
 

@@ -18,7 +18,7 @@ static void add_to_list(belay_dropped *dropped, const belay__frame *frame)
     dropped->tasks[index].line = site ? site->line : 0;
 }
 
-void belay__drop_report(struct belay__task *task)
+BELAY__COLD void belay__drop_report(struct belay__task *task)
 {
     if (task->drop_reported)
         return;

@@ -8,7 +8,7 @@
 
 enum { CALLER_BYTES = sizeof(belay__frame *) };
 
-void belay__frame_fail(belay__frame *frame, int status)
+BELAY__APART void belay__frame_fail(belay__frame *frame, int status)
 {
     if (!belay_is_error(status)) {
         if (frame->outcome >= 0 && !(frame->marks & BELAY__IN_FINALLY))
@@ -76,14 +76,14 @@ static inline void pop(struct belay__worker *worker, struct belay__task *task, b
     belay__block_free(&worker->pool, frame, CALLER_BYTES);
 }
 
-void *belay__frame_new(belay_await *await, const belay_task_type *type)
+BELAY__HOT void *belay__frame_new(belay_await *await, const belay_task_type *type)
 {
     belay__frame *frame = belay__block_new(&belay__worker_of(await)->pool, type, CALLER_BYTES);
 
     return BELAY__LIKELY(frame) ? frame + 1 : NULL;
 }
 
-belay_op belay__call(belay_await *await, void *self)
+BELAY__HOT belay_op belay__call(belay_await *await, void *self)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__task *task = worker->task;
@@ -118,7 +118,7 @@ belay_op belay_call_type_op(belay_await *await, const belay_task_type *type, con
 }
 
 /* A dropped frame must not run again, as it would if its await caught an error. */
-static int drop_status(struct belay__task *task, int status)
+BELAY__COLD static int drop_status(struct belay__task *task, int status)
 {
     if (belay_is_error(status))
         belay__report(BELAY_REPORT_ERROR, status, "this error was dropped");

@@ -59,7 +59,7 @@ static struct belay__scope *lock_trunk(struct belay__graft *graft)
     return NULL;
 }
 
-void belay__graft_detach(struct belay__graft *graft)
+BELAY__APART void belay__graft_detach(struct belay__graft *graft)
 {
     for (unsigned rounds = 0;; belay__spin_relax(&rounds)) {
         struct belay__scope *trunk = lock_trunk(graft);

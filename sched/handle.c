@@ -56,7 +56,7 @@ belay_scope *belay_scope_retain(belay_scope *scope)
     return scope;
 }
 
-void belay_scope_release(belay_scope *scope)
+BELAY__APART void belay_scope_release(belay_scope *scope)
 {
     if (!scope || !belay__count_down(&scope->references))
         return;
@@ -81,7 +81,7 @@ static bool retain_if_alive(belay_scope *handle)
     return references > 0;
 }
 
-void belay__handles_orphan_all(struct belay__scope *parent)
+BELAY__APART void belay__handles_orphan_all(struct belay__scope *parent)
 {
     for (unsigned rounds = 0;;) {
         belay__graft_lock(parent);

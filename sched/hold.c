@@ -52,7 +52,8 @@ static belay_hold *abandon(belay_hold *hold)
     return older;
 }
 
-void belay__holds_leave_scope(struct belay__task *task, struct belay__scope *scope, bool abandoned)
+BELAY__APART void belay__holds_leave_scope(struct belay__task *task, struct belay__scope *scope,
+                                           bool abandoned)
 {
     /* Scopes nest, so the holds of the innermost are the newest. */
     for (belay_hold *hold = newest(task); hold && hold->belay__scope == scope;) {
@@ -61,7 +62,7 @@ void belay__holds_leave_scope(struct belay__task *task, struct belay__scope *sco
     }
 }
 
-void belay__holds_leave_frame(struct belay__task *task, belay__frame *frame)
+BELAY__APART void belay__holds_leave_frame(struct belay__task *task, belay__frame *frame)
 {
     for (belay_hold *hold = newest(task); hold;) {
         bool inside = (uintptr_t)hold->object - (uintptr_t)(frame + 1) < frame->type->size;

@@ -50,7 +50,7 @@ static uint64_t lock_and_change_mode(struct belay__worker *worker, enum belay__m
 }
 
 /* It counts as searching from now on, so that the next offer of work does not rouse another. */
-void belay__rouse_sleeper(struct belay__worker *worker)
+BELAY__APART void belay__rouse_sleeper(struct belay__worker *worker)
 {
     change_mode(worker, BELAY__SEARCHING);
     if (worker != belay__this_worker)
@@ -66,7 +66,7 @@ bool belay__lock_and_rouse(struct belay__worker *worker)
     return slept;
 }
 
-bool belay__rouse_thief(struct belay__worker *worker)
+BELAY__APART bool belay__rouse_thief(struct belay__worker *worker)
 {
     for (unsigned i = 0; i < worker->place->victim_count; i++) {
         struct belay__worker *thief = belay__victim_of(worker, i);
@@ -224,7 +224,7 @@ static void keep_watch(struct belay__worker *worker)
     }
 }
 
-bool belay__idle(struct belay__worker *worker)
+BELAY__APART bool belay__idle(struct belay__worker *worker)
 {
     int64_t now_ns = belay__tick(worker, NULL, false);
 

@@ -25,7 +25,7 @@ static inline void wake_joiner(struct belay__worker *home, struct belay__group *
     }
 }
 
-static void finish_from_afar(struct belay__group *group)
+BELAY__APART static void finish_from_afar(struct belay__group *group)
 {
     struct belay__task *owner = group->scope.owner;
     struct belay__worker *worker = belay__worker_in(group->scope.runtime);
@@ -108,7 +108,7 @@ static inline void pass_on_cancel(struct belay__task *task, struct belay__group 
                            &task->scope->origin);
 }
 
-static int join_unowned(struct belay__worker *worker, belay_group *handle)
+BELAY__COLD static int join_unowned(struct belay__worker *worker, belay_group *handle)
 {
     struct belay__group *group = belay__group_hold(handle);
 
@@ -119,7 +119,7 @@ static int join_unowned(struct belay__worker *worker, belay_group *handle)
     return -EPERM;
 }
 
-static int join_closed(struct belay__task *task, belay_group *handle)
+BELAY__COLD static int join_closed(struct belay__task *task, belay_group *handle)
 {
     int error = handle->belay__result;
 
@@ -129,7 +129,7 @@ static int join_closed(struct belay__task *task, belay_group *handle)
     return error;
 }
 
-belay_op belay_join_op(belay_await *await, belay_group *group)
+BELAY__HOT belay_op belay_join_op(belay_await *await, belay_group *group)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__task *task = worker->task;
@@ -215,7 +215,7 @@ static int join_remaining(struct belay__worker *worker)
     return 0;
 }
 
-int belay__join_all(struct belay__worker *worker, int status)
+BELAY__APART int belay__join_all(struct belay__worker *worker, int status)
 {
     cancel_groups(worker->task, status, status >= 0);
     return join_remaining(worker);

@@ -31,7 +31,7 @@ bool belay__limit_try_take(struct belay__group *group)
     return taken;
 }
 
-void belay__limit_give_back(struct belay__group *group)
+BELAY__APART void belay__limit_give_back(struct belay__group *group)
 {
     struct belay__group_annex *annex = belay__group_annex_if_any(group);
 

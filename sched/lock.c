@@ -37,7 +37,7 @@ void belay__lock_bias(struct belay__lock *lock)
 }
 
 /* The acquires pair with the owner's stores to `noticed` and `inside`, in lock.h. */
-static void revoke_bias(struct belay__lock *lock)
+BELAY__COLD static void revoke_bias(struct belay__lock *lock)
 {
     atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
     for (unsigned rounds = 0;; belay__spin_relax(&rounds)) {
@@ -52,7 +52,7 @@ static void revoke_bias(struct belay__lock *lock)
         belay__spin_relax(&rounds);
 }
 
-void belay__lock_visit(struct belay__lock *lock)
+BELAY__APART void belay__lock_visit(struct belay__lock *lock)
 {
     belay__spin_lock(&lock->spin);
     atomic_store_explicit(&lock->visited, true, memory_order_relaxed);

@@ -21,7 +21,7 @@ static bool is_first_error(struct belay__group *group, int error)
                                                    memory_order_relaxed, memory_order_relaxed);
 }
 
-static void child_failed(struct belay__group *group, int error)
+BELAY__APART static void child_failed(struct belay__group *group, int error)
 {
     if (group->policy == BELAY_SUPERVISE || !is_first_error(group, error))
         report_unjoined(error);
@@ -37,7 +37,7 @@ static void discard(const belay_group_options *options, int index, int status)
         options->discard(options->context, index, status);
 }
 
-static void contend(struct belay__group *group, int index, int status)
+BELAY__APART static void contend(struct belay__group *group, int index, int status)
 {
     struct belay__group_annex *annex = belay__group_annex_if_any(group);
     int none = -1;
@@ -71,8 +71,8 @@ void belay__group_child_ended(struct belay__group *group, struct belay__task *ta
         belay__limit_give_back(group);
 }
 
-static int winner_result(struct belay__group *group, struct belay__group_annex *annex,
-                         bool joined_explicitly)
+BELAY__APART static int winner_result(struct belay__group *group, struct belay__group_annex *annex,
+                                      bool joined_explicitly)
 {
     int winner = belay__hint(annex->winner);
 

@@ -116,7 +116,7 @@ static void take_back_returns(struct belay__pool *pool)
     }
 }
 
-void *belay__pool_refill(struct belay__pool *pool, unsigned size_class)
+BELAY__APART void *belay__pool_refill(struct belay__pool *pool, unsigned size_class)
 {
     struct belay__slab *spent = pool->current[size_class];
 
@@ -132,7 +132,7 @@ void *belay__pool_refill(struct belay__pool *pool, unsigned size_class)
     return belay__slab_take(slab);
 }
 
-void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab)
+BELAY__APART void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab)
 {
     belay_list *partly_used = &pool->partly_used[slab->size_class];
 
@@ -147,7 +147,8 @@ void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab)
     }
 }
 
-void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner, void *block)
+BELAY__APART void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner,
+                                        void *block)
 {
     ck_pr_fence_release(); /* pairs with take_back_returns(): our last use precedes the next */
     ck_stack_push_upmc(&owner->returned, block);

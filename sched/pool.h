@@ -17,6 +17,7 @@
 #include <belay/list.h>
 
 #include "sched/ck.h"
+#include "sched/hot.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #define BELAY__ASAN 1

@@ -16,7 +16,7 @@ static const int64_t patience_ns[BELAY__LISTS] = {
     [BELAY__YIELDED] = 200000,
 };
 
-struct belay__task *belay__queue_take_favoured(struct belay__queue *queue)
+BELAY__APART struct belay__task *belay__queue_take_favoured(struct belay__queue *queue)
 {
     enum belay__task_state list = queue->favoured;
     belay_link *link = belay__queue_oldest(queue, list);

@@ -43,8 +43,8 @@ static void write_to_stderr(const belay_report *report)
         (void)fprintf(stderr, "belay: %s\n", report->message);
 }
 
-void belay__report_to(const belay_config *settings, const belay__frame *frame,
-                      belay_report_kind kind, int status, const char *format, ...)
+BELAY__COLD void belay__report_to(const belay_config *settings, const belay__frame *frame,
+                                  belay_report_kind kind, int status, const char *format, ...)
 {
     const belay__site *site = frame ? belay__frame_site(frame) : NULL;
     char place[TEXT_BYTES] = "";

@@ -58,7 +58,7 @@ struct belay__group *belay__runtime_hold_root(belay_runtime *runtime)
     return belay__group_hold(worker->root->handle);
 }
 
-void belay__runtime_root_finished(struct belay__group *root)
+BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
 {
     belay_runtime *runtime = root->scope.runtime;
 

@@ -12,7 +12,8 @@ struct belay__scopes *belay__scopes_inside(struct belay__task *task, struct bela
     return parent->kind == BELAY__GROUP ? &task->scopes : &parent->children;
 }
 
-static void inherit(struct belay__scope *scope, const struct belay__scope *parent, uint64_t state)
+BELAY__APART static void inherit(struct belay__scope *scope, const struct belay__scope *parent,
+                                 uint64_t state)
 {
     if (state & BELAY__DROPPED)
         scope->origin.dropped = parent->origin.dropped;
@@ -42,7 +43,7 @@ void belay__scope_link(struct belay__task *task, struct belay__scope *scope,
     task->shard->nested = true;
 }
 
-void belay__scope_await_walker(struct belay__scope *scope)
+BELAY__COLD void belay__scope_await_walker(struct belay__scope *scope)
 {
     for (unsigned rounds = 0; belay__scope_state(scope) & BELAY__WALKING;)
         belay__spin_relax(&rounds);

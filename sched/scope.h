@@ -20,6 +20,7 @@
 #include <belay/scope.h>
 
 #include "sched/ck.h"
+#include "sched/hot.h"
 
 struct belay__task;
 struct belay__worker;

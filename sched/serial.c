@@ -37,7 +37,7 @@ void belay__serial_release(struct belay__serial *serial)
         free(serial);
 }
 
-bool belay__serial_enter(struct belay__task *task)
+BELAY__APART bool belay__serial_enter(struct belay__task *task)
 {
     struct belay__serial *serial = task->annex->serial;
 
@@ -53,7 +53,7 @@ bool belay__serial_enter(struct belay__task *task)
     return entered;
 }
 
-void belay__serial_leave(struct belay__task *task)
+BELAY__APART void belay__serial_leave(struct belay__task *task)
 {
     struct belay__serial *serial = task->annex->serial;
     struct belay__task *next = NULL;

@@ -26,7 +26,8 @@ static _Atomic(struct belay__shard *) *table_of(struct belay__group *group)
     return table;
 }
 
-static struct belay__shard *other_shard(struct belay__group *group, struct belay__worker *worker)
+BELAY__APART static struct belay__shard *other_shard(struct belay__group *group,
+                                                     struct belay__worker *worker)
 {
     _Atomic(struct belay__shard *) *table = table_of(group);
     if (!table)
@@ -193,7 +194,7 @@ void belay__shard_rewind(struct belay__shard *shard, bool sweep)
         start_sweeping(shard);
 }
 
-void belay__shard_sweep(struct belay__worker *worker)
+BELAY__HOT BELAY__APART void belay__shard_sweep(struct belay__worker *worker)
 {
     struct belay__shard *shard =
         BELAY_CONTAINER_OF(worker->queue.sweeps.first, struct belay__shard, sweep);

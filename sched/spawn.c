@@ -7,7 +7,7 @@
 #include "sched/serial.h"
 #include "sched/watch.h"
 
-static int refuse(struct belay__task *task, int error)
+BELAY__COLD static int refuse(struct belay__task *task, int error)
 {
     if (task->annex)
         belay__task_free_annex(task);
@@ -16,7 +16,8 @@ static int refuse(struct belay__task *task, int error)
 }
 
 /* Gives a child what it inherits from its spawner and its group. */
-static int endow(struct belay__task *task, struct belay__group *group, struct belay__task *spawner)
+BELAY__APART static int endow(struct belay__task *task, struct belay__group *group,
+                              struct belay__task *spawner)
 {
     struct belay__group_annex *from = group->has_options ? belay__group_annex_if_any(group) : NULL;
     struct belay__locals *locals = spawner && spawner->annex ? spawner->annex->locals : NULL;
@@ -99,8 +100,8 @@ int belay__group_start(struct belay__group *group, struct belay__task *task,
     return error;
 }
 
-static int spawn(belay_group *handle, struct belay__task *task, struct belay__worker *worker,
-                 struct belay__watch *watch)
+BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
+                              struct belay__worker *worker, struct belay__watch *watch)
 {
     struct belay__group *group;
     bool held;
@@ -114,7 +115,7 @@ static int spawn(belay_group *handle, struct belay__task *task, struct belay__wo
     return error;
 }
 
-int belay__spawn(belay_group *group, void *self)
+BELAY__HOT int belay__spawn(belay_group *group, void *self)
 {
     struct belay__worker *worker = belay__this_worker;
 

@@ -5,7 +5,7 @@
 
 enum { PAUSE_ROUNDS = 200, YIELD_ROUNDS = 400 };
 
-void belay__spin_relax(unsigned *rounds)
+BELAY__COLD void belay__spin_relax(unsigned *rounds)
 {
     if (*rounds < PAUSE_ROUNDS) {
         ck_pr_stall();
@@ -19,7 +19,7 @@ void belay__spin_relax(unsigned *rounds)
     ++*rounds;
 }
 
-void belay__spin_lock_contended(belay__spinlock *lock)
+BELAY__COLD void belay__spin_lock_contended(belay__spinlock *lock)
 {
     unsigned rounds = 0;
 

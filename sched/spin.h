@@ -7,6 +7,7 @@
 #include <belay/base.h>
 
 #include "sched/ck.h"
+#include "sched/hot.h"
 
 /* Zero is unlocked. It is one `unsigned`, so public structs can reserve room for it. */
 typedef ck_spinlock_fas_t belay__spinlock;

@@ -123,7 +123,7 @@ static bool help(struct belay__worker *helper, struct belay__worker *worker)
     return true;
 }
 
-void belay__answer_summons(struct belay__worker *helper)
+BELAY__APART void belay__answer_summons(struct belay__worker *helper)
 {
     struct belay__worker *worker =
         atomic_exchange_explicit(&helper->summons, NULL, memory_order_relaxed);

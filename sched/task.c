@@ -24,7 +24,7 @@ static inline void *task_new(struct belay__pool *pool, const belay_task_type *ty
     return frame + 1;
 }
 
-void *belay__task_new(const belay_task_type *type)
+BELAY__HOT void *belay__task_new(const belay_task_type *type)
 {
     struct belay__worker *worker = belay__this_worker;
 

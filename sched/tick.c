@@ -47,7 +47,8 @@ static void review_bias(struct belay__worker *worker)
     }
 }
 
-int64_t belay__tick(struct belay__worker *worker, struct belay__task *task, bool wants_more)
+BELAY__APART int64_t belay__tick(struct belay__worker *worker, struct belay__task *task,
+                                 bool wants_more)
 {
     int64_t now_ns = belay_now();
     int64_t elapsed_ns = now_ns - belay__hint(worker->tended_ns);

@@ -20,7 +20,7 @@ static int resume_wait(struct belay__task *task)
     return status;
 }
 
-static int resume_section_end(struct belay__worker *worker, struct belay__task *task)
+BELAY__APART static int resume_section_end(struct belay__worker *worker, struct belay__task *task)
 {
     if (belay__join_all_resume(worker) == BELAY__PENDING)
         return BELAY__PENDING;
@@ -57,7 +57,8 @@ static inline int settle(struct belay__worker *worker, struct belay__task *task)
 }
 
 /* The watcher hears last, so that whoever it wakes finds the task's effects complete. */
-static void end_with_annex(struct belay__worker *worker, struct belay__task *task, int status)
+BELAY__APART static void end_with_annex(struct belay__worker *worker, struct belay__task *task,
+                                        int status)
 {
     struct belay__watch *watch = task->annex->watch;
     bool excused = belay__scope_cancelled(task->scope);

@@ -4,12 +4,13 @@
 #include "sched/drop.h"
 #include "sched/worker.h"
 
-bool belay_await_cancelled(belay_await *await)
+BELAY__HOT bool belay_await_cancelled(belay_await *await)
 {
     return belay__checkpoint(belay__worker_of(await)->task);
 }
 
-belay_wait *belay_wait_begin(belay_await *await, const belay_wait_type *type, void *object)
+BELAY__HOT belay_wait *belay_wait_begin(belay_await *await, const belay_wait_type *type,
+                                        void *object)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__annex *annex = belay__task_annex(worker->task, worker->runtime);
@@ -42,7 +43,7 @@ static belay_op suspend(belay_await *await, enum belay__awaiting awaiting, int64
     return belay_park();
 }
 
-belay_op belay_yield_op(belay_await *await)
+BELAY__HOT belay_op belay_yield_op(belay_await *await)
 {
     return suspend(await, BELAY__AWAIT_YIELD, 0);
 }

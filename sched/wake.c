@@ -38,7 +38,8 @@ bool belay__interrupt(struct belay__worker *home, struct belay__task *task)
     return true;
 }
 
-bool belay__pull(struct belay__worker *worker, struct belay__worker *home, struct belay__task *task)
+BELAY__APART bool belay__pull(struct belay__worker *worker, struct belay__worker *home,
+                              struct belay__task *task)
 {
     if (task->state != BELAY__PARKED || worker->runtime->settings.steal == BELAY_STEAL_NONE ||
         !belay__lock_try_enter(&worker->lock))
@@ -75,12 +76,12 @@ static inline void wake(belay_wait *wait, bool always_pull)
         belay__offer_work(home);
 }
 
-void belay_wake(belay_wait *wait)
+BELAY__HOT void belay_wake(belay_wait *wait)
 {
     wake(wait, false);
 }
 
-void belay__wake_here(belay_wait *wait)
+BELAY__HOT void belay__wake_here(belay_wait *wait)
 {
     wake(wait, true);
 }

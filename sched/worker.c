@@ -116,7 +116,7 @@ static inline void give_turn(struct belay__worker *worker, struct belay__task *t
         suspend(worker, task);
 }
 
-void belay__worker_run(struct belay__worker *worker)
+BELAY__HOT void belay__worker_run(struct belay__worker *worker)
 {
     worker->stack_base = __builtin_frame_address(0);
     worker->stack_floor = worker->stack_base - NESTED_CALL_BYTES;

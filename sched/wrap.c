@@ -48,7 +48,7 @@ static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bo
     return true;
 }
 
-bool belay__enter_timeout(belay_await *await, int64_t ns)
+BELAY__HOT bool belay__enter_timeout(belay_await *await, int64_t ns)
 {
     return enter_deadline(belay__worker_of(await), belay_time_add(belay_now(), ns), ns <= 0);
 }
@@ -130,7 +130,7 @@ static bool cancelled_from_above(const struct belay__scope *scope)
 }
 
 /* The await of the outermost cancelled scope turns the cancellation into an error. */
-static int absorb(const struct belay__scope *scope, belay_scope *handle)
+BELAY__APART static int absorb(const struct belay__scope *scope, belay_scope *handle)
 {
     uint64_t state = belay__scope_state(scope);
 
@@ -147,7 +147,7 @@ static int absorb(const struct belay__scope *scope, belay_scope *handle)
     return belay__state_reason(state).cause == BELAY_BY_DEADLINE ? -ETIMEDOUT : -ECANCELED;
 }
 
-int belay__unwrap(struct belay__worker *worker, int status)
+BELAY__HOT BELAY__APART int belay__unwrap(struct belay__worker *worker, int status)
 {
     struct belay__task *task = worker->task;
     struct belay__scope *scope = task->scope;
@@ -170,8 +170,8 @@ belay_op belay__leave(belay_await *await, belay_op op)
     return belay_ready(belay__unwrap(belay__worker_of(await), op.belay__status));
 }
 
-void belay__wrap_task(struct belay__worker *worker, struct belay__graft *within,
-                      belay_scope *handle)
+BELAY__APART void belay__wrap_task(struct belay__worker *worker, struct belay__graft *within,
+                                   belay_scope *handle)
 {
     enter_within(worker, within, handle);
     within->scope.frame = NULL;
