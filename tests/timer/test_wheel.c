@@ -309,7 +309,7 @@ TEST(a_crowded_slot_cascades_in_steps_and_delays_no_near_timer)
 
 TEST(a_single_timer_does_not_put_off_the_cascade_of_the_next_slot)
 {
-    struct belay__timer single, later;
+    static struct belay__timer single, later;
     int64_t span_ns = (int64_t)TICK_NS << 3 * BELAY__WHEEL_LEVEL_BITS;
     belay__wheel_init(&wheel, 0, SHIFT);
     belay__wheel_arm(&wheel, &single, 10 * span_ns - TICK_NS, 0);
