@@ -130,10 +130,10 @@ static inline int resume(struct belay__worker *worker, struct belay__task *task,
     belay__frame *frame = task->frame;
     const belay__site *site = belay__frame_site(frame);
 
-    if (!site)
-        return step(worker, frame, 0, NULL);
     if (BELAY__UNLIKELY(frame->marks & BELAY__LEAVING))
         return leave(worker, frame, frame->outcome);
+    if (!site)
+        return step(worker, frame, 0, NULL);
     if (status < 0 && BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
         status = drop_status(task, status);
     while (!CK_LIST_EMPTY(&task->scopes) && belay__wraps(task->scope, frame))
