@@ -17,7 +17,7 @@ enum {
 };
 
 /* The bytes in front of the task's struct, which an over-aligned one needs more of. */
-static inline size_t belay__block_lead(const belay_task_type *type, size_t prefix)
+BELAY__INLINE size_t belay__block_lead(const belay_task_type *type, size_t prefix)
 {
     size_t lead = prefix + sizeof(belay__frame);
 
@@ -25,7 +25,7 @@ static inline size_t belay__block_lead(const belay_task_type *type, size_t prefi
 }
 
 /* A frame with its header set, or NULL. With no pool it comes from malloc(). */
-static inline belay__frame *belay__block_new(struct belay__pool *pool, const belay_task_type *type,
+BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const belay_task_type *type,
                                              size_t prefix)
 {
     size_t lead = prefix + sizeof(belay__frame);
@@ -46,7 +46,7 @@ static inline belay__frame *belay__block_new(struct belay__pool *pool, const bel
 }
 
 /* Starts the struct with `size` bytes of arguments, and zeroes the rest. */
-static inline void belay__block_fill(void *self, const void *arguments, size_t size)
+BELAY__INLINE void belay__block_fill(void *self, const void *arguments, size_t size)
 {
     if (size)
         memcpy(self, arguments, size);
@@ -54,7 +54,7 @@ static inline void belay__block_fill(void *self, const void *arguments, size_t s
 }
 
 /* `pool` is the caller's, or NULL if the block was made with none. */
-static inline void belay__block_free(struct belay__pool *pool, belay__frame *frame, size_t prefix)
+BELAY__INLINE void belay__block_free(struct belay__pool *pool, belay__frame *frame, size_t prefix)
 {
     const belay_task_type *type = frame->type;
 

@@ -13,7 +13,7 @@
 void belay__drop_report(struct belay__task *task);
 
 /* BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
-static inline int belay__checkpoint(struct belay__task *task)
+BELAY__INLINE int belay__checkpoint(struct belay__task *task)
 {
     uint64_t state = belay__scope_state(task->scope);
 

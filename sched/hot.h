@@ -8,6 +8,9 @@
 /* The start of a hot path: all that it calls is inlined, down to what is marked below. */
 #define BELAY__HOT __attribute__((flatten))
 
+/* For the few instructions that even `flatten` leaves as a call, after link-time merging. */
+#define BELAY__INLINE static inline __attribute__((always_inline))
+
 /* Off the hot paths, though not rare. */
 #define BELAY__APART __attribute__((noinline))
 

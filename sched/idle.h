@@ -39,7 +39,7 @@ bool belay__idle(struct belay__worker *worker);
 void belay__rouse_sleeper(struct belay__worker *worker);
 
 /* Makes sure that a worker, whose lock the caller holds, is awake. */
-static inline void belay__rouse(struct belay__worker *worker)
+BELAY__INLINE void belay__rouse(struct belay__worker *worker)
 {
     if (BELAY__UNLIKELY(belay__worker_sleeps(worker)))
         belay__rouse_sleeper(worker);

@@ -61,12 +61,24 @@ static bool has_finished(struct belay__group *group)
     return atomic_load_explicit(&group->finished, memory_order_acquire);
 }
 
+/*
+ * Running the children from inside the join spares the joiner from suspending all its frames, and
+ * resuming them one by one. It must have nothing to do meanwhile: no cancel to pass on, no token.
+ */
+static inline bool may_host(struct belay__task *task, struct belay__group *group)
+{
+    return group->first.worker == belay__this_worker && group->scope.parent == task->scope &&
+           !task->serial;
+}
+
 /* Gives up the owner's hold. Gives true if there is nothing to wait for. */
-static inline bool arrive(struct belay__group *group)
+static inline bool arrive(struct belay__task *task, struct belay__group *group, bool explicitly)
 {
     struct belay__worker *worker = group->first.worker;
 
     belay__worker_lock(worker);
+    if (explicitly && may_host(task, group))
+        belay__worker_host(worker, &group->first);
     bool last = belay__shard_let_go(&group->first);
     belay__worker_unlock(worker);
     return last;
@@ -141,7 +153,7 @@ BELAY__HOT belay_op belay_join_op(belay_await *await, belay_group *group)
         return belay_ready(join_closed(task, group));
 
     pass_on_cancel(task, open);
-    if (arrive(open))
+    if (arrive(task, open, true))
         return belay_ready(end_join(worker, open));
     task->awaiting = BELAY__AWAIT_JOIN;
     task->joined = open;
@@ -204,7 +216,7 @@ static int join_remaining(struct belay__worker *worker)
     for (struct belay__scope *scope; (scope = newest_group(task));) {
         struct belay__group *group = belay__group_of(scope);
 
-        if (!arrive(group)) {
+        if (!arrive(task, group, false)) {
             task->awaiting = BELAY__AWAIT_JOIN_ALL;
             task->joined = group;
             return BELAY__PENDING;

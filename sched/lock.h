@@ -52,7 +52,7 @@ static inline void belay__lock_unbias(struct belay__lock *lock)
     atomic_store_explicit(&lock->biased, false, memory_order_release);
 }
 
-static inline bool belay__lock_enter_by_bias(struct belay__lock *lock)
+BELAY__INLINE bool belay__lock_enter_by_bias(struct belay__lock *lock)
 {
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
     /* Pairs with the membarrier() in revoke_bias(), which makes this a full fence. */
@@ -68,7 +68,7 @@ static inline bool belay__lock_enter_by_bias(struct belay__lock *lock)
     return false;
 }
 
-static inline void belay__lock_enter(struct belay__lock *lock)
+BELAY__INLINE void belay__lock_enter(struct belay__lock *lock)
 {
     if (!belay__lock_enter_by_bias(lock))
         belay__spin_lock(&lock->spin);
@@ -79,7 +79,7 @@ static inline bool belay__lock_try_enter(struct belay__lock *lock)
     return belay__lock_enter_by_bias(lock) || belay__spin_try_lock(&lock->spin);
 }
 
-static inline void belay__lock_leave(struct belay__lock *lock)
+BELAY__INLINE void belay__lock_leave(struct belay__lock *lock)
 {
     if (BELAY__LIKELY(atomic_load_explicit(&lock->inside, memory_order_relaxed)))
         /* Release pairs with revoke_bias(). */

@@ -76,7 +76,7 @@ void belay__pool_destroy(struct belay__pool *pool);
 int64_t belay__pool_tidy(struct belay__pool *pool, int64_t now_ns);
 
 /* Whether other workers have returned blocks. Any thread. */
-static inline bool belay__pool_has_returns(struct belay__pool *pool)
+BELAY__INLINE bool belay__pool_has_returns(struct belay__pool *pool)
 {
     return ck_pr_load_ptr(&pool->returned.head) != NULL;
 }
@@ -85,7 +85,7 @@ void *belay__pool_refill(struct belay__pool *pool, unsigned size_class);
 void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab);
 void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner, void *block);
 
-static inline unsigned belay__size_class(size_t size)
+BELAY__INLINE unsigned belay__size_class(size_t size)
 {
     if (BELAY__LIKELY(size <= BELAY__FINE_BLOCK_BYTES))
         return (unsigned)(size + 7) / 8;
@@ -93,12 +93,12 @@ static inline unsigned belay__size_class(size_t size)
     return 29 + 4 * (doubling - 8) + (unsigned)((size - 1) >> (doubling - 2));
 }
 
-static inline struct belay__slab *belay__slab_of(void *block)
+BELAY__INLINE struct belay__slab *belay__slab_of(void *block)
 {
     return (struct belay__slab *)((char *)block - (uintptr_t)block % BELAY__SLAB_BYTES);
 }
 
-static inline void *belay__slab_take(struct belay__slab *slab)
+BELAY__INLINE void *belay__slab_take(struct belay__slab *slab)
 {
     ck_stack_entry_t *block = slab->free;
 
@@ -108,7 +108,7 @@ static inline void *belay__slab_take(struct belay__slab *slab)
 }
 
 /* A block of `size` > 0, aligned to 8, and to 16 if `size` is a multiple of that. Or NULL. */
-static inline void *belay__pool_alloc(struct belay__pool *pool, size_t size)
+BELAY__INLINE void *belay__pool_alloc(struct belay__pool *pool, size_t size)
 {
     if (BELAY__UNLIKELY(size > BELAY__MAX_BLOCK_BYTES))
         return malloc(size);
@@ -119,7 +119,7 @@ static inline void *belay__pool_alloc(struct belay__pool *pool, size_t size)
     return belay__slab_take(slab);
 }
 
-static inline void belay__slab_put(struct belay__pool *pool, struct belay__slab *slab,
+BELAY__INLINE void belay__slab_put(struct belay__pool *pool, struct belay__slab *slab,
                                    ck_stack_entry_t *block)
 {
     block->next = slab->free;
@@ -130,7 +130,7 @@ static inline void belay__slab_put(struct belay__pool *pool, struct belay__slab 
 }
 
 /* Frees a block of any pool of the same runtime. `pool` is the caller's own. */
-static inline void belay__pool_free(struct belay__pool *pool, void *block, size_t size)
+BELAY__INLINE void belay__pool_free(struct belay__pool *pool, void *block, size_t size)
 {
     if (BELAY__UNLIKELY(size > BELAY__MAX_BLOCK_BYTES)) {
         free(block);

@@ -37,13 +37,13 @@ struct belay__queue {
     } oldest[BELAY__LISTS];
 };
 
-static inline size_t belay__queue_length(struct belay__queue *queue)
+BELAY__INLINE size_t belay__queue_length(struct belay__queue *queue)
 {
     return belay__hint(queue->length);
 }
 
 /* How much a thief could take. */
-static inline size_t belay__queue_movable(struct belay__queue *queue)
+BELAY__INLINE size_t belay__queue_movable(struct belay__queue *queue)
 {
     size_t pinned = belay__hint(queue->pinned);
     size_t length = belay__queue_length(queue);
@@ -51,12 +51,12 @@ static inline size_t belay__queue_movable(struct belay__queue *queue)
     return length > pinned ? length - pinned : 0;
 }
 
-static inline bool belay__queue_has_urgent(const struct belay__queue *queue)
+BELAY__INLINE bool belay__queue_has_urgent(const struct belay__queue *queue)
 {
     return queue->lists[BELAY__URGENT].first || queue->sweeps.first;
 }
 
-static inline void belay__queue_count_in(struct belay__queue *queue, struct belay__task *task,
+BELAY__INLINE void belay__queue_count_in(struct belay__queue *queue, struct belay__task *task,
                                          enum belay__task_state list)
 {
     task->state = (uint8_t)list;
@@ -66,7 +66,7 @@ static inline void belay__queue_count_in(struct belay__queue *queue, struct bela
 }
 
 /* Adds a task that will run after the others of its list. */
-static inline void belay__queue_append(struct belay__queue *queue, struct belay__task *task,
+BELAY__INLINE void belay__queue_append(struct belay__queue *queue, struct belay__task *task,
                                        enum belay__task_state list)
 {
     belay_list_append(&queue->lists[list], &task->link);
@@ -74,14 +74,14 @@ static inline void belay__queue_append(struct belay__queue *queue, struct belay_
 }
 
 /* Adds a task that will run before the others of its list. */
-static inline void belay__queue_prepend(struct belay__queue *queue, struct belay__task *task,
+BELAY__INLINE void belay__queue_prepend(struct belay__queue *queue, struct belay__task *task,
                                         enum belay__task_state list)
 {
     belay_list_prepend(&queue->lists[list], &task->link);
     belay__queue_count_in(queue, task, list);
 }
 
-static inline void belay__queue_remove_from(struct belay__queue *queue, struct belay__task *task,
+BELAY__INLINE void belay__queue_remove_from(struct belay__queue *queue, struct belay__task *task,
                                             enum belay__task_state list)
 {
     belay_list_remove(&queue->lists[list], &task->link);
@@ -92,13 +92,13 @@ static inline void belay__queue_remove_from(struct belay__queue *queue, struct b
         belay__hint_add(queue->drains, 1);
 }
 
-static inline void belay__queue_remove(struct belay__queue *queue, struct belay__task *task)
+BELAY__INLINE void belay__queue_remove(struct belay__queue *queue, struct belay__task *task)
 {
     belay__queue_remove_from(queue, task, task->state);
 }
 
 /* Whether the next task must come from the lane. */
-static inline bool belay__queue_lane_is_next(const struct belay__queue *queue)
+BELAY__INLINE bool belay__queue_lane_is_next(const struct belay__queue *queue)
 {
     if (!belay__queue_has_urgent(queue))
         return false;
@@ -108,7 +108,7 @@ static inline bool belay__queue_lane_is_next(const struct belay__queue *queue)
 }
 
 /* Takes the first task of a list, or gives NULL. */
-static inline struct belay__task *belay__queue_take(struct belay__queue *queue,
+BELAY__INLINE struct belay__task *belay__queue_take(struct belay__queue *queue,
                                                     enum belay__task_state list)
 {
     belay_link *link = queue->lists[list].first;
@@ -122,7 +122,7 @@ static inline struct belay__task *belay__queue_take(struct belay__queue *queue,
 struct belay__task *belay__queue_take_favoured(struct belay__queue *queue);
 
 /* Takes the next task that is not in the lane, or gives NULL. */
-static inline struct belay__task *belay__queue_take_ordinary(struct belay__queue *queue)
+BELAY__INLINE struct belay__task *belay__queue_take_ordinary(struct belay__queue *queue)
 {
     struct belay__task *task = NULL;
 
@@ -139,7 +139,7 @@ static inline struct belay__task *belay__queue_take_ordinary(struct belay__queue
 }
 
 /* The task that has waited longest in a list. */
-static inline belay_link *belay__queue_oldest(const struct belay__queue *queue,
+BELAY__INLINE belay_link *belay__queue_oldest(const struct belay__queue *queue,
                                               enum belay__task_state list)
 {
     return list == BELAY__SPAWNED ? queue->lists[list].last : queue->lists[list].first;

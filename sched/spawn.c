@@ -15,12 +15,17 @@ BELAY__COLD static int refuse(struct belay__task *task, int error)
     return error;
 }
 
+static inline struct belay__locals *locals_of(const struct belay__task *spawner)
+{
+    return spawner && spawner->annex ? spawner->annex->locals : NULL;
+}
+
 /* Gives a child what it inherits from its spawner and its group. */
 BELAY__APART static int endow(struct belay__task *task, struct belay__group *group,
                               struct belay__task *spawner)
 {
     struct belay__group_annex *from = group->has_options ? belay__group_annex_if_any(group) : NULL;
-    struct belay__locals *locals = spawner && spawner->annex ? spawner->annex->locals : NULL;
+    struct belay__locals *locals = locals_of(spawner);
 
     if (!locals && group->policy < BELAY_RACE && !(from && from->serial))
         return 0;
@@ -58,7 +63,7 @@ static inline int start(struct belay__group *group, struct belay__task *task,
     struct belay__task *spawner = caller ? caller->task : NULL;
     int error = group->policy == BELAY_FAIL_FAST ? belay__hint(group->error) : 0;
 
-    if (BELAY__UNLIKELY(!error && (group->has_options || (spawner && spawner->annex))))
+    if (BELAY__UNLIKELY(!error && (group->has_options || locals_of(spawner))))
         error = endow(task, group, spawner);
     if (BELAY__UNLIKELY(error))
         return refuse(task, error);

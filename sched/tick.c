@@ -83,9 +83,9 @@ static bool lane_waits(struct belay__worker *worker)
 }
 
 /* One long turn may be the machine's doing. Only a second in a row costs a task its place. */
-static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool urgent)
+static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool overran, bool urgent)
 {
-    if (worker->tick.forced_turn == worker->turns)
+    if (overran && worker->tick.forced_turn == worker->turns)
         return BELAY__YIELDED;
     return urgent ? BELAY__URGENT : BELAY__WOKEN;
 }
@@ -107,7 +107,7 @@ int belay__refuel(belay_await *await, int status)
     if (!(overran && (belay__queue_length(&worker->queue) || task->serial)) &&
         (urgent || !lane_waits(worker)))
         return status;
-    worker->tick.forced_list = (uint8_t)place_after_forced_yield(worker, urgent);
+    worker->tick.forced_list = (uint8_t)place_after_forced_yield(worker, overran, urgent);
     task->awaiting = BELAY__AWAIT_TURN;
     task->status = status;
     return BELAY__PENDING;

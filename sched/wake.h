@@ -9,7 +9,7 @@
 /* The caller of these three holds the lock of `home`, the task's home. */
 
 /* Queues a task that is in no list and no wheel. */
-static inline void belay__make_ready(struct belay__worker *home, struct belay__task *task)
+BELAY__INLINE void belay__make_ready(struct belay__worker *home, struct belay__task *task)
 {
     belay__queue_append(&home->queue, task,
                         belay__scope_urgent(task->scope) ? BELAY__URGENT : BELAY__WOKEN);
@@ -17,7 +17,7 @@ static inline void belay__make_ready(struct belay__worker *home, struct belay__t
 }
 
 /* Has the task look at its wait again. One that is queued is about to anyway. */
-static inline void belay__wake_at_home(struct belay__worker *home, struct belay__task *task)
+BELAY__INLINE void belay__wake_at_home(struct belay__worker *home, struct belay__task *task)
 {
     if (task->state == BELAY__PARKED)
         belay__make_ready(home, task);
@@ -33,7 +33,7 @@ bool belay__pull(struct belay__worker *worker, struct belay__worker *home,
                  struct belay__task *task);
 
 /* Whether a task is better run by the worker that wakes it, than by rousing its home. */
-static inline bool belay__worth_pulling(struct belay__worker *worker, struct belay__worker *home)
+BELAY__INLINE bool belay__worth_pulling(struct belay__worker *worker, struct belay__worker *home)
 {
     return belay__hint(home->mode) != BELAY__BUSY && !belay__queue_length(&worker->queue) &&
            !belay__queue_length(&home->queue);

@@ -116,6 +116,30 @@ static inline void give_turn(struct belay__worker *worker, struct belay__task *t
         suspend(worker, task);
 }
 
+static inline bool has_other_duties(struct belay__worker *worker)
+{
+    return belay__queue_has_urgent(&worker->queue) || worker->queue.favoured ||
+           belay__hint(worker->summons);
+}
+
+void belay__worker_host(struct belay__worker *worker, struct belay__shard *shard)
+{
+    struct belay__task *host = worker->task;
+    belay_link *link;
+
+    if ((char *)__builtin_frame_address(0) < worker->stack_floor)
+        return;
+    while ((link = worker->queue.lists[BELAY__SPAWNED].first) &&
+           belay__task_of_link(link)->shard == shard && !has_other_duties(worker)) {
+        worker->queue.ordinary_ran = true;
+        give_turn(worker, belay__queue_take(&worker->queue, BELAY__SPAWNED));
+    }
+    worker->task = host;
+    /* A guest's cancel counted on the worker's loop coming next, so the host must give way. */
+    if (BELAY__UNLIKELY(has_other_duties(worker)))
+        belay__tick_soon(worker);
+}
+
 BELAY__HOT void belay__worker_run(struct belay__worker *worker)
 {
     worker->stack_base = __builtin_frame_address(0);

@@ -72,13 +72,13 @@ struct belay__worker {
 
 extern _Thread_local struct belay__worker *belay__this_worker;
 
-static inline struct belay__worker *belay__worker_of(belay_await *await)
+BELAY__INLINE struct belay__worker *belay__worker_of(belay_await *await)
 {
     return (struct belay__worker *)await;
 }
 
 /* The calling worker if it belongs to `runtime`, or NULL. */
-static inline struct belay__worker *belay__worker_in(const belay_runtime *runtime)
+BELAY__INLINE struct belay__worker *belay__worker_in(const belay_runtime *runtime)
 {
     struct belay__worker *worker = belay__this_worker;
 
@@ -86,14 +86,14 @@ static inline struct belay__worker *belay__worker_in(const belay_runtime *runtim
 }
 
 /* The running task, or NULL. */
-static inline struct belay__task *belay__task_here(void)
+BELAY__INLINE struct belay__task *belay__task_here(void)
 {
     struct belay__worker *worker = belay__this_worker;
 
     return worker ? worker->task : NULL;
 }
 
-static inline void belay__worker_lock(struct belay__worker *worker)
+BELAY__INLINE void belay__worker_lock(struct belay__worker *worker)
 {
     if (BELAY__LIKELY(worker == belay__this_worker))
         belay__lock_enter(&worker->lock);
@@ -101,7 +101,7 @@ static inline void belay__worker_lock(struct belay__worker *worker)
         belay__lock_visit(&worker->lock);
 }
 
-static inline void belay__worker_unlock(struct belay__worker *worker)
+BELAY__INLINE void belay__worker_unlock(struct belay__worker *worker)
 {
     if (BELAY__LIKELY(worker == belay__this_worker))
         belay__lock_leave(&worker->lock);
@@ -110,7 +110,7 @@ static inline void belay__worker_unlock(struct belay__worker *worker)
 }
 
 /* Locks and gives the home of a task that the caller knows to be alive. */
-static inline struct belay__worker *belay__task_lock(struct belay__task *task,
+BELAY__INLINE struct belay__worker *belay__task_lock(struct belay__task *task,
                                                      belay_runtime *runtime)
 {
     for (;;) {
@@ -125,6 +125,12 @@ static inline struct belay__worker *belay__task_lock(struct belay__task *task,
 
 /* Makes a worker on its own thread, without its driver. NULL if memory has run out. */
 struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index);
+
+/*
+ * Gives turns to the members of a shard for as long as they are next in line anyway, from inside the
+ * turn of the task that is joining them. The caller holds the worker's lock.
+ */
+void belay__worker_host(struct belay__worker *worker, struct belay__shard *shard);
 
 /* Runs tasks until the runtime has none left. */
 void belay__worker_run(struct belay__worker *worker);
