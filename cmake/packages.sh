@@ -6,13 +6,13 @@
 # Prints the Debian packages for one purpose.
 packages_for() {
     case $1 in
-    library) echo gcc libc6-dev cmake ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
+    library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
     programs) echo libjansson-dev node-llhttp ;;
     bench) echo gnuplot-nox ;;
     tests) echo libclang-dev check curl ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
-    packaging) echo make git dpkg-dev file doxygen libudev-dev ;;
+    packaging) echo git dpkg-dev file doxygen libudev-dev ;;
     *)
         echo "No packages are listed for \"$1\"." >&2
         return 1
