@@ -9,7 +9,7 @@ packages_for() {
     library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
     programs) echo libjansson-dev node-llhttp ;;
     bench) echo gnuplot-nox ;;
-    tests) echo libclang-dev check curl ;;
+    tests) echo g++ libclang-dev check curl ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
     packaging) echo git dpkg-dev file doxygen libudev-dev ;;
