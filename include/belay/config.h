@@ -36,7 +36,8 @@ typedef enum belay_pinning {
 
 /**
  * How far away an idle worker looks for tasks. Unpinned workers have no distance between them, so
- * for them every value but BELAY_STEAL_NONE means BELAY_STEAL_ALL.
+ * for them every value but BELAY_STEAL_NONE means BELAY_STEAL_ALL. With any of those, a worker that
+ * is stuck in one task is relieved from any distance.
  */
 typedef enum belay_steal {
     BELAY_STEAL_NONE = 1, /**< Nowhere: thread-per-core. */
