@@ -22,15 +22,14 @@ void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, 
     }
 }
 
-void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns,
-                             enum belay__timer_kind kind)
+void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns)
 {
     if (alarm->armed)
         belay__wheel_remove(&alarm->worker->wheel, &alarm->timer);
     belay__hint_set(alarm->due_ns, due_ns);
     alarm->armed = due_ns != BELAY_FOREVER && alarm->worker;
     if (alarm->armed)
-        belay__timer_arm(alarm->worker, &alarm->timer, due_ns, kind);
+        belay__timer_arm(alarm->worker, &alarm->timer, due_ns, BELAY__TIMER_ALARM);
 }
 
 static void lock_alarm(struct belay__alarm *alarm)
@@ -45,85 +44,102 @@ static void unlock_alarm(struct belay__alarm *alarm)
         belay__worker_unlock(alarm->worker);
 }
 
-BELAY__APART void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns,
-                                   enum belay__timer_kind kind)
+BELAY__APART void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns)
 {
     lock_alarm(alarm);
-    belay__alarm_set_locked(alarm, due_ns, kind);
+    belay__alarm_set_locked(alarm, due_ns);
     unlock_alarm(alarm);
 }
 
 void belay__limits_init(struct belay__limits *limits, struct belay__worker *worker,
                         struct belay__scope *scope)
 {
-    belay__alarm_init(&limits->deadline, worker, scope);
-    belay__alarm_init(&limits->grace, worker, scope);
+    uint64_t state = belay__cancelled_state(BELAY_BY_DEADLINE, 0);
+
+    belay__alarm_init(&limits->deadline, worker, scope, state);
+    belay__alarm_init(&limits->delayed, worker, scope, state);
+    belay__alarm_init(&limits->grace, worker, scope, state | BELAY__DROPPED);
     limits->dropped = NULL;
+}
+
+static void bind_alarm(struct belay__alarm *alarm, struct belay__worker *worker)
+{
+    alarm->worker = worker;
+    belay__alarm_set(alarm, belay__hint(alarm->due_ns));
 }
 
 void belay__limits_bind(struct belay__limits *limits, struct belay__worker *worker)
 {
-    limits->deadline.worker = worker;
-    limits->grace.worker = worker;
-    belay__alarm_set(&limits->deadline, belay__hint(limits->deadline.due_ns),
-                     BELAY__TIMER_DEADLINE);
-    belay__alarm_set(&limits->grace, belay__hint(limits->grace.due_ns), BELAY__TIMER_GRACE);
+    bind_alarm(&limits->deadline, worker);
+    bind_alarm(&limits->delayed, worker);
+    bind_alarm(&limits->grace, worker);
 }
 
-void belay__limits_add_grace(struct belay__limits *limits, int64_t grace_ns, belay_dropped *dropped)
+static void bring_forward(struct belay__alarm *alarm, int64_t due_ns, uint64_t state)
 {
-    int64_t due_ns = belay_time_add(belay_now(), grace_ns);
+    if (due_ns >= belay__hint(alarm->due_ns))
+        return;
+    alarm->state = state;
+    belay__alarm_set_locked(alarm, due_ns);
+}
+
+void belay__limits_schedule(struct belay__limits *limits, uint64_t state,
+                            const belay_cancel_options *options)
+{
+    int64_t cancel_ns = belay_time_add(belay_now(), options->delay_ns > 0 ? options->delay_ns : 0);
 
     lock_alarm(&limits->grace);
-    if (dropped)
-        limits->dropped = dropped;
-    if (due_ns < belay__hint(limits->grace.due_ns))
-        belay__alarm_set_locked(&limits->grace, due_ns, BELAY__TIMER_GRACE);
+    if (options->delay_ns > 0)
+        bring_forward(&limits->delayed, cancel_ns, state);
+    if (options->grace_ns > 0)
+        bring_forward(&limits->grace, belay_time_add(cancel_ns, options->grace_ns),
+                      state | BELAY__DROPPED);
+    if (options->dropped)
+        limits->dropped = options->dropped;
     unlock_alarm(&limits->grace);
 }
 
 BELAY__APART void belay__limits_disarm(struct belay__limits *limits)
 {
-    belay__alarm_disarm(&limits->deadline);
-    belay__alarm_disarm(&limits->grace);
+    lock_alarm(&limits->grace);
+    belay__alarm_set_locked(&limits->deadline, BELAY_FOREVER);
+    belay__alarm_set_locked(&limits->delayed, BELAY_FOREVER);
+    belay__alarm_set_locked(&limits->grace, BELAY_FOREVER);
+    unlock_alarm(&limits->grace);
 }
 
 /* The claim is made under the lock, which whoever closes the scope takes to disarm the alarm. */
-static void end_scope(struct belay__alarm *alarm, enum belay__timer_kind kind, int64_t now_ns)
+static void end_scope(struct belay__alarm *alarm, int64_t now_ns)
 {
     struct belay__worker *worker = alarm->worker;
     struct belay__scope *scope = alarm->target;
-    uint64_t state = belay__cancelled_state(BELAY_BY_DEADLINE, 0);
+    bool drops = alarm->state & BELAY__DROPPED;
     struct belay__origin origin = {0};
 
-    if (kind == BELAY__TIMER_GRACE) {
-        state |= BELAY__DROPPED;
+    if (drops)
         origin.dropped = BELAY_CONTAINER_OF(alarm, struct belay__limits, grace)->dropped;
-    }
-    enum belay__claim claim = belay__scope_claim(scope, state, &origin);
+    enum belay__claim claim = belay__scope_claim(scope, alarm->state, &origin);
     if (claim == BELAY__CLAIMED) {
         belay__worker_unlock(worker);
         belay__cancel_claimed(scope);
         belay__worker_lock(worker);
-    } else if (claim == BELAY__CLAIM_BUSY && kind == BELAY__TIMER_GRACE) {
-        belay__alarm_set_locked(alarm, now_ns + 1, kind);
+    } else if (claim == BELAY__CLAIM_BUSY && drops) {
+        belay__alarm_set_locked(alarm, now_ns + 1);
     }
 }
 
 static void fire(struct belay__worker *worker, struct belay__timer *timer, int64_t now_ns)
 {
-    enum belay__timer_kind kind = belay__timer_tag(timer);
-
-    if (kind == BELAY__TIMER_SLEEP) {
+    if (belay__timer_tag(timer) == BELAY__TIMER_SLEEP) {
         belay__make_ready(worker, BELAY_CONTAINER_OF(timer, struct belay__task, timer));
         return;
     }
     struct belay__alarm *alarm = BELAY_CONTAINER_OF(timer, struct belay__alarm, timer);
     alarm->armed = false;
-    if (kind == BELAY__TIMER_WAKE)
-        belay__wake_at_home(worker, alarm->target);
+    if (alarm->state)
+        end_scope(alarm, now_ns);
     else
-        end_scope(alarm, kind, now_ns);
+        belay__wake_at_home(worker, alarm->target);
 }
 
 void belay__timers_fire(struct belay__worker *worker, int64_t now_ns)

@@ -13,19 +13,19 @@
 struct belay__scope;
 struct belay__worker;
 
-/* The tag of a timer. A sleep is a bare timer in its task; the others are alarms. */
-enum belay__timer_kind {
-    BELAY__TIMER_SLEEP,
-    BELAY__TIMER_DEADLINE, /* cancels the scope `target` */
-    BELAY__TIMER_GRACE,    /* drops the scope `target`; it is in a belay__limits */
-    BELAY__TIMER_WAKE,     /* wakes the task `target`, and changes worker along with it */
-};
+/* The tag of a timer. A sleep is a bare timer in its task. */
+enum belay__timer_kind { BELAY__TIMER_SLEEP, BELAY__TIMER_ALARM };
 
-/* Under the lock of `worker`, which need not be the home of the task that armed it. */
+/*
+ * Under the lock of `worker`, which need not be the home of the task that armed it. It gives
+ * `state` to the scope `target`. With no state it wakes the task `target`, and changes worker along
+ * with it.
+ */
 struct belay__alarm {
     struct belay__timer timer;
     struct belay__worker *worker;
     void *target;
+    uint64_t state;
     _Atomic int64_t due_ns; /* anyone may read it; BELAY_FOREVER if there is none */
     bool armed;
 };
@@ -33,6 +33,7 @@ struct belay__alarm {
 /* The times that anyone may set on a group or a handle. */
 struct belay__limits {
     struct belay__alarm deadline;
+    struct belay__alarm delayed; /* a cancel */
     struct belay__alarm grace;
     belay_dropped *dropped; /* like `grace` */
 };
@@ -45,24 +46,24 @@ void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, 
 void belay__timers_fire(struct belay__worker *worker, int64_t now_ns);
 
 static inline void belay__alarm_init(struct belay__alarm *alarm, struct belay__worker *worker,
-                                     void *target)
+                                     void *target, uint64_t state)
 {
     alarm->worker = worker;
     alarm->target = target;
+    alarm->state = state;
     atomic_init(&alarm->due_ns, BELAY_FOREVER);
     alarm->armed = false;
 }
 
 /* Arms, moves or (with BELAY_FOREVER) disarms an alarm. The caller holds its worker's lock. */
-void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns,
-                             enum belay__timer_kind kind);
+void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns);
 
 /* The same, taking the lock. An alarm that has no worker yet only remembers the time. */
-void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns, enum belay__timer_kind kind);
+void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns);
 
 static inline void belay__alarm_disarm(struct belay__alarm *alarm)
 {
-    belay__alarm_set(alarm, BELAY_FOREVER, BELAY__TIMER_DEADLINE);
+    belay__alarm_set(alarm, BELAY_FOREVER);
 }
 
 /* `worker` may be NULL until belay__limits_bind(); until then the caller serialises all calls. */
@@ -70,9 +71,9 @@ void belay__limits_init(struct belay__limits *limits, struct belay__worker *work
                         struct belay__scope *scope);
 void belay__limits_bind(struct belay__limits *limits, struct belay__worker *worker);
 
-/* Has the scope dropped after `grace_ns`, unless an earlier grace period will do that. */
-void belay__limits_add_grace(struct belay__limits *limits, int64_t grace_ns,
-                             belay_dropped *dropped);
+/* Sets the delay and the grace period of a cancel with `state`, unless earlier ones are set. */
+void belay__limits_schedule(struct belay__limits *limits, uint64_t state,
+                            const belay_cancel_options *options);
 void belay__limits_disarm(struct belay__limits *limits);
 
 #endif

@@ -184,15 +184,16 @@ int belay__group_reach(belay_group *handle, struct belay__group **group, bool *h
 int belay__group_cancel(struct belay__group *group, belay_cause cause,
                         const belay_cancel_options *options)
 {
-    belay__cancel(&group->scope, belay__cancelled_state(cause, options->code));
-    if (options->grace_ns <= 0 || options->grace_ns == BELAY_FOREVER)
-        return 0;
+    uint64_t state = belay__cancelled_state(cause, options->code);
+    bool timed =
+        options->delay_ns > 0 || (options->grace_ns > 0 && options->grace_ns != BELAY_FOREVER);
+    struct belay__group_annex *annex = timed ? belay__group_annex(group) : NULL;
 
-    struct belay__group_annex *annex = belay__group_annex(group);
-    if (!annex)
-        return -ENOMEM;
-    belay__limits_add_grace(&annex->limits, options->grace_ns, options->dropped);
-    return 0;
+    if (options->delay_ns <= 0 || !annex)
+        belay__cancel(&group->scope, state);
+    if (annex)
+        belay__limits_schedule(&annex->limits, state, options);
+    return timed && !annex ? -ENOMEM : 0;
 }
 
 int belay__group_cancel_with(belay_group *group, const belay_cancel_options *options)
@@ -232,7 +233,7 @@ static int set_deadline(struct belay__group *group, int64_t deadline_ns)
     struct belay__group_annex *annex = belay__group_annex(group);
     if (!annex)
         return -ENOMEM;
-    belay__alarm_set(&annex->limits.deadline, deadline_ns, BELAY__TIMER_DEADLINE);
+    belay__alarm_set(&annex->limits.deadline, deadline_ns);
     return 0;
 }
 

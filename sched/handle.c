@@ -112,11 +112,14 @@ static void heed_deadline(belay_scope *handle)
 
 int belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
 {
+    uint64_t state = belay__cancelled_state(BELAY_BY_CALLER, options->code);
+
     heed_deadline(scope);
-    belay__cancel(&scope->graft.scope, belay__cancelled_state(BELAY_BY_CALLER, options->code));
-    if (options->grace_ns > 0) {
+    if (options->delay_ns <= 0)
+        belay__cancel(&scope->graft.scope, state);
+    if (options->delay_ns > 0 || options->grace_ns > 0) {
         belay__spin_lock(&scope->lock);
-        belay__limits_add_grace(&scope->limits, options->grace_ns, options->dropped);
+        belay__limits_schedule(&scope->limits, state, options);
         belay__spin_unlock(&scope->lock);
     }
     return 0;
@@ -131,7 +134,7 @@ void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)
 {
     heed_deadline(scope);
     belay__spin_lock(&scope->lock);
-    belay__alarm_set(&scope->limits.deadline, deadline_ns, BELAY__TIMER_DEADLINE);
+    belay__alarm_set(&scope->limits.deadline, deadline_ns);
     belay__spin_unlock(&scope->lock);
     heed_deadline(scope);
 }

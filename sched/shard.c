@@ -162,9 +162,9 @@ static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to
 {
     int64_t due_ns = alarm->armed ? belay__hint(alarm->due_ns) : BELAY_FOREVER;
 
-    belay__alarm_set_locked(alarm, BELAY_FOREVER, BELAY__TIMER_WAKE);
+    belay__alarm_set_locked(alarm, BELAY_FOREVER);
     alarm->worker = to;
-    belay__alarm_set_locked(alarm, due_ns, BELAY__TIMER_WAKE);
+    belay__alarm_set_locked(alarm, due_ns);
 }
 
 /* A task that moves may slip past a cancel's cursor, so the caller then checks its scope itself. */

@@ -28,8 +28,8 @@ void belay_wake_at(belay_wait *wait, int64_t deadline_ns)
     struct belay__annex *annex = BELAY_CONTAINER_OF(wait, struct belay__annex, wait);
 
     if (!annex->wake_at.worker)
-        belay__alarm_init(&annex->wake_at, belay__this_worker, annex->task);
-    belay__alarm_set(&annex->wake_at, deadline_ns, BELAY__TIMER_WAKE);
+        belay__alarm_init(&annex->wake_at, belay__this_worker, annex->task, 0);
+    belay__alarm_set(&annex->wake_at, deadline_ns);
 }
 
 static belay_op suspend(belay_await *await, enum belay__awaiting awaiting, int64_t wake_ns)

@@ -36,14 +36,15 @@ static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bo
     if (!timeout)
         return false;
 
-    belay__alarm_init(&timeout->alarm, worker, &timeout->scope);
+    belay__alarm_init(&timeout->alarm, worker, &timeout->scope,
+                      belay__cancelled_state(BELAY_BY_DEADLINE, 0));
     belay__lock_enter(&worker->lock);
     push(worker, &timeout->scope, BELAY__TIMEOUT);
     /* Nobody has seen the scope yet, so there is nothing to walk. */
     if (passed && !belay__scope_cancelled(&timeout->scope))
-        belay__hint_set(timeout->scope.state, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
+        belay__hint_set(timeout->scope.state, timeout->alarm.state);
     else
-        belay__alarm_set_locked(&timeout->alarm, deadline_ns, BELAY__TIMER_DEADLINE);
+        belay__alarm_set_locked(&timeout->alarm, deadline_ns);
     belay__lock_leave(&worker->lock);
     return true;
 }
@@ -107,7 +108,7 @@ static belay_scope *pop(struct belay__worker *worker, int status)
 
     belay__lock_enter(&worker->lock);
     if (alarm && alarm->worker == worker)
-        belay__alarm_set_locked(alarm, BELAY_FOREVER, BELAY__TIMER_DEADLINE);
+        belay__alarm_set_locked(alarm, BELAY_FOREVER);
     belay__scope_unlink(worker, scope);
     task->scope = scope->parent;
     belay__lock_leave(&worker->lock);

@@ -112,7 +112,7 @@ BELAY_API void belay_group_cancel(belay_group *group);
 /**
  * As belay_group_cancel(), with designated initialisers of belay_cancel_options.
  *
- * Gives 0, or -ENOMEM if the group is cancelled but the grace period could not be set.
+ * Gives 0, or -ENOMEM if the times could not be set; the group is then cancelled at once.
  */
 #define belay_group_cancel_with(group, ...) \
     belay__group_cancel_with(group, &(const belay_cancel_options){__VA_ARGS__})

@@ -51,8 +51,10 @@ typedef struct belay_dropped {
 /** The options of belay_scope_cancel_with() and belay_group_cancel_with(). */
 typedef struct belay_cancel_options {
     int code; /**< For belay_cancel_reason(). */
+    /** If positive, the work has this long to finish by itself before the cancel. It is drained. */
+    int64_t delay_ns;
     /**
-     * If positive, whatever is still inside the scope after this long is dropped, through shields:
+     * If positive, whatever is still inside this long after the cancel is dropped, through shields:
      * waits are undone, finally sections are skipped, defers run and locks are poisoned. Of several
      * grace periods, the first to run out counts.
      */
