@@ -1,0 +1,105 @@
+/*
+ * The life of a channel: making, closing and freeing it.
+ */
+#include "sched/sync/channel.h"
+
+#include "sched/report.h"
+
+#include <stdlib.h>
+
+belay_channel *belay__channel_new(size_t item_size, size_t capacity,
+                                  const belay_channel_options *options)
+{
+    belay_channel *channel = malloc(sizeof *channel);
+
+    if (!channel)
+        return NULL;
+    *channel = (belay_channel){
+        .lines[BELAY__SENDER].balance =
+            capacity < BELAY__ENDLESS ? (int64_t)capacity : BELAY__ENDLESS,
+        .references = 1,
+        .item_size = item_size,
+        .is_rendezvous = capacity == 0,
+        .options = *options,
+    };
+    if (belay__buffer_init(&channel->buffer, item_size, capacity))
+        return channel;
+    free(channel);
+    return NULL;
+}
+
+belay_channel *belay__oneshot_new(size_t item_size, const belay_channel_options *options)
+{
+    belay_channel *channel = belay__channel_new(item_size, 1, options);
+
+    if (channel)
+        channel->is_oneshot = true;
+    return channel;
+}
+
+void belay__channel_shut(belay_channel *channel)
+{
+    channel->closed = true;
+    belay__line_set(&channel->lines[BELAY__SENDER], BELAY__ENDLESS);
+    if (channel->buffer.length == 0)
+        belay__line_set(&channel->lines[BELAY__RECEIVER], BELAY__ENDLESS);
+}
+
+void belay_channel_close(belay_channel *channel)
+{
+    belay__spin_lock(&channel->lock);
+    belay__channel_shut(channel);
+    belay__spin_unlock(&channel->lock);
+}
+
+void belay_channel_discard(belay_channel *channel)
+{
+    /* Copies, since whoever this wakes may free the channel. */
+    belay_channel_options options = channel->options;
+
+    belay__spin_lock(&channel->lock);
+    struct belay__buffer unwanted = channel->buffer;
+    channel->buffer = (struct belay__buffer){0};
+    belay__channel_shut(channel);
+    belay__spin_unlock(&channel->lock);
+
+    while (options.dispose && unwanted.length > 0)
+        options.dispose(options.context, belay__buffer_pop(&unwanted));
+    belay__buffer_destroy(&unwanted);
+}
+
+size_t belay_channel_length(belay_channel *channel)
+{
+    belay__spin_lock(&channel->lock);
+    size_t length = channel->buffer.length;
+    belay__spin_unlock(&channel->lock);
+    return length;
+}
+
+belay_channel *belay_channel_retain(belay_channel *channel)
+{
+    /* Relaxed: the caller's own reference keeps it alive. */
+    atomic_fetch_add_explicit(&channel->references, 1, memory_order_relaxed);
+    return channel;
+}
+
+static bool has_waiters(belay_channel *channel)
+{
+    belay__spin_lock(&channel->lock);
+    bool any = channel->lines[BELAY__SENDER].waiters.first ||
+               channel->lines[BELAY__RECEIVER].waiters.first;
+    belay__spin_unlock(&channel->lock);
+    return any;
+}
+
+void belay_channel_release(belay_channel *channel)
+{
+    /* Pairs with the other releases: the last one sees everything that their owners did. */
+    if (!channel || atomic_fetch_sub_explicit(&channel->references, 1, memory_order_acq_rel) > 1)
+        return;
+    if (has_waiters(channel))
+        belay__program_bug(__FILE__, __LINE__,
+                           "the last reference to a channel was released during a wait on it");
+    belay_channel_discard(channel);
+    free(channel);
+}

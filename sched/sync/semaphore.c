@@ -1,0 +1,47 @@
+/*
+ * Semaphores. The balance is the count of free permits.
+ */
+#include "sched/sync/permit.h"
+
+static const struct belay__permit_kind permits = BELAY__PERMIT_KIND("semaphore", false);
+
+static struct belay__demand demand_for(unsigned count)
+{
+    return (struct belay__demand){.needs = count, .takes = count};
+}
+
+void belay_semaphore_add(belay_semaphore *semaphore, unsigned count)
+{
+    belay__gate_give(&semaphore->belay__private, count, false);
+}
+
+belay_op belay_semaphore_acquire_op(belay_await *await, belay_semaphore *semaphore, unsigned count)
+{
+    return belay__permit_acquire(await, &semaphore->belay__private, &permits, demand_for(count));
+}
+
+int belay_semaphore_try_acquire(belay_semaphore *semaphore, unsigned count)
+{
+    return belay__permit_try_acquire(&semaphore->belay__private, &permits, demand_for(count));
+}
+
+int belay_semaphore_release(belay_semaphore *semaphore)
+{
+    return belay__permit_release(&semaphore->belay__private, __func__);
+}
+
+int belay_semaphore_forget(belay_semaphore *semaphore)
+{
+    struct belay__permit *permit = belay__permit_find(&semaphore->belay__private, __func__);
+
+    if (!permit)
+        return -EPERM;
+    belay_hold_end(&permit->hold);
+    belay__permit_free(permit);
+    return 0;
+}
+
+uint64_t belay_semaphore_available(belay_semaphore *semaphore)
+{
+    return (uint64_t)belay__gate_balance(&semaphore->belay__private);
+}
