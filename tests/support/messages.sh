@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For tests of what a compiler or belay-check says. End the test with `finish`.
+# For tests of what a compiler or one of our programs says. End the test with `finish`.
 
 failures=0
 
@@ -11,6 +11,16 @@ fail() {
 
 finish() {
     exit $((failures > 0))
+}
+
+# expect STATUS PATTERN COMMAND...
+# Leaves what the command printed in $said. With an empty pattern, that must be nothing.
+expect() {
+    local wanted=$1 pattern=${2:-^$} status=0
+    shift 2
+    said=$("$@" 2>&1) || status=$?
+    [[ $status == "$wanted" && $said =~ $pattern ]] ||
+        fail "$* should exit with $wanted, not $status, and print \"$pattern\"" "$said"
 }
 
 # expect_marked_messages FILE MESSAGES
