@@ -9,7 +9,9 @@ packages_for() {
     library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
     programs) echo libjansson-dev node-llhttp ;;
     bench) echo gnuplot-nox ;;
-    tests) echo g++ libclang-dev check curl ;;
+    compare) echo wrk ;;
+    tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
+    tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
     packaging) echo git dpkg-dev file doxygen libudev-dev ;;
