@@ -1,6 +1,6 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c workloads/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c http/*.c workloads/*.c)
 
 function(belay_add_bench name library linkage)
     add_executable(${name} ${ARGN} ${sources})
@@ -15,3 +15,4 @@ belay_add_bench(belay-bench belay::belay static)
 belay_add_bench(belay-bench-shared belay::shared shared EXCLUDE_FROM_ALL)
 
 install(TARGETS belay-bench)
+install(FILES belay-bench.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -9,6 +9,8 @@
 
 static void add_point(json_t **curves, const char *curve, double x, double y, const char *tick)
 {
+    if (isnan(y))
+        return;
     if (!*curves)
         *curves = allocated(json_object());
     if (!json_object_get(*curves, curve))
@@ -23,10 +25,9 @@ void chart_add_percentiles(struct chart *chart, const char *curve, const json_t 
     for (const struct percentile *p = percentiles; p->key; p++) {
         /* One sample in `rarity` is slower. Past the count of samples, all are the maximum. */
         double rarity = p->fraction < 1 ? 1 / (1 - p->fraction) : samples;
-        double ns = report_number(report, p->key);
 
-        if (!isnan(ns) && (rarity < samples || p->fraction == 1))
-            add_point(&chart->by_percentile, curve, log10(rarity), ns,
+        if (rarity < samples || p->fraction == 1)
+            add_point(&chart->by_percentile, curve, log10(rarity), report_number(report, p->key),
                       p->fraction < 1 ? p->name : "");
     }
 }
@@ -109,8 +110,8 @@ bool chart_draw(struct chart *chart, const char *path)
     }
     FILE *script = plot_begin(path, 600 * panels, 460);
     fprintf(script,
-            "set multiplot layout 1,%d\nset logscale y\nset grid\nset key below\n"
-            "set border 3\nset ytics nomirror\nset offsets 0.15, 0.15, 0, 0\n"
+            "set multiplot layout 1,%d\nset logscale y\nset grid\nset key top left Left reverse\n"
+            "set border 3\nset ytics nomirror\nset offsets 0.15, 0.15, graph 0.2, 0\n"
             "set autoscale xfix\n",
             panels);
     if (chart->by_percentile)

@@ -3,5 +3,7 @@
 #define BENCH_COMMANDS_H
 
 int run_command(int argc, char **argv);
+int compare_command(int argc, char **argv);
+int serve_command(int argc, char **argv);
 
 #endif

@@ -23,6 +23,8 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", run_command, "Measure a workload"},
+    {"compare", compare_command, "Measure belay against Go and Tokio"},
+    {"serve", serve_command, "Run the HTTP server of the http workload"},
     {"--help", help_command, "Show this; after a command, show its options"},
     {"--version", version_command, "Show the version"},
 };

@@ -46,11 +46,16 @@ static bool can_write(const char *path)
     return writable;
 }
 
+void check_writable(const char *path)
+{
+    if (!can_write(path))
+        die("cannot write \"%s\": %m", path);
+}
+
 void plot_check(const char *path)
 {
     terminal_for(path);
-    if (!can_write(path))
-        die("cannot write \"%s\": %m", path);
+    check_writable(path);
     if (!plot_finish(new_script()))
         exit(EXIT_FAILURE);
 }

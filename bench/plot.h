@@ -8,6 +8,9 @@
 /* Exits unless `path` names an .svg or .png that gnuplot could write. Call it before measuring. */
 void plot_check(const char *path);
 
+/* Exits unless a file could be written at `path`. It writes nothing. */
+void check_writable(const char *path);
+
 /* Starts a script whose terminal and output are set. Write the rest to it, then plot_finish(). */
 FILE *plot_begin(const char *path, int width, int height);
 

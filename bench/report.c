@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/utsname.h>
 
 const struct percentile percentiles[] = {
@@ -34,6 +35,16 @@ const char *report_text(const json_t *report, const char *key)
     const char *text = json_string_value(json_object_get(report, key));
 
     return text ? text : "";
+}
+
+const char *program_name(const char *path)
+{
+    json_t *text = json_string(basename(path));
+
+    if (!text)
+        die("the name \"%s\" is not UTF-8", basename(path));
+    json_decref(text);
+    return basename(path);
 }
 
 static struct label cpu_model(void)
@@ -123,7 +134,7 @@ void print_table_head(const json_t *like)
         printf(" %9s %9s %9s %9s %8s %12s\n", "p50", "p99", "p99.9", "max", "samples",
                "load turns/s");
     else
-        printf(" %11s %8s\n", "median", "rounds");
+        printf(" %11s %8s\n", "figure", "rounds");
 }
 
 static struct label field_count(const json_t *report, const char *key)
@@ -131,6 +142,20 @@ static struct label field_count(const json_t *report, const char *key)
     double count = report_number(report, key);
 
     return isnan(count) ? label("-") : label("%.0f", count);
+}
+
+static struct label remark_on(const json_t *report)
+{
+    double bytes = report_number(json_object_get(report, "parameters"), "bytes");
+
+    if (json_object_get(report, "requests_per_s"))
+        return label("  user %s, %.0f requests/s, %.0f%% busy", field_figure(report, "user").text,
+                     report_number(report, "requests_per_s"),
+                     report_number(report, "busy_percent"));
+    if (!isnan(bytes))
+        return label("  %s",
+                     format_figure(1e3 * bytes / report_number(report, "value"), "MB/s").text);
+    return label("%s", "");
 }
 
 void print_table_row(const char *title, const json_t *report)
@@ -143,6 +168,6 @@ void print_table_row(const char *title, const json_t *report)
                field_figure(report, "max").text, field_count(report, "samples").text,
                field_count(report, "bg_turns_per_s").text);
     else
-        printf(" %11s %8s\n", field_figure(report, "value").text,
-               field_count(report, "rounds").text);
+        printf(" %11s %8s%s\n", field_figure(report, "value").text,
+               field_count(report, "rounds").text, remark_on(report).text);
 }

@@ -21,6 +21,9 @@ void report_add_percentiles(json_t *report, struct samples *samples);
 double report_number(const json_t *report, const char *key);
 const char *report_text(const json_t *report, const char *key);
 
+/* The name under which a program is reported: that of its file. Dies unless JSON can hold it. */
+const char *program_name(const char *path);
+
 /* The CPU, the kernel and so on, as a new object; and that as one line. */
 json_t *describe_machine(void);
 void print_machine(FILE *stream, const json_t *machine);

@@ -5,6 +5,7 @@
 #include "bench/options.h"
 #include "bench/plot.h"
 #include "bench/report.h"
+#include "bench/workloads/loopback.h"
 #include "bench/workloads/victims.h"
 
 #include <stdlib.h>
@@ -13,8 +14,11 @@
 
 enum { MOST_POINTS = 64 };
 
-static struct parameters chosen = {
-    .time_ns = BELAY_MS(800), .turn_ns = BELAY_US(10), .victims = 100, .depth = 1};
+static struct parameters chosen = {.time_ns = BELAY_MS(800),
+                                   .turn_ns = BELAY_US(10),
+                                   .victims = 100,
+                                   .depth = 1,
+                                   .server = "belay"};
 static const char *sweep_text;
 static const char *plot_path;
 static bool as_json;
@@ -25,7 +29,7 @@ static const struct option_spec options[] = {
      .max = 1024, .tag = TAKES_WORKERS},
     {"n", "N", "The workload's size, such as 10k", .count = &chosen.n, .max = 100000000,
      .tag = TAKES_N},
-    {"time", "TIME", "How long to measure (800ms of rounds, 1s of deadlines)",
+    {"time", "TIME", "How long to measure (800ms of rounds, 1s of deadlines, 5s of HTTP)",
      .duration_ns = &chosen.time_ns, .max = BELAY_SEC(86400), .tag = TAKES_TIME},
     {"samples", "K", "How many cancels to time (200, or as many as fit in 5s)",
      .count = &chosen.samples, .min = 1, .max = 100000000, .tag = TAKES_SAMPLES},
@@ -43,10 +47,12 @@ static const struct option_spec options[] = {
      .duration_ns = &chosen.cleanup_ns, .max = BELAY_SEC(1), .tag = TAKES_VICTIMS},
     {"wait", "KIND", "What victims wait on", .choice = &chosen.wait, .choices = victim_waits,
      .tag = TAKES_WAIT},
-    {"bytes", "B", "The size of each transfer", .count = &chosen.bytes, .min = 1, .max = 1 << 28,
+    {"bytes", "B", "The size of each transfer", .count = &chosen.bytes, .min = 8, .max = 1 << 28,
      .tag = TAKES_BYTES},
     {"tasks", "T", "How many tasks share the work", .count = &chosen.tasks, .min = 1,
      .max = 1000000, .tag = TAKES_TASKS},
+    {"server", "PROGRAM", "The HTTP server: belay, bare (io_uring alone) or a peer program",
+     .text = &chosen.server, .tag = TAKES_SERVER},
     {"sweep", "NAME=A,B", "Repeat with each value of one option above", .text = &sweep_text},
     {"plot", "FILE", "Draw the result as .svg or .png", .text = &plot_path},
     {"json", NULL, "Print one line of JSON for each result", .flag = &as_json},
@@ -119,8 +125,8 @@ static struct trial plan_trial(const struct plan *plan, size_t index)
         parameters.bytes = workload->bytes;
     if (!(given & TAKES_TASKS))
         parameters.tasks = workload->tasks;
-    if (!(given & TAKES_TIME) && workload->figure == LATENCY)
-        parameters.time_ns = BELAY_SEC(1);
+    if (!(given & TAKES_TIME) && workload->time_ns)
+        parameters.time_ns = workload->time_ns;
 
     const char *objection = workload->objection ? workload->objection(&parameters) : NULL;
     if (parameters.n == 0 && workload->n > 0 && !(workload->takes & TAKES_LOAD))
@@ -143,6 +149,8 @@ static json_t *describe_parameters(const struct trial *trial)
             continue;
         if (option->choice) {
             json_object_set_new(values, key.text, json_string(option->choices[*option->choice]));
+        } else if (option->text) {
+            json_object_set_new(values, key.text, json_string(*option->text));
         } else {
             size_t offset = (size_t)((const char *)target - (const char *)&chosen);
             const int64_t *value = (const int64_t *)((const char *)&trial->parameters + offset);
@@ -159,7 +167,8 @@ static struct label title_of(const struct plan *plan, size_t index)
 
     if (!plan->swept)
         return label("%s", name);
-    return label("%s %s=%s", name, plan->swept->name, plan->values[index % plan->point_count]);
+    return label("%s %s=%s", name, plan->swept->name,
+                 basename(plan->values[index % plan->point_count]));
 }
 
 static void print_report(const struct plan *plan, size_t index, struct trial *trial, json_t *report)
@@ -248,6 +257,7 @@ static int run_plan(const struct plan *plan)
     json_t *machine = describe_machine();
     if (!as_json)
         print_machine(stdout, machine);
+    allow_all_descriptors();
     catch_interrupt();
     for (size_t i = 0; i < plan->workload_count * plan->point_count && !interrupted(); i++)
         run_trial(plan, i, machine, &chart);

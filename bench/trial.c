@@ -9,13 +9,16 @@ enum { FEWEST_ROUNDS = 3 };
 /* How long a trial goes on collecting rounds or samples that nobody asked for. */
 #define TRIAL_LIMIT_NS BELAY_SEC(4.6)
 
+static bool has_rounds(const struct workload *workload)
+{
+    return workload->figure == TIME_PER_ITEM || workload->figure == TIME_PER_ROUND;
+}
+
 unsigned workload_takes(const struct workload *workload)
 {
-    bool has_rounds = workload->figure == TIME_PER_ITEM || workload->figure == TIME_PER_ROUND;
-
     return workload->takes | TAKES_WORKERS | (workload->n ? TAKES_N : 0) |
-           (has_rounds ? TAKES_TIME : 0) | (workload->bytes ? TAKES_BYTES : 0) |
-           (workload->tasks ? TAKES_TASKS : 0);
+           (has_rounds(workload) || workload->time_ns ? TAKES_TIME : 0) |
+           (workload->bytes ? TAKES_BYTES : 0) | (workload->tasks ? TAKES_TASKS : 0);
 }
 
 const char *object_unless_power_of_ten(const struct parameters *parameters)
@@ -150,9 +153,23 @@ BELAY_STATIC_TASK(controller)
     BELAY_END;
 }
 
+/* Setting up a large trial in one turn is a stall, and so is what cancel-stuck measures. */
+static void pass_on_report(const belay_report *report, void *context)
+{
+    (void)context;
+    if (report->kind != BELAY_REPORT_STALL)
+        complain("%s", report->message);
+}
+
+belay_config trial_config(const struct trial *trial)
+{
+    return (belay_config){.workers = (unsigned)trial->parameters.workers,
+                          .on_error = pass_on_report};
+}
+
 void trial_run_task(struct trial *trial, const belay_task_type *task)
 {
-    belay_config config = {.workers = (unsigned)trial->parameters.workers};
+    belay_config config = trial_config(trial);
     int status = belay_run(&config, controller, .trial = trial, .task = task);
 
     if (status < 0)
@@ -175,7 +192,7 @@ static json_t *make_report(struct trial *trial)
 
     if (figure == LATENCY)
         report_add_percentiles(report, &trial->samples);
-    else if (figure != BYTES)
+    else if (has_rounds(trial->workload))
         trial_note(trial, "rounds", (double)trial->samples.count);
     json_object_update(report, trial->details);
     if (interrupted())

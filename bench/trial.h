@@ -22,6 +22,7 @@ struct parameters {
     int64_t cleanup_ns;
     int64_t bytes;
     int64_t tasks;
+    const char *server; /* "belay", "bare" or a peer program. */
 };
 
 /* Sets of parameters, for struct workload. */
@@ -36,6 +37,7 @@ enum {
     TAKES_BYTES = 1 << 7,
     TAKES_TASKS = 1 << 8,
     TAKES_WORKERS = 1 << 9,
+    TAKES_SERVER = 1 << 10,
 };
 
 /* How samples become the one figure of a trial. */
@@ -43,6 +45,7 @@ enum figure {
     TIME_PER_ITEM,  /* The median round, divided by its items. */
     TIME_PER_ROUND, /* The median round. */
     LATENCY,        /* The 99th percentile. */
+    CPU_TIME,       /* The only sample. */
     BYTES,          /* The only sample. */
 };
 
@@ -59,8 +62,9 @@ struct workload {
     const belay_task_type *round;          /* Is repeated, and timed from its call to its end. */
     const belay_task_type *task;           /* Takes the samples, or sets up for repeat_round. */
     void (*function)(struct trial *trial); /* The same, outside any runtime. */
+    const belay_task_type *share;          /* For a round that is share_out. */
     int64_t n;                             /* The default, or 0 if it takes none. */
-    int64_t bytes, tasks;                  /* Likewise. */
+    int64_t bytes, tasks, time_ns;         /* Likewise. */
     unsigned takes;                        /* The sets that the members above do not imply. */
     /* Optional: says what is wrong with the parameters, or gives NULL. */
     const char *(*objection)(const struct parameters *parameters);
@@ -91,6 +95,8 @@ const char *object_unless_power_of_ten(const struct parameters *parameters);
 
 /* Runs the workload, and gives its report; NULL if Ctrl-C came before the first sample. */
 json_t *trial_run(struct trial *trial);
+
+belay_config trial_config(const struct trial *trial);
 
 /* Runs `task` in a runtime of its own, with the trial as its argument. Dies if it fails. */
 void trial_run_task(struct trial *trial, const belay_task_type *task);

@@ -60,6 +60,8 @@ struct cancel_rounds {
     int64_t count;
     struct victims victims;
     belay_group group;
+    size_t i;
+    char byte;
 };
 
 BELAY_STATIC_TASK(cancel_rounds)
@@ -76,6 +78,12 @@ BELAY_STATIC_TASK(cancel_rounds)
         BELAY_AWAIT(belay_join(&self->group));
         stopwatch_stop(self->trial);
         slots_check_and_clear(self->victims.slots, self->victims.count);
+    }
+    for (self->i = 0; self->victims.connections && self->i < self->victims.count; self->i++) {
+        BELAY_AWAIT(belay_write(self->victims.connections[self->i].far, "7", 1));
+        self->byte = 0;
+        BELAY_AWAIT(belay_read(self->victims.connections[self->i].near, &self->byte, 1));
+        check(self->byte == '7', "a socket was unusable after the cancel");
     }
     BELAY_END;
 }
@@ -107,6 +115,12 @@ BELAY_STATIC_TASK(cancel_tree)
 static void cancel_runnable(struct trial *trial)
 {
     trial->parameters.wait = WAIT_YIELD;
+    trial_run_task(trial, BELAY_TASK_TYPE(cancel_flat));
+}
+
+static void cancel_io(struct trial *trial)
+{
+    trial->parameters.wait = WAIT_SOCKET;
     trial_run_task(trial, BELAY_TASK_TYPE(cancel_flat));
 }
 
@@ -166,6 +180,8 @@ const struct workload cancel_workloads[] = {
      .objection = object_to_flat},
     {"cancel-tree", "Cancel and join a tree with N sleeping leaves", TIME_PER_ROUND,
      .task = BELAY_TASK_TYPE(cancel_tree), .n = 100000, .objection = object_to_tree},
+    {"cancel-io", "Cancel and join N tasks that read idle sockets", TIME_PER_ROUND,
+     .function = cancel_io, .n = 4000, .takes = TAKES_VICTIMS, .objection = object_to_flat},
     {"cancel-runnable", "Cancel and join N tasks that keep yielding", TIME_PER_ROUND,
      .function = cancel_runnable, .n = 10000, .takes = TAKES_VICTIMS, .objection = object_to_flat},
     {"memory", "Resident bytes for each of N sleepers", BYTES, .task = BELAY_TASK_TYPE(memory),

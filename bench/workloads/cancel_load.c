@@ -14,6 +14,7 @@
 enum {
     CLOSED_WAVE_GROUPS = DEFAULT_SAMPLES + 1, /* With the warm-up. They live in one frame. */
     WAVE_TASKS = 500000,
+    WAVE_SOCKETS = 4000,
 };
 
 /* What lasts through all the waves. */
@@ -188,6 +189,8 @@ static void plan_series(struct series *series, struct trial *trial)
     size_t groups = WAVE_TASKS / (size_t)(parameters->victims * parameters->depth);
 
     groups = smaller(groups, parameters->rate ? WAVE_TASKS : CLOSED_WAVE_GROUPS);
+    if (parameters->wait == WAIT_SOCKET)
+        groups = smaller(groups, WAVE_SOCKETS / (size_t)parameters->victims);
     series->trial = trial;
     series->group_size = (size_t)parameters->victims;
     series->wave_groups = smaller(groups > 0 ? groups : 1, samples_left(trial));

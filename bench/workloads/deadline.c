@@ -87,8 +87,8 @@ BELAY_STATIC_TASK(deadline)
 
 const struct workload deadline_workloads[] = {
     {"deadline-load", "How late timeouts are seen, while N tasks keep the workers busy", LATENCY,
-     .task = BELAY_TASK_TYPE(deadline), .n = 1000, .takes = TAKES_LOAD | TAKES_TIME},
+     .task = BELAY_TASK_TYPE(deadline), .n = 1000, .time_ns = BELAY_SEC(1), .takes = TAKES_LOAD},
     {"deadline-idle", "How late timeouts are seen on idle workers", LATENCY,
-     .task = BELAY_TASK_TYPE(deadline), .takes = TAKES_TIME},
+     .task = BELAY_TASK_TYPE(deadline), .time_ns = BELAY_SEC(1)},
     {0},
 };

@@ -1,8 +1,8 @@
-/* The background load: n tasks that each compute for a turn and yield. */
+/* The background load: n tasks that each compute for a turn and yield, and echoing sockets. */
 #ifndef BENCH_WORKLOADS_LOAD_H
 #define BENCH_WORKLOADS_LOAD_H
 
-#include "bench/trial.h"
+#include "bench/workloads/loopback.h"
 
 #include <stdatomic.h>
 
@@ -14,6 +14,8 @@ struct load {
     int64_t began_ns; /* 0 until it starts. */
     int64_t lasted_ns;
     int64_t *turns; /* Each busy task writes its own, as it ends. */
+    struct connection *connections;
+    atomic_llong round_trips;
 };
 
 /* Does nothing if the load has started. */

@@ -6,7 +6,9 @@
 
 #define HOUR_NS BELAY_SEC(3600)
 
-const char *const victim_waits[] = {[WAIT_SLEEP] = "sleep", [WAIT_YIELD] = "yield", NULL};
+const char *const victim_waits[] = {
+    [WAIT_SLEEP] = "sleep", [WAIT_YIELD] = "yield",   [WAIT_CHANNEL] = "channel",
+    [WAIT_EVENT] = "event", [WAIT_SOCKET] = "socket", NULL};
 
 /* Relaxed throughout: it publishes nothing, since a cancel and a join come before any check. */
 static atomic_llong unstarted;
@@ -59,6 +61,7 @@ BELAY_TASK(sleeper)
 struct victim {
     struct victims *victims;
     size_t index;
+    char byte;
 };
 
 static void clean_up(const struct victim *victim)
@@ -80,6 +83,15 @@ BELAY_STATIC_TASK(victim)
     case WAIT_YIELD:
         for (;;)
             BELAY_AWAIT(belay_yield());
+    case WAIT_CHANNEL:
+        BELAY_AWAIT(belay_channel_receive(self->victims->channel, &self->byte));
+        break;
+    case WAIT_EVENT:
+        BELAY_AWAIT(belay_event_wait(&self->victims->event));
+        break;
+    case WAIT_SOCKET:
+        BELAY_AWAIT(belay_read(self->victims->connections[self->index].near, &self->byte, 1));
+        break;
     }
     die("check failed: a victim's wait ended without a cancel");
     BELAY_END;
@@ -127,11 +139,17 @@ struct victims victims_new(const struct parameters *parameters, size_t count)
                             .wait = parameters->wait,
                             .depth = parameters->depth,
                             .cleanup_ns = parameters->cleanup_ns,
-                            .slots = allocated(calloc(count, 1))};
+                            .slots = allocated(calloc(count, 1)),
+                            .channel = allocated(belay_channel_new(1, 1)),
+                            .connections =
+                                parameters->wait == WAIT_SOCKET ? connections_open(count) : NULL};
 }
 
 void victims_free(struct victims *victims)
 {
+    if (victims->connections)
+        connections_close(victims->connections, victims->count);
+    belay_channel_release(victims->channel);
     free(victims->slots);
 }
 

@@ -5,9 +5,9 @@
 #ifndef BENCH_WORKLOADS_VICTIMS_H
 #define BENCH_WORKLOADS_VICTIMS_H
 
-#include "bench/trial.h"
+#include "bench/workloads/loopback.h"
 
-enum victim_wait { WAIT_SLEEP, WAIT_YIELD };
+enum victim_wait { WAIT_SLEEP, WAIT_YIELD, WAIT_CHANNEL, WAIT_EVENT, WAIT_SOCKET };
 
 /* Their names, for --wait. */
 extern const char *const victim_waits[];
@@ -19,6 +19,9 @@ struct victims {
     int64_t depth;
     int64_t cleanup_ns;
     uint8_t *slots;
+    belay_channel *channel;         /* They share it, and nothing is ever sent. */
+    belay_event event;              /* They share it, and it is never set. */
+    struct connection *connections; /* One for each, if they wait on sockets. */
 };
 
 /* The caller's victims_free() follows, once they have ended. */
