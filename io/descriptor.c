@@ -37,12 +37,20 @@ static unsigned lines_of_events(unsigned events)
     return lines;
 }
 
+static void wake_selects(struct belay__descriptor *descriptor)
+{
+    for (belay_link *link = descriptor->selects.first; BELAY__UNLIKELY(link); link = link->next)
+        belay_watch_wake(BELAY_CONTAINER_OF(link, belay_watch, link));
+}
+
 void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line)
 {
     belay_link *link = descriptor->lines[line].first;
 
     for (; link; link = line == BELAY__ONLOOKERS ? link->next : NULL)
         belay__wake_here(wait_of(link));
+    if (line != BELAY__WRITERS)
+        wake_selects(descriptor);
 }
 
 static void watch_completed(struct belay__descriptor *descriptor, int index,
@@ -146,12 +154,16 @@ int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io
 int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
                            int (*call)(int fd, void *context), void *context, int enough)
 {
+    bool in_line = descriptor->lines[line].first;
+
     while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
         /* Cleared first, so that an event during the call is not lost. */
         belay__descriptor_set_ready(descriptor, line, false);
-        belay__spin_unlock(&descriptor->lock);
+        if (in_line)
+            belay__spin_unlock(&descriptor->lock);
         int result = call(descriptor->fd, context);
-        belay__descriptor_lock(descriptor);
+        if (in_line)
+            belay__descriptor_lock(descriptor);
 
         bool drained = result > 0 && result < enough && !descriptor->eventful;
         if (result != -EAGAIN && !drained)
@@ -192,6 +204,8 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
         belay_list_remove(line, &wait->link);
         if (was_first && line->first && type->line != BELAY__ONLOOKERS)
             belay_wake(wait_of(line->first));
+        else if (!line->first && type->line == BELAY__READERS)
+            wake_selects(descriptor);
     }
     belay__descriptor_unlock(descriptor);
     return status;
@@ -226,6 +240,38 @@ belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
     return belay__turn_take(wait);
 }
 
+int belay__case_attempt(const belay_case *what, belay__case_check *check)
+{
+    struct belay__descriptor *descriptor = what->object;
+
+    belay__descriptor_lock(descriptor);
+    int status = descriptor->error ? descriptor->error : check(descriptor, what);
+    belay__descriptor_unlock(descriptor);
+    return status;
+}
+
+void belay__case_watch(belay_watch *watch, belay__case_check *check)
+{
+    struct belay__descriptor *descriptor = watch->what.object;
+
+    belay__descriptor_lock(descriptor);
+    if (descriptor->error || check(descriptor, &watch->what) != BELAY_STILL_WAITING)
+        belay_watch_wake(watch);
+    belay_list_append(&descriptor->selects, &watch->link);
+    belay__descriptor_unlock(descriptor);
+}
+
+int belay__case_unwatch(belay_watch *watch, bool take)
+{
+    struct belay__descriptor *descriptor = watch->what.object;
+
+    (void)take;
+    belay__descriptor_lock(descriptor);
+    belay_list_remove(&descriptor->selects, &watch->link);
+    belay__descriptor_unlock(descriptor);
+    return BELAY_STILL_WAITING;
+}
+
 void belay__descriptor_cancel(struct belay__descriptor *descriptor)
 {
     if (descriptor->type->stop)
@@ -244,6 +290,7 @@ void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
         for (belay_link *link = descriptor->lines[line].first; link; link = link->next)
             belay_wake(wait_of(link));
     }
+    wake_selects(descriptor);
 }
 
 static bool is_in_use(const struct belay__descriptor *descriptor)

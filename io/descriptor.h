@@ -28,6 +28,8 @@
 #include "io/operation.h"
 #include "sched/spin.h"
 
+#include <belay/select.h>
+
 enum belay__io_line {
     BELAY__READERS,
     BELAY__WRITERS,
@@ -49,7 +51,8 @@ struct belay__descriptor {
     belay__spinlock lock;
     int error; /* 0 while open; then what every operation gives */
     belay_list lines[BELAY__LINES];
-    int fd; /* -1 once given back; those in a line may read it unlocked */
+    belay_list selects; /* of belay_watch; they wait for what readers and onlookers do */
+    int fd;             /* -1 once given back; those in a line may read it unlocked */
 
     uint8_t ready;     /* a bit for each line that need not wait for the watch */
     uint8_t in_flight; /* operations, the owner's too */
@@ -113,6 +116,15 @@ static inline int belay__turn_yield(belay_wait *wait)
     return BELAY_STILL_WAITING;
 }
 
+/*
+ * The three functions of a belay_case_type whose object is a descriptor. `check` is called locked,
+ * while the descriptor is open, and gives what `attempt` does. That of a watch has no effect.
+ */
+typedef int belay__case_check(struct belay__descriptor *descriptor, const belay_case *what);
+int belay__case_attempt(const belay_case *what, belay__case_check *check);
+void belay__case_watch(belay_watch *watch, belay__case_check *check);
+int belay__case_unwatch(belay_watch *watch, bool take);
+
 /* Takes over `fd`, with one reference. Readers and writers start by trying their call. */
 void belay__descriptor_init(struct belay__descriptor *descriptor,
                             const struct belay__descriptor_type *type, int fd);
@@ -168,9 +180,10 @@ void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io
 int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line);
 
 /*
- * For the first in a line: makes `call` unlocked, unless it is known that it would block. Both give
- * a result or a negative errno value; -EINTR is retried. A positive result below `enough` shows
- * that the next call would block; if nothing does, pass 0.
+ * Makes `call`, unless it is known that it would block: unlocked for the first in the line, or
+ * locked for a select when the line is empty. Both give a result or a negative errno value; -EINTR
+ * is retried. A positive result below `enough` shows that the next call would block; if nothing
+ * does, pass 0.
  */
 int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
                            int (*call)(int fd, void *context), void *context, int enough);

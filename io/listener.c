@@ -208,83 +208,73 @@ static int call_accept(int fd, void *context)
     return is_clients_own(result) ? -EINTR : result;
 }
 
+struct accept {
+    belay_stream **stream;
+    int64_t pause_ns;
+};
+
+/* For the first in line. It unlocks meanwhile, since the hook is the program's. */
+static void report_shortage(belay_listener *listener, int error, int64_t now_ns)
+{
+    char text[BELAY_ADDRESS_TEXT_SIZE];
+
+    if (now_ns < listener->next_report_ns)
+        return;
+    listener->next_report_ns = now_ns + REPORT_INTERVAL_NS;
+    belay__descriptor_unlock(&listener->descriptor);
+    belay__report(BELAY_REPORT_NOTICE, error, "clients of %s must wait to be accepted",
+                  belay_address_format(&listener->address, text));
+    belay__descriptor_lock(&listener->descriptor);
+}
+
+/* Nothing announces a free descriptor, and an accept without one fails at once. */
+static int pause_for(belay_listener *listener, belay_wait *wait, int error)
+{
+    struct accept *accept = BELAY_WAIT_DATA(wait, struct accept);
+    int64_t now_ns = belay_now();
+
+    report_shortage(listener, error, now_ns);
+    belay_wake_at(wait, now_ns + accept->pause_ns);
+    accept->pause_ns =
+        2 * accept->pause_ns < LONGEST_PAUSE_NS ? 2 * accept->pause_ns : LONGEST_PAUSE_NS;
+    return BELAY_STILL_WAITING;
+}
+
 static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait)
 {
     belay_listener *listener = listener_of(descriptor);
-
-    if (!belay__descriptor_is_ready(descriptor, BELAY__READERS))
-        return belay__descriptor_watch(descriptor, BELAY__READERS);
-
     /* Memory comes first, since a connection cannot be put back. */
     belay_stream *stream =
         belay__stream_new(-1, belay__stream_kind_of(listener->address.storage.ss_family));
     int fd =
         stream ? belay__descriptor_try(descriptor, BELAY__READERS, call_accept, NULL, 0) : -ENOMEM;
+
     if (fd < 0) {
         free(stream);
-        return descriptor->error ? descriptor->error : fd;
+        if (descriptor->error)
+            return descriptor->error;
+        return is_shortage(fd) ? pause_for(listener, wait, fd) : fd;
     }
 
     stream->descriptor.fd = fd;
     /* Its first read goes to its worker's driver, whose answer brings the task there. */
     belay__descriptor_set_ready(&stream->descriptor, BELAY__READERS, false);
-    if (!listener->keep_local)
+    if (!listener->keep_local && belay__settings_here()->steal != BELAY_STEAL_NONE)
         stream->descriptor.home = (int16_t)(listener->accepted++ % belay_worker_count());
-    *(belay_stream **)belay__turn_argument(wait) = stream;
+    *BELAY_WAIT_DATA(wait, struct accept)->stream = stream;
     return 0;
-}
-
-static belay_op accept_once(belay_await *await, belay_listener *listener, belay_stream **stream)
-{
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("accept", BELAY__READERS, attempt_accept, NULL);
-
-    return belay__turn(await, &type, &listener->descriptor, stream);
-}
-
-static void report_shortage(belay_listener *listener, int error)
-{
-    char text[BELAY_ADDRESS_TEXT_SIZE];
-    int64_t now_ns = belay_now();
-
-    belay__descriptor_lock(&listener->descriptor);
-    bool due = now_ns >= listener->next_report_ns;
-    if (due)
-        listener->next_report_ns = now_ns + REPORT_INTERVAL_NS;
-    belay__descriptor_unlock(&listener->descriptor);
-    if (due)
-        belay__report(BELAY_REPORT_NOTICE, error, "clients of %s must wait to be accepted",
-                      belay_address_format(&listener->address, text));
-}
-
-struct belay__accept {
-    belay_listener *listener;
-    belay_stream **stream;
-    int64_t pause_ns;
-    int status;
-};
-
-/* Nothing announces a free descriptor, and an accept without one fails at once: hence the pauses.
- */
-BELAY_STATIC_TASK(belay__accept)
-{
-    BELAY_BEGIN;
-    belay_listener_retain(self->listener);
-    BELAY_DEFER(belay_listener_release(self->listener));
-    for (self->pause_ns = FIRST_PAUSE_NS;; self->pause_ns *= 2) {
-        BELAY_CATCH(self->status, accept_once(BELAY_AWAITING, self->listener, self->stream));
-        if (!is_shortage(self->status))
-            BELAY_RETURN(self->status);
-        report_shortage(self->listener, self->status);
-        if (self->pause_ns > LONGEST_PAUSE_NS)
-            self->pause_ns = LONGEST_PAUSE_NS;
-        BELAY_AWAIT(belay_sleep(self->pause_ns));
-    }
-    BELAY_END;
 }
 
 belay_op belay_accept_op(belay_await *await, belay_listener *listener, belay_stream **stream)
 {
+    static const struct belay__turn_type type =
+        BELAY__TURN_TYPE("accept", BELAY__READERS, attempt_accept, NULL);
+    belay_wait *wait;
+
     belay_await_check_pointer(await, stream);
-    return belay_call_op(await, belay__accept, .listener = listener, .stream = stream);
+    int status = belay__turn_begin(await, &type, &listener->descriptor, &wait);
+    if (status < 0)
+        return belay_ready(status);
+    *BELAY_WAIT_DATA(wait, struct accept) = (struct accept){stream, FIRST_PAUSE_NS};
+    return belay__turn_take(wait);
 }

@@ -29,7 +29,7 @@ struct io_uring_sqe;
 
 struct belay__completion {
     const void *data; /* what a receive got; it lasts only for the call */
-    int result;       /* -ECANCELED can come unasked, when a thread that submitted it ends */
+    int result;       /* -ECANCELED can come unasked, when a worker is rescued or stops */
     bool last;
     bool filled_buffer; /* a receive took all that it could, so more is probably waiting */
 };

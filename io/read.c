@@ -193,7 +193,6 @@ static int hand_over(belay_stream *stream, void *buffer, size_t size)
     return (int)size;
 }
 
-/* For the first reader, or for anyone when there is none. */
 static int read_some(belay_stream *stream, void *buffer, size_t size)
 {
     if (stream->inbox.size)
@@ -367,17 +366,19 @@ size_t belay_stream_buffered(belay_stream *stream)
     return size;
 }
 
-static int check_hangup(belay_stream *stream)
+static int check_hangup(struct belay__descriptor *descriptor, const belay_case *what)
 {
-    if (stream->input_ended || belay__descriptor_is_ready(&stream->descriptor, BELAY__ONLOOKERS))
+    (void)what;
+    if (belay__stream_of(descriptor)->input_ended ||
+        belay__descriptor_is_ready(descriptor, BELAY__ONLOOKERS))
         return 0;
-    return belay__descriptor_watch(&stream->descriptor, BELAY__ONLOOKERS);
+    return belay__descriptor_watch(descriptor, BELAY__ONLOOKERS);
 }
 
 static int attempt_hangup(struct belay__descriptor *descriptor, belay_wait *wait)
 {
     (void)wait;
-    return check_hangup(belay__stream_of(descriptor));
+    return check_hangup(descriptor, NULL);
 }
 
 belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream)
@@ -386,4 +387,78 @@ belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream)
         BELAY__TURN_TYPE("hang-up", BELAY__ONLOOKERS, attempt_hangup, NULL);
 
     return belay__turn(await, &type, &stream->descriptor, NULL);
+}
+
+static int check_readable(struct belay__descriptor *descriptor, const belay_case *what)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+
+    (void)what;
+    if (descriptor->lines[BELAY__READERS].first)
+        return BELAY_STILL_WAITING;
+    int status = fill(stream, NULL, 1); /* one call is enough, so it never yields */
+    if (status)
+        return status;
+    return stream->inbox.size ? (int)smaller(stream->inbox.size, INT_MAX) : stream->input_error;
+}
+
+static int check_read(struct belay__descriptor *descriptor, const belay_case *what)
+{
+    int status = what->number ? check_readable(descriptor, what) : -EINVAL;
+
+    if (status <= 0)
+        return status;
+    return hand_over(belay__stream_of(descriptor), what->item, smaller(status, what->number));
+}
+
+static int attempt_readable_case(const belay_case *what)
+{
+    return belay__case_attempt(what, check_readable);
+}
+
+static int attempt_read_case(const belay_case *what)
+{
+    return belay__case_attempt(what, check_read);
+}
+
+static int attempt_hangup_case(const belay_case *what)
+{
+    return belay__case_attempt(what, check_hangup);
+}
+
+static void watch_readable(belay_watch *watch)
+{
+    belay__case_watch(watch, check_readable);
+}
+
+static void watch_hangup(belay_watch *watch)
+{
+    belay__case_watch(watch, check_hangup);
+}
+
+/* A stream starts with its descriptor, and NULL stays NULL. */
+_Static_assert(offsetof(belay_stream, descriptor) == 0, "a case's object is both");
+
+belay_case belay_on_read(belay_stream *stream, void *buffer, size_t size)
+{
+    static const belay_case_type type = {"read", attempt_read_case, watch_readable,
+                                         belay__case_unwatch, NULL};
+
+    return (belay_case){stream ? &type : NULL, stream, buffer, (int64_t)smaller(size, INT_MAX)};
+}
+
+belay_case belay_on_readable(belay_stream *stream)
+{
+    static const belay_case_type type = {"readable", attempt_readable_case, watch_readable,
+                                         belay__case_unwatch, NULL};
+
+    return (belay_case){.type = stream ? &type : NULL, .object = stream};
+}
+
+belay_case belay_on_hangup(belay_stream *stream)
+{
+    static const belay_case_type type = {"hang-up", attempt_hangup_case, watch_hangup,
+                                         belay__case_unwatch, NULL};
+
+    return (belay_case){.type = stream ? &type : NULL, .object = stream};
 }

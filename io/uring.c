@@ -129,7 +129,7 @@ static int receive(struct belay__io *io, struct belay__operation *operation, int
 
     io_uring_prep_recv(&request, fd, NULL, 0, 0);
     request.flags = IOSQE_BUFFER_SELECT;
-    request.buf_group = BELAY__POOL_GROUP;
+    request.buf_group = BELAY__BUFFERS_GROUP;
     /* Polling first keeps an idle socket from failing just because the pool is empty. */
     request.ioprio = IORING_RECVSEND_POLL_FIRST | (once ? 0 : IORING_RECV_MULTISHOT);
     return submit(io, operation, &request);
@@ -247,7 +247,7 @@ static void deliver(struct belay__uring *uring)
         bool has_buffer = next->flags & IORING_CQE_F_BUFFER;
         unsigned buffer = next->flags >> IORING_CQE_BUFFER_SHIFT;
         struct belay__completion completion = {
-            .data = has_buffer ? belay__pool_buffer(&uring->pool, buffer) : NULL,
+            .data = has_buffer ? belay__buffers_at(&uring->pool, buffer) : NULL,
             .result = next->result,
             .last = !(next->flags & IORING_CQE_F_MORE),
             .filled_buffer = has_buffer && (unsigned)next->result == uring->pool.buffer_bytes,
@@ -255,7 +255,9 @@ static void deliver(struct belay__uring *uring)
 
         next->operation->complete(next->operation, completion);
         if (has_buffer)
-            belay__pool_give(&uring->pool, buffer);
+            belay__buffers_give(&uring->pool, buffer);
+        else if (BELAY__UNLIKELY(next->result == -ENOBUFS))
+            belay__buffers_grow(&uring->pool);
     }
 }
 
@@ -268,12 +270,33 @@ static bool try_deliver(struct belay__uring *uring)
     return true;
 }
 
+/*
+ * The kernel finishes a request on the thread that submitted it. One that waits, if a rescuer
+ * submitted it, would depend on two workers for good. So it is cancelled, and its task starts anew.
+ */
+static void evict_queued(struct belay__uring *uring)
+{
+    const struct io_uring_sq *queue = &uring->ring.sq;
+
+    belay__spin_lock(&uring->table_lock);
+    /* Each step adds one entry at most, so it overwrites none that is still to be read. */
+    for (unsigned end = queue->sqe_tail, at = end - queued(uring); at != end; at++) {
+        const struct io_uring_sqe *request = &queue->sqes[at & queue->ring_mask];
+
+        if (request->opcode == IORING_OP_RECV || request->opcode == IORING_OP_POLL_ADD)
+            queue_cancel(uring, request->user_data);
+    }
+    belay__spin_unlock(&uring->table_lock);
+}
+
 /* The owner may not come back for a long time, so this does everything that there is now. */
 static void rescue(struct belay__uring *uring)
 {
-    unsigned count = queued(uring);
     unsigned rounds = uring->ring.cq.ring_entries / DELIVERY_BATCH + 1;
 
+    if (queued(uring))
+        evict_queued(uring);
+    unsigned count = queued(uring);
     if (count || kernel_has_work(uring))
         enter(uring, count);
     while (rounds-- && try_deliver(uring))

@@ -12,18 +12,20 @@
 
 /*
  * The buffers that receives fill. Each goes back as soon as its completion has been delivered, so
- * no stream ever holds one.
+ * no stream ever holds one. The kernel takes them in rotation, so few are issued at first, and one
+ * more each time that a receive finds none.
  */
-struct belay__pool {
+struct belay__buffers {
     struct io_uring_buf_ring *ring; /* the start of one mapping, which the buffers share */
     size_t mapping_bytes;
     char *buffers;
     size_t stride;
     unsigned buffer_bytes;
     unsigned count;
+    unsigned issued; /* how many are in use; the rest have never been touched */
 };
 
-enum { BELAY__POOL_GROUP = 0 };
+enum { BELAY__BUFFERS_GROUP = 0 };
 
 struct belay__uring {
     struct belay__io io;
@@ -36,7 +38,7 @@ struct belay__uring {
     atomic_bool owes_cancels; /* some found no room; set and cleared under the table lock */
 
     belay__spinlock delivery_lock; /* guards the head of the completion queue, and what follows */
-    struct belay__pool pool;
+    struct belay__buffers pool;
     bool doorbell_watched;
 
     struct belay__doorbell doorbell;
@@ -49,16 +51,22 @@ int belay__uring_open(const belay_config *settings, const struct belay__plan *pl
 /* Nothing may be in flight. */
 void belay__uring_free(struct belay__uring *uring);
 
-static inline char *belay__pool_buffer(const struct belay__pool *pool, unsigned id)
+static inline char *belay__buffers_at(const struct belay__buffers *pool, unsigned id)
 {
     return pool->buffers + id * pool->stride;
 }
 
-static inline void belay__pool_give(struct belay__pool *pool, unsigned id)
+static inline void belay__buffers_give(struct belay__buffers *pool, unsigned id)
 {
-    io_uring_buf_ring_add(pool->ring, belay__pool_buffer(pool, id), pool->buffer_bytes,
+    io_uring_buf_ring_add(pool->ring, belay__buffers_at(pool, id), pool->buffer_bytes,
                           (unsigned short)id, io_uring_buf_ring_mask(pool->count), 0);
     io_uring_buf_ring_advance(pool->ring, 1);
+}
+
+static inline void belay__buffers_grow(struct belay__buffers *pool)
+{
+    if (pool->issued < pool->count)
+        belay__buffers_give(pool, pool->issued++);
 }
 
 #endif

@@ -16,6 +16,7 @@ enum {
     /* The kernel sizes its cancel hash by the completion queue, and stops improving at 8192. */
     COMPLETIONS_PER_ENTRY = 32,
     MOST_COMPLETIONS = 16384,
+    FIRST_BUFFERS = 32,
     CACHE_LINE = 64,
 };
 
@@ -81,7 +82,8 @@ static int check_kernel(struct io_uring *ring)
     return recent ? 0 : -EINVAL;
 }
 
-static int open_pool(struct belay__pool *pool, struct io_uring *ring, const belay_config *settings)
+static int open_pool(struct belay__buffers *pool, struct io_uring *ring,
+                     const belay_config *settings)
 {
     size_t ring_bytes = settings->buffer_count * sizeof(struct io_uring_buf);
 
@@ -100,12 +102,12 @@ static int open_pool(struct belay__pool *pool, struct io_uring *ring, const bela
     if (madvise(mapping, pool->mapping_bytes, MADV_DONTFORK) < 0)
         return -errno;
 
-    for (unsigned id = 0; id < pool->count; id++)
-        belay__pool_give(pool, id);
+    for (int i = 0; i < FIRST_BUFFERS; i++)
+        belay__buffers_grow(pool);
     struct io_uring_buf_reg registration = {
         .ring_addr = (uintptr_t)pool->ring,
         .ring_entries = pool->count,
-        .bgid = BELAY__POOL_GROUP,
+        .bgid = BELAY__BUFFERS_GROUP,
     };
     return io_uring_register_buf_ring(ring, &registration, 0);
 }

@@ -89,7 +89,7 @@ typedef struct belay_config {
     unsigned ring_entries;
     /** The size of a receive buffer. */
     unsigned buffer_bytes;
-    /** Receive buffers in each worker's pool, rounded down to a power of two. */
+    /** The most receive buffers in each worker's pool, rounded down to a power of two. */
     unsigned buffer_count;
     /** The most threads that run blocking jobs at once. */
     unsigned blocking_threads;

@@ -16,7 +16,7 @@
 #ifndef BELAY_STREAM_H
 #define BELAY_STREAM_H
 
-#include <belay/task.h>
+#include <belay/select.h>
 
 #include <sys/uio.h>
 
@@ -91,6 +91,23 @@ BELAY_API size_t belay_stream_buffered(belay_stream *stream);
 #define belay_wait_hangup(stream) belay_wait_hangup_op(BELAY_AWAITING, stream)
 /** The function behind belay_wait_hangup(). */
 BELAY_API belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream) BELAY_MUST_USE;
+
+/**
+ * The select case of belay_read(). It stands behind any task that is waiting to read.
+ *
+ * A task that selects on a stream needs a reference to it for as long as the select lasts.
+ */
+BELAY_API belay_case belay_on_read(belay_stream *stream, void *buffer, size_t size);
+
+/**
+ * A select case that happens when a read would not wait, and consumes nothing.
+ *
+ * Its result is the number of bytes buffered, 0 at the end of the stream, or the read's error.
+ */
+BELAY_API belay_case belay_on_readable(belay_stream *stream);
+
+/** The select case of belay_wait_hangup(). */
+BELAY_API belay_case belay_on_hangup(belay_stream *stream);
 
 /**
  * Operation: sends a whole message, never interleaved with another. Gives 0 once the kernel has it.

@@ -1,0 +1,433 @@
+/* Listening, accepting and connecting. */
+#include "tests/support/sockets.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+static belay_listener *listen_on_loopback(const belay_listen_options *options)
+{
+    belay_listener *listener;
+    belay_address address;
+
+    EXPECT_EQ(belay_address_parse(&address, "127.0.0.1", 0), 0);
+    EXPECT_EQ(belay_listen_at(&listener, &address, options), 0);
+    return listener;
+}
+
+static void expect_same(const belay_address *a, const belay_address *b)
+{
+    char a_text[BELAY_ADDRESS_TEXT_SIZE], b_text[BELAY_ADDRESS_TEXT_SIZE];
+
+    EXPECT_STR_EQ(belay_address_format(a, a_text), belay_address_format(b, b_text));
+}
+
+struct converse {
+    belay_listener *listener;
+    const char *host, *path;
+    belay_stream *client, *server;
+    belay_address near, far;
+    char data[8];
+    int value;
+};
+
+BELAY_STATIC_TASK(converse)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(belay_listener_close(self->listener));
+    if (self->path)
+        BELAY_AWAIT(belay_connect_unix(&self->client, self->path));
+    else
+        BELAY_AWAIT(belay_connect(&self->client, self->host, belay_listener_port(self->listener)));
+    BELAY_DEFER(belay_stream_close(self->client));
+    BELAY_AWAIT(belay_accept(self->listener, &self->server));
+    BELAY_DEFER(belay_stream_close(self->server));
+
+    BELAY_AWAIT(belay_write(self->client, "ping", 4));
+    EXPECT_GIVES(belay_read_exactly(self->server, self->data, 4), 4);
+    BELAY_AWAIT(belay_write(self->server, self->data, 4));
+    EXPECT_GIVES(belay_read_exactly(self->client, self->data + 4, 4), 4);
+    EXPECT_EQ(memcmp(self->data, "pingping", 8), 0);
+
+    BELAY_CHECK(belay_stream_peer_address(self->client, &self->far));
+    expect_same(&self->far, belay_listener_address(self->listener));
+    BELAY_CHECK(belay_stream_local_address(self->client, &self->near));
+    BELAY_CHECK(belay_stream_peer_address(self->server, &self->far));
+    expect_same(&self->near, &self->far);
+    for (int side = 0; side < 2; side++) {
+        belay_stream *stream = side ? self->server : self->client;
+
+        EXPECT(fcntl(belay_stream_fd(stream), F_GETFD) & FD_CLOEXEC);
+        if (!self->path) {
+            BELAY_CHECK(belay_stream_get_option(stream, IPPROTO_TCP, TCP_NODELAY, &self->value));
+            EXPECT(self->value);
+        }
+    }
+    BELAY_END;
+}
+
+static void converse_over(int workers, const char *host)
+{
+    belay_config config = {.workers = workers};
+    belay_listener *listener;
+    int status = belay_listen(&listener, host, 0);
+
+    if (status == -EADDRNOTAVAIL || status == -EAFNOSUPPORT)
+        test_skip("this machine has no such loopback address");
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(belay_run(&config, converse, .listener = listener, .host = host), 0);
+}
+
+TEST_ON_WORKERS(a_connection_works_over_ipv4)
+{
+    converse_over(workers, "127.0.0.1");
+}
+
+TEST_ON_WORKERS(a_connection_works_over_ipv6)
+{
+    converse_over(workers, "::1");
+}
+
+TEST_ON_WORKERS(a_unix_listener_works_and_removes_only_its_own_file)
+{
+    belay_config config = {.workers = workers};
+    char directory[] = "/tmp/belay-XXXXXX", path[64];
+    belay_listener *listener, *rival;
+
+    EXPECT(mkdtemp(directory));
+    for (int abstract = 0; abstract < 2; abstract++) {
+        snprintf(path, sizeof path, "%s%s/socket", abstract ? "@" : "", directory);
+        EXPECT_EQ(belay_listen_unix(&listener, path), 0);
+        EXPECT_EQ(belay_listen_unix(&rival, path), -EADDRINUSE);
+        EXPECT_EQ(belay_run(&config, converse, .listener = listener, .path = path), 0);
+    }
+
+    EXPECT_EQ(belay_listen_unix(&listener, path + 1), 0);
+    EXPECT_EQ(unlink(path + 1), 0);
+    EXPECT_EQ(belay_listen_unix(&rival, path + 1), 0);
+    belay_listener_close(listener);
+    EXPECT_EQ(access(path + 1, F_OK), 0);
+    belay_listener_close(rival);
+    EXPECT_EQ(rmdir(directory), 0);
+}
+
+TEST(an_adopted_listener_works_and_is_left_listening_for_its_other_owners)
+{
+    belay_listener *original = listen_on_loopback(NULL), *adopted;
+    struct link link = link_over_unix();
+
+    EXPECT_EQ(belay_listener_adopt(&adopted, link.peer), -EINVAL);
+    link_close(&link);
+    EXPECT_EQ(belay_listener_adopt(&adopted, dup(belay_listener_fd(original))), 0);
+    EXPECT_EQ(belay_run(NULL, converse, .listener = adopted, .host = "localhost"), 0);
+    EXPECT_EQ(belay_run(NULL, converse, .listener = original, .host = "localhost"), 0);
+}
+
+TEST(a_listen_that_fails_names_the_cause_and_leaves_nothing)
+{
+    belay_listener *first = listen_on_loopback(NULL), *second = NULL;
+    int descriptors = count_descriptors();
+
+    EXPECT_EQ(belay_listen(&second, "127.0.0.1", belay_listener_port(first)), -EADDRINUSE);
+    EXPECT_EQ(belay_listen(&second, "not an address", 0), -EINVAL);
+    EXPECT_EQ(belay_listen_unix(&second, "/nonexistent/directory/socket"), -ENOENT);
+    EXPECT_EQ(second, NULL);
+    EXPECT_EQ(count_descriptors(), descriptors);
+    belay_listener_close(first);
+}
+
+TEST(listeners_share_a_port_when_both_ask)
+{
+    belay_listen_options options = {.reuse_port = true};
+    belay_listener *first = listen_on_loopback(&options), *second;
+
+    EXPECT_EQ(belay_listen_at(&second, belay_listener_address(first), &options), 0);
+    belay_listener_close(first);
+    belay_listener_close(second);
+}
+
+struct acceptor {
+    belay_listener *listener;
+    int status;
+    belay_stream *stream;
+};
+
+BELAY_STATIC_TASK(acceptor)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(belay_listener_release(self->listener));
+    EXPECT_GIVES(belay_accept(self->listener, &self->stream), self->status);
+    belay_stream_close(self->stream);
+    BELAY_END;
+}
+
+struct reopen {
+    belay_listener *listener;
+    belay_address address;
+    belay_group group;
+    belay_stream *stream;
+};
+
+BELAY_STATIC_TASK(reopen)
+{
+    BELAY_BEGIN;
+    self->address = *belay_listener_address(self->listener);
+    BELAY_CHECK(belay_spawn(&self->group, acceptor,
+                            .listener = belay_listener_retain(self->listener), .status = -EBADF));
+    EXPECT_GIVES(belay_timeout(BELAY_MS(2), belay_accept(self->listener, &self->stream)),
+                 -ETIMEDOUT);
+    belay_listener_close(self->listener);
+    BELAY_CHECK(belay_listen_at(&self->listener, &self->address, NULL));
+    belay_listener_close(self->listener);
+
+    EXPECT_GIVES(belay_connect_to(&self->stream, &self->address), -ECONNREFUSED);
+    EXPECT_GIVES(belay_connect(&self->stream, "127.0.0.1", 65536), -EINVAL);
+    EXPECT_GIVES(belay_connect_unix(&self->stream, "/nonexistent/socket"), -ENOENT);
+    EXPECT_EQ(self->stream, NULL);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(closing_a_listener_ends_its_accepts_and_frees_its_port_at_once)
+{
+    belay_config config = {.workers = workers};
+    int descriptors = count_descriptors();
+
+    EXPECT_EQ(belay_run(&config, reopen, .listener = listen_on_loopback(NULL)), 0);
+    EXPECT_EQ(count_descriptors(), descriptors);
+}
+
+struct connector {
+    const belay_address *address;
+    belay_stream *stream;
+};
+
+BELAY_STATIC_TASK(connector)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_connect_to(&self->stream, self->address));
+    belay_stream_close(self->stream);
+    BELAY_END;
+}
+
+struct crowd {
+    belay_listener *listener;
+    belay_group group;
+    belay_stream *stream;
+    int descriptors;
+    int status;
+};
+
+BELAY_STATIC_TASK(crowd)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(belay_listener_close(self->listener));
+    self->descriptors = count_descriptors();
+    /* A backlog of one holds two. */
+    for (self->status = 0; self->status < 2; self->status++)
+        BELAY_AWAIT(belay_call(connector, .address = belay_listener_address(self->listener)));
+    EXPECT_GIVES(belay_timeout(BELAY_MS(5), belay_call(connector, .address = belay_listener_address(
+                                                                      self->listener))),
+                 -ETIMEDOUT);
+    POLL_UNTIL(count_descriptors() == self->descriptors);
+
+    /* TCP takes a second to try again, so that is tried only once. */
+    if (belay_listener_port(self->listener) && belay_worker_count() != 2)
+        BELAY_RETURN(0);
+    BELAY_CHECK(
+        belay_spawn(&self->group, connector, .address = belay_listener_address(self->listener)));
+    BELAY_AWAIT(belay_sleep(BELAY_MS(1)));
+    BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+    belay_stream_close(self->stream);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_connect_waits_on_a_full_backlog_and_a_cancel_closes_its_socket)
+{
+    belay_config config = {.workers = workers};
+    belay_listen_options options = {.backlog = 1};
+    belay_listener *listener;
+    belay_address address;
+    char name[64];
+
+    EXPECT_EQ(belay_run(&config, crowd, .listener = listen_on_loopback(&options)), 0);
+    snprintf(name, sizeof name, "@belay-test-%d", getpid());
+    EXPECT_EQ(belay_address_unix(&address, name), 0);
+    EXPECT_EQ(belay_listen_at(&listener, &address, &options), 0);
+    EXPECT_EQ(belay_run(&config, crowd, .listener = listener), 0);
+}
+
+enum { CLIENTS = 10000, MOST_AHEAD = 100 };
+
+static atomic_int served;
+
+static void *connect_many(void *address)
+{
+    for (int number = 0; number < CLIENTS; number++) {
+        /* A full backlog would cost a second. */
+        while (number - served > MOST_AHEAD)
+            usleep(100);
+        int fd = connect_blocking(address);
+        send_all(fd, &number, sizeof number);
+        close(fd);
+    }
+    return NULL;
+}
+
+struct impatient {
+    belay_listener *listener;
+    bool *seen;
+    belay_stream *stream;
+    int number;
+    int status;
+};
+
+BELAY_STATIC_TASK(impatient)
+{
+    BELAY_BEGIN;
+    while (served < CLIENTS) {
+        BELAY_CATCH(self->status, belay_timeout(BELAY_US(test_random_below(40)),
+                                                belay_accept(self->listener, &self->stream)));
+        if (self->status == -ETIMEDOUT)
+            continue;
+        BELAY_CHECK(self->status);
+        EXPECT_GIVES(belay_read_exactly(self->stream, &self->number, sizeof(int)), sizeof(int));
+        /* A reset leaves no port waiting, so the test can run again and again. */
+        belay_stream_abort(self->stream);
+        belay_stream_close(self->stream);
+        EXPECT(!self->seen[self->number]);
+        self->seen[self->number] = true;
+        served++;
+    }
+    BELAY_END;
+}
+
+struct accept_all {
+    belay_listener *listener;
+    belay_group group;
+    bool seen[CLIENTS];
+    int descriptors;
+};
+
+BELAY_STATIC_TASK(accept_all)
+{
+    BELAY_BEGIN;
+    for (int i = 0; i < 3; i++)
+        BELAY_CHECK(
+            belay_spawn(&self->group, impatient, .listener = self->listener, .seen = self->seen));
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(accepts_that_time_out_lose_no_connection)
+{
+    belay_config config = {.workers = workers};
+    belay_listener *listener = listen_on_loopback(NULL);
+    int descriptors = count_descriptors();
+    pthread_t client;
+
+    EXPECT_EQ(pthread_create(&client, NULL, connect_many, (void *)belay_listener_address(listener)),
+              0);
+    EXPECT_EQ(belay_run(&config, accept_all, .listener = listener), 0);
+    EXPECT_EQ(pthread_join(client, NULL), 0);
+    EXPECT_EQ(count_descriptors(), descriptors);
+    belay_listener_close(listener);
+}
+
+static atomic_int shortages;
+
+static void count_shortages(const belay_report *report, void *context)
+{
+    (void)context;
+    if (report->status == -EMFILE) {
+        EXPECT_CONTAINS(report->message, "127.0.0.1:");
+        shortages++;
+    }
+}
+
+struct starve {
+    belay_listener *listener;
+    belay_group group;
+    belay_stream *stream, *other;
+    struct rlimit limit;
+    int client, spare;
+    int64_t since_ns;
+};
+
+BELAY_STATIC_TASK(starve)
+{
+    BELAY_BEGIN;
+    self->client = connect_blocking(belay_listener_address(self->listener));
+    self->spare = dup(self->client);
+    EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &self->limit), 0);
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){self->spare + 1, self->limit.rlim_max}), 0);
+
+    EXPECT_EQ(belay_pipe(&self->stream, &self->other), -EMFILE);
+    EXPECT_GIVES(belay_connect_to(&self->stream, belay_listener_address(self->listener)), -EMFILE);
+    self->since_ns = cpu_time_ns();
+    do
+        EXPECT_GIVES(belay_timeout(BELAY_MS(100), belay_accept(self->listener, &self->stream)),
+                     -ETIMEDOUT);
+    while (!shortages);
+    EXPECT_LT(cpu_time_ns() - self->since_ns, BELAY_MS(30));
+    EXPECT_EQ(shortages, 1);
+
+    BELAY_CHECK(belay_spawn(&self->group, acceptor, .listener = self->listener, .status = 0));
+    BELAY_AWAIT(belay_sleep(BELAY_MS(5)));
+    close(self->spare);
+    BELAY_AWAIT(belay_join(&self->group));
+    close(self->client);
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &self->limit), 0);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(an_accept_without_descriptors_says_so_rests_and_recovers)
+{
+    belay_config config = {.workers = workers, .on_error = count_shortages};
+
+    EXPECT_EQ(belay_run(&config, starve, .listener = listen_on_loopback(NULL)), 0);
+}
+
+struct tally {
+    belay_listener *listener;
+    int *per_worker;
+    belay_stream *stream;
+    int client, round;
+    char byte;
+};
+
+BELAY_STATIC_TASK(tally)
+{
+    BELAY_BEGIN;
+    for (self->round = 0; self->round < 4 * (int)belay_worker_count(); self->round++) {
+        self->client = connect_blocking(belay_listener_address(self->listener));
+        BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+        self->per_worker[self->stream->descriptor.home]++;
+        send_text(self->client, "x");
+        EXPECT_GIVES(belay_read(self->stream, &self->byte, 1), 1);
+        self->per_worker[8 + belay_worker_index()]++;
+        belay_stream_close(self->stream);
+        close(self->client);
+    }
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_listener_deals_its_connections_to_every_worker)
+{
+    belay_config config = {.workers = workers};
+    belay_listener *listener = listen_on_loopback(NULL);
+    int per_worker[16] = {0};
+    int used = 0;
+
+    /* A thief or a rescuer may take any one of them, so go on until each worker has had some. */
+    for (int run = 1; used < workers; run++) {
+        EXPECT_LT(run, 20);
+        EXPECT_EQ(belay_run(&config, tally, .listener = listener, .per_worker = per_worker), 0);
+        used = 0;
+        for (int worker = 0; worker < workers; worker++) {
+            EXPECT_EQ(per_worker[worker], 4 * run);
+            used += per_worker[8 + worker] > 0;
+        }
+    }
+    belay_listener_close(listener);
+}
