@@ -368,7 +368,7 @@ struct lock_a_local {
 BELAY_STATIC_TASK(lock_a_local)
 {
     BELAY_BEGIN;
-    BELAY_AWAIT(belay_mutex_lock(&(belay_mutex){0}));
+    BELAY_AWAIT(belay_mutex_lock(&(belay_mutex){0})); /* belay-check: allow */
     BELAY_END;
 }
 
