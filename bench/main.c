@@ -25,6 +25,8 @@ static const struct command {
     {"run", run_command, "Measure a workload"},
     {"compare", compare_command, "Measure belay against Go and Tokio"},
     {"serve", serve_command, "Run the HTTP server of the http workload"},
+    {"topology", topology_command, "Show where the workers would run, and why"},
+    {"tune", tune_command, "Search for the best settings"},
     {"--help", help_command, "Show this; after a command, show its options"},
     {"--version", version_command, "Show the version"},
 };
