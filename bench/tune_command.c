@@ -129,37 +129,50 @@ static int end_group(struct child *child)
     return status;
 }
 
-/* The last line that is not blank. */
-static const char *last_line(struct tail *tail)
+/* The last few lines, joined into one. Blank ones at the end do not count. */
+static const char *last_lines(struct tail *tail, int count)
 {
-    char *end = tail->text + tail->length;
-    while (end > tail->text && isspace((unsigned char)end[-1]))
-        end--;
-    *end = '\0';
-    while (end > tail->text && end[-1] != '\n' && end[-1] != '\r')
-        end--;
-    return end;
+    char *at = tail->text + tail->length;
+    while (at > tail->text && isspace((unsigned char)at[-1]))
+        at--;
+    for (*at = '\0'; at > tail->text; at--) {
+        if (at[-1] != '\n' && at[-1] != '\r')
+            continue;
+        if (--count == 0)
+            break;
+        at[-1] = ' ';
+    }
+    return at;
+}
+
+/* The kernel takes a dead process's rings apart later, and until then they keep its port bound. */
+static void let_kernel_clean_up(int64_t took_ns)
+{
+    int64_t pause_ns = took_ns / 4 < BELAY_MS(100) ? took_ns / 4 : BELAY_MS(100);
+    usleep((useconds_t)(pause_ns / 1000));
 }
 
 struct outcome command_run(char *const *command, int64_t deadline_ns)
 {
     struct child child = {0};
+    int64_t start_ns = belay_now();
     prepare_process();
     start(&child, command);
     while (child_is_running(child.pid) && belay_now() < deadline_ns && !interrupted())
         read_output(&child, POLL_MS);
     struct outcome outcome = {.end = child_is_running(child.pid) ? COMMAND_STOPPED : COMMAND_DONE};
     int status = end_group(&child);
+    let_kernel_clean_up(belay_now() - start_ns);
     snprintf(outcome.last_line, sizeof outcome.last_line, "%.*s", TAIL_BYTES - 1,
-             last_line(&child.tails[OUT]));
+             last_lines(&child.tails[OUT], 1));
     if (outcome.end == COMMAND_STOPPED || status == 0)
         return outcome;
 
     outcome.end = COMMAND_FAILED;
     struct label how = WIFSIGNALED(status) ? label("%s", strsignal(WTERMSIG(status)))
                                            : label("exit status %d", WEXITSTATUS(status));
-    const char *last_words = last_line(&child.tails[ERR]);
-    snprintf(outcome.failure, sizeof outcome.failure, "%s%s%.160s", how.text,
+    const char *last_words = last_lines(&child.tails[ERR], 2);
+    snprintf(outcome.failure, sizeof outcome.failure, "%s%s%.180s", how.text,
              *last_words ? ": " : "", last_words);
     return outcome;
 }

@@ -45,7 +45,7 @@ BELAY_SPIN_NS=7us finds '.verdict == "no-better" and all(.ranking[]; .failure ==
 # Settings that fail are reported and ruled out, whatever they print.
 expect 0 'none: exit status 3: no such luck.*sibling: no figure .*"finished".*cache: Killed.*=node$' \
     tune 'case $BELAY_STEAL in
-        none) echo 9999; echo "no such luck" >&2; exit 3 ;;
+        none) echo 9999; printf "no such\nluck\n" >&2; exit 3 ;;
         sibling) echo 9999; echo finished ;;
         cache) echo 9999; kill -KILL $$ ;;
         node) echo 200 ;;
