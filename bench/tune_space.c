@@ -18,7 +18,7 @@ static const struct suggestion {
     {"workers", NULL},           {"spin_ns", "off,10us,50us,500us"}, {"smt", "auto,on"},
     {"pinning", "on,off"},       {"steal", "none,cache,node,all"},   {"placement", "packed,spread"},
     {"driver", "epoll"},         {"ring_entries", "64,1024"},        {"buffer_bytes", "2KB,64KB"},
-    {"buffer_count", "64,2048"}, {"tick_ns", "1024,256us"},
+    {"buffer_count", "128,8192"}, {"tick_ns", "1024,256us"},
 };
 
 static const struct belay__setting *find_setting(const char *name)
