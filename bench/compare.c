@@ -212,7 +212,8 @@ static bool takes_part(const struct comparison *comparison, const struct row *ro
         return true;
     if (workload->figure == BYTES) /* It does not vary. */
         return false;
-    return runner == BELAY || better < 0 ||
+    /* A peer that is far behind on the first measure may lead on the second. */
+    return runner == BELAY || better < 0 || row->entry->measures[1].key ||
            !(row_quantile(row, runner, "value", 0) >
              out_of_reach * row_quantile(row, better, "value", 1));
 }
