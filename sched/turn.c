@@ -66,8 +66,10 @@ BELAY__APART static void end_with_annex(struct belay__worker *worker, struct bel
     belay__holds_abandon_all(task);
     if (watch && watch->scope)
         belay__unwrap_task(worker);
-    belay__group_child_ended(task->shard->group, task, watch && watch->takes_errors ? 0 : status,
-                             excused);
+    if (watch && watch->takes_errors && status < 0)
+        belay__group_child_ended(task->shard->group, task, BELAY_CANCELLED, true);
+    else
+        belay__group_child_ended(task->shard->group, task, status, excused);
     if (task->serial)
         belay__serial_leave(task);
     belay__task_free_annex(task);

@@ -11,7 +11,7 @@
 /* The spawner fills in all but `within`, and keeps it and `scope` until `ended` is called. */
 struct belay__watch {
     belay_scope *scope; /* cancels the task, as well as its group does; may be NULL */
-    bool takes_errors;  /* the group sees the task as a success, whatever its status */
+    bool takes_errors;  /* to the group, a failure neither fails it nor wins a race */
     /* On the task's worker, after all that the task does. No lock is held. */
     void (*ended)(struct belay__watch *watch, int status);
     struct belay__graft within;
