@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
+#include "sched/clock.h"
 #include "sched/group.h"
 
 struct hand {
@@ -61,7 +61,7 @@ static void reach(struct belay__crew *crew, enum stage stage)
 /* Gives whether all the threads got there before the deadline. */
 static bool await_stage(struct belay__crew *crew, enum stage stage, int64_t deadline_ns)
 {
-    struct timespec until = {deadline_ns / BELAY_SEC(1), deadline_ns % BELAY_SEC(1)};
+    struct timespec until = belay__timespec(deadline_ns);
 
     pthread_mutex_lock(&crew->lock);
     while (!all_reached(crew, stage) &&

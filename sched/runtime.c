@@ -14,6 +14,9 @@
 /* How long a stop with a limit then waits for the tasks that it dropped. */
 #define DROP_NS BELAY_MS(250)
 
+/* How long belay_run() waits for blocking jobs that were left behind. */
+#define LEFT_BEHIND_NS BELAY_MS(250)
+
 struct root {
     struct belay__group group; /* first, so that freeing it frees the root */
     belay_group handle;
@@ -30,6 +33,7 @@ void belay__runtime_release(belay_runtime *runtime)
     if (!belay__count_down(&runtime->references))
         return;
     belay__crew_free(runtime);
+    belay__blocking_destroy(&runtime->blocking);
     belay__plan_free(&runtime->plan);
     free(runtime);
 }
@@ -113,6 +117,7 @@ int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
     if (made) {
         memset(made, 0, sizeof *made);
         atomic_init(&made->references, 1);
+        belay__blocking_init(&made->blocking);
         error = start(made, config, &failure);
     }
     *runtime = error ? NULL : made;
@@ -131,11 +136,9 @@ static void let_go_of_root(struct belay__worker *worker)
     belay__worker_unlock(worker);
 }
 
-int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
+/* Gives whether they all ended in time. */
+static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
 {
-    if (belay__worker_in(runtime))
-        return -EDEADLK;
-
     belay_cancel_options options = {.grace_ns = limit_ns > 0 ? limit_ns : 1};
     int64_t deadline_ns = belay_time_add(belay_now(), belay_time_add(options.grace_ns, DROP_NS));
     belay__hint_set(runtime->stopping, true);
@@ -149,8 +152,19 @@ int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
     if (!ended)
         belay__report_to(&runtime->settings, NULL, BELAY_REPORT_STALL, -ETIMEDOUT,
                          "shutdown is leaving behind tasks that are running or have lent memory");
+    return ended;
+}
+
+int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
+{
+    if (belay__worker_in(runtime) || belay__blocking_is_helper(runtime))
+        return -EDEADLK;
+
+    int64_t deadline_ns = belay_time_add(belay_now(), limit_ns > 0 ? limit_ns : 0);
+    bool workers_ended = stop_workers(runtime, limit_ns);
+    bool jobs_ended = belay__blocking_stop(runtime, deadline_ns);
     belay__runtime_release(runtime);
-    return ended ? 0 : -ETIMEDOUT;
+    return workers_ended && jobs_ended ? 0 : -ETIMEDOUT;
 }
 
 struct main_watch {
@@ -182,7 +196,9 @@ int belay__run(const belay_config *config, void *self)
     error = belay__runtime_spawn_watched(runtime, self, &first.watch);
     while (!error && sem_wait(&first.ended))
         ;
-    belay_runtime_stop(runtime, BELAY_FOREVER);
+    stop_workers(runtime, BELAY_FOREVER);
+    belay__blocking_stop(runtime, belay_now() + LEFT_BEHIND_NS);
+    belay__runtime_release(runtime);
     sem_destroy(&first.ended);
     return error ? error : first.status;
 }

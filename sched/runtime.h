@@ -14,6 +14,7 @@
 #include <belay/group.h>
 #include <belay/runtime.h>
 
+#include "sched/blocking.h"
 #include "sched/topology.h"
 
 struct belay_runtime {
@@ -30,6 +31,8 @@ struct belay_runtime {
 
     _Alignas(64) atomic_size_t references;
     atomic_uint next_root; /* for spawns from other threads */
+
+    _Alignas(64) struct belay__blocking blocking;
 };
 
 belay_runtime *belay__runtime_retain(belay_runtime *runtime);

@@ -22,7 +22,8 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
  * `belay_run(config, task, ...)` starts a runtime, runs one task, and stops the runtime.
  *
  * `config` may be NULL. The calling thread only waits. Gives the task's status, or the error of
- * belay_runtime_start().
+ * belay_runtime_start(). Blocking jobs that were left behind get 250 ms more, and are then named to
+ * the error hook.
  */
 #define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__))
 
@@ -48,8 +49,8 @@ BELAY_API int belay_runtime_start(const belay_config *config,
  *
  * Tasks that remain after `limit_ns` (which may be BELAY_FOREVER) are dropped. Gives 0; or
  * -ETIMEDOUT if even that did not end them, because one is still running or has lent out its
- * memory. The runtime then frees itself when they do end. Gives -EDEADLK, and does nothing, on one
- * of the runtime's own workers.
+ * memory, or if a blocking job is still running, which is named to the error hook. The runtime then
+ * frees itself when they do end. Gives -EDEADLK, and does nothing, on one of its own threads.
  */
 BELAY_API int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns);
 

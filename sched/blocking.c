@@ -1,0 +1,349 @@
+#include "sched/blocking.h"
+
+#include <belay/blocking.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "sched/clock.h"
+#include "sched/report.h"
+#include "sched/worker.h"
+
+#define LINGER_NS BELAY_SEC(10)
+
+enum { MOST_NAMED = 8 }; /* with the stop's own report, within the default hook's ten a second */
+
+struct job {
+    /* Constant. */
+    const char *name;
+    belay__frame origin; /* a copy, for reports */
+    belay_runtime *runtime;
+    int (*function)(void *context);
+    void *context;
+    void *owner; /* the frame's pointer to `context`; NULL if the job borrows the frame */
+    void (*dispose)(void *context, int status);
+
+    /* Under the pool's lock. */
+    belay_link link;
+    belay_wait *wait; /* NULL once it is left behind */
+    enum { QUEUED, RUNNING, DONE } state;
+    int status;
+
+    atomic_bool cancelled; /* a hint to the running job */
+};
+
+/* On its own thread's stack. */
+struct helper {
+    belay_runtime *runtime;
+    struct job *job; /* own */
+    belay_link link; /* under the pool's lock, like the rest */
+    pthread_cond_t called;
+    bool idle;
+};
+
+static _Thread_local struct helper *this_helper;
+
+static struct job *job_of(belay_link *link)
+{
+    return BELAY_CONTAINER_OF(link, struct job, link);
+}
+
+void belay__blocking_init(struct belay__blocking *pool)
+{
+    *pool = (struct belay__blocking){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .changed = PTHREAD_COND_INITIALIZER,
+                                     .linger_ns = LINGER_NS};
+}
+
+void belay__blocking_destroy(struct belay__blocking *pool)
+{
+    pthread_mutex_destroy(&pool->lock);
+    pthread_cond_destroy(&pool->changed);
+}
+
+bool belay__blocking_is_helper(const belay_runtime *runtime)
+{
+    return this_helper && this_helper->runtime == runtime;
+}
+
+bool belay_job_is_cancelled(void)
+{
+    return this_helper && this_helper->job && belay__hint(this_helper->job->cancelled);
+}
+
+/* The functions from here to leave() are called with the pool's lock held. */
+
+/* Gives false at the deadline. */
+static bool wait_until(struct belay__blocking *pool, pthread_cond_t *condition, int64_t deadline_ns)
+{
+    struct timespec until = belay__timespec(deadline_ns);
+
+    return pthread_cond_clockwait(condition, &pool->lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
+static void finish(struct job *job, int status)
+{
+    job->state = DONE;
+    job->status = status;
+    belay_wake(job->wait);
+}
+
+static void run_next(struct belay__blocking *pool, struct helper *helper)
+{
+    struct job *job = job_of(pool->queued.first);
+
+    belay_list_remove(&pool->queued, &job->link);
+    belay_list_append(&pool->running, &job->link);
+    job->state = RUNNING;
+    pool->busy++;
+    pthread_cond_signal(&pool->changed);
+
+    pthread_mutex_unlock(&pool->lock);
+    helper->job = job;
+    int status = job->function(job->context);
+    helper->job = NULL;
+    pthread_mutex_lock(&pool->lock);
+
+    if (!job->wait) {
+        pthread_mutex_unlock(&pool->lock);
+        job->dispose(job->context, status);
+        pthread_mutex_lock(&pool->lock);
+    }
+    belay_list_remove(&pool->running, &job->link);
+    pool->busy--;
+    if (job->wait)
+        finish(job, status);
+    else
+        free(job);
+}
+
+/* Gives false if none is idle. */
+static bool call_idle_helper(struct belay__blocking *pool)
+{
+    if (!pool->idle.first)
+        return false;
+
+    struct helper *helper = BELAY_CONTAINER_OF(pool->idle.first, struct helper, link);
+    belay_list_remove(&pool->idle, &helper->link);
+    helper->idle = false;
+    pthread_cond_signal(&helper->called);
+    return true;
+}
+
+/* Gives false if nobody called for the helper in time. */
+static bool linger(struct belay__blocking *pool, struct helper *helper)
+{
+    int64_t deadline_ns = belay_time_add(belay_now(), pool->linger_ns);
+
+    helper->idle = true;
+    belay_list_prepend(&pool->idle, &helper->link);
+    while (helper->idle && wait_until(pool, &helper->called, deadline_ns))
+        ;
+    if (helper->idle)
+        belay_list_remove(&pool->idle, &helper->link);
+    return !helper->idle;
+}
+
+/* Unlocks, and joins the helper that ended last. The caller takes its place if `is_helper`. */
+static void unlock_and_join(struct belay__blocking *pool, bool is_helper)
+{
+    pthread_t earlier = pool->last_ended;
+    bool has_earlier = pool->has_last_ended;
+
+    pool->last_ended = pthread_self();
+    pool->has_last_ended = is_helper;
+    pthread_mutex_unlock(&pool->lock);
+    if (has_earlier)
+        pthread_join(earlier, NULL);
+}
+
+/* Unlocks. */
+static void leave(struct belay__blocking *pool)
+{
+    pool->helpers--;
+    pthread_cond_signal(&pool->changed);
+    if (pool->stopped)
+        pthread_detach(pthread_self());
+    unlock_and_join(pool, !pool->stopped);
+}
+
+static void *run_helper(void *argument)
+{
+    belay_runtime *runtime = argument;
+    struct belay__blocking *pool = &runtime->blocking;
+    struct helper helper = {.runtime = runtime, .called = PTHREAD_COND_INITIALIZER};
+
+    /* It was born with the one CPU of the worker that started it. Where that is final, it stays. */
+    (void)belay__plan_bind_helper(&runtime->plan);
+    pthread_setname_np(pthread_self(), "belay-blocking");
+    this_helper = &helper;
+
+    pthread_mutex_lock(&pool->lock);
+    do {
+        while (pool->queued.first)
+            run_next(pool, &helper);
+    } while ((!pool->stopping && linger(pool, &helper)) || pool->queued.first);
+    leave(pool);
+
+    this_helper = NULL;
+    pthread_cond_destroy(&helper.called);
+    belay__runtime_release(runtime);
+    return NULL;
+}
+
+/* The helper has been counted. If it cannot start, the queue is left to the others, if any. */
+static void start_helper(belay_runtime *runtime)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    pthread_t thread;
+    int error = -pthread_create(&thread, NULL, run_helper, belay__runtime_retain(runtime));
+
+    if (!error)
+        return;
+    belay__runtime_release(runtime);
+    belay__report(BELAY_REPORT_NOTICE, error, "cannot start a thread for the blocking pool");
+
+    pthread_mutex_lock(&pool->lock);
+    pool->helpers--;
+    while (!pool->helpers && pool->queued.first) {
+        struct job *job = job_of(pool->queued.first);
+
+        belay_list_remove(&pool->queued, &job->link);
+        finish(job, error);
+    }
+    pthread_cond_signal(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* The pool's lock is held. Gives what the await does; a job that is left behind loses its wait. */
+static int cancel(struct belay__blocking *pool, struct job *job)
+{
+    if (job->state == QUEUED) {
+        belay_list_remove(&pool->queued, &job->link);
+        return BELAY_CANCELLED;
+    }
+    belay__hint_set(job->cancelled, true);
+    if (!job->owner)
+        return BELAY_STILL_WAITING;
+    memcpy(job->owner, &(void *){NULL}, sizeof(void *));
+    job->wait = NULL;
+    return BELAY_CANCELLED;
+}
+
+static int resume(belay_wait *wait, bool cancelled)
+{
+    struct job *job = wait->object;
+    struct belay__blocking *pool = &job->runtime->blocking;
+    int status = BELAY_STILL_WAITING;
+
+    pthread_mutex_lock(&pool->lock);
+    if (job->state == DONE)
+        status = job->status;
+    else if (cancelled)
+        status = cancel(pool, job);
+    bool is_ours = status != BELAY_STILL_WAITING && job->wait;
+    pthread_mutex_unlock(&pool->lock);
+
+    if (is_ours)
+        free(job);
+    return status;
+}
+
+static belay_op submit(belay_await *await, const struct job *wanted)
+{
+    static const belay_wait_type type = {"blocking job", resume};
+    belay_runtime *runtime = belay__worker_of(await)->runtime;
+    struct belay__blocking *pool = &runtime->blocking;
+
+    belay_await_check_pointer(await, wanted->context);
+    if (belay_await_cancelled(await))
+        return belay_ready(BELAY_CANCELLED);
+    struct job *job = malloc(sizeof *job);
+    belay_wait *wait = job ? belay_wait_begin(await, &type, job) : NULL;
+    if (!wait) {
+        free(job);
+        return belay_ready(-ENOMEM);
+    }
+    *job = *wanted;
+    job->origin = *belay__frame_here();
+    job->runtime = runtime;
+    job->wait = wait;
+
+    pthread_mutex_lock(&pool->lock);
+    belay_list_append(&pool->queued, &job->link);
+    bool needs_helper =
+        !call_idle_helper(pool) && pool->helpers < runtime->settings.blocking_threads;
+    pool->helpers += needs_helper;
+    pthread_mutex_unlock(&pool->lock);
+
+    if (needs_helper)
+        start_helper(runtime);
+    return belay_park();
+}
+
+belay_op belay_blocking_op(belay_await *await, const char *name, int (*function)(void *context),
+                           void *context)
+{
+    return submit(await, &(struct job){.name = name, .function = function, .context = context});
+}
+
+belay_op belay_blocking_owned_op(belay_await *await, const char *name,
+                                 int (*function)(void *context), void *owner,
+                                 void (*dispose)(void *context, int status))
+{
+    struct job job = {.name = name, .function = function, .owner = owner, .dispose = dispose};
+
+    belay_await_check_pointer(await, owner);
+    memcpy(&job.context, owner, sizeof job.context);
+    return submit(await, &job);
+}
+
+struct stuck {
+    unsigned count;
+    struct {
+        const char *name;
+        belay__frame origin;
+    } jobs[MOST_NAMED];
+};
+
+/* The pool's lock is held. */
+static void find_stuck(const struct belay__blocking *pool, struct stuck *stuck)
+{
+    belay_link *link = pool->running.first;
+
+    stuck->count = pool->busy;
+    for (unsigned i = 0; i < MOST_NAMED && link; i++, link = link->next) {
+        stuck->jobs[i].name = job_of(link)->name;
+        stuck->jobs[i].origin = job_of(link)->origin;
+    }
+}
+
+static void report_stuck(const belay_config *settings, const struct stuck *stuck)
+{
+    for (unsigned i = 0; i < MOST_NAMED && i < stuck->count; i++)
+        belay__report_to(settings, &stuck->jobs[i].origin, BELAY_REPORT_STALL, -ETIMEDOUT,
+                         "shutdown is leaving behind the blocking job %s (%u of %u)",
+                         stuck->jobs[i].name, i + 1, stuck->count);
+}
+
+bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    struct stuck stuck = {0};
+
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    while (call_idle_helper(pool))
+        ;
+    while (pool->helpers && wait_until(pool, &pool->changed, deadline_ns))
+        ;
+    /* Those with no job are about to end, however short the limit was. */
+    while (pool->helpers > pool->busy)
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pool->stopped = true;
+    find_stuck(pool, &stuck);
+    unlock_and_join(pool, false);
+
+    report_stuck(&runtime->settings, &stuck);
+    return stuck.count == 0;
+}
