@@ -67,8 +67,9 @@ typedef struct belay_hedge_options {
  *
  * The next attempt starts after the delay, or as soon as one fails. The first value wins: the other
  * attempts are cancelled and waited for, and a later cancel or timeout does not take the win away.
- * A checkpoint. Gives the winner's value, or else the first error; or -EINVAL if `count` is not
- * positive, the delay is negative or an element is larger than the task's struct.
+ * A checkpoint. Gives the winner's value; else cancellation, if the caller is cancelled; else the
+ * first error. Gives -EINVAL if `count` is not positive, the delay is negative or an element is
+ * larger than the task's struct.
  */
 #define belay_hedge(type, array, ...) \
     BELAY__HEDGE(type, array, BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
