@@ -101,6 +101,8 @@ static int open_pool(struct belay__buffers *pool, struct io_uring *ring,
     pool->buffers = (char *)mapping + ring_bytes;
     if (madvise(mapping, pool->mapping_bytes, MADV_DONTFORK) < 0)
         return -errno;
+    /* A huge page would make every buffer resident. Only a kernel that has none refuses. */
+    madvise(mapping, pool->mapping_bytes, MADV_NOHUGEPAGE);
 
     for (int i = 0; i < FIRST_BUFFERS; i++)
         belay__buffers_grow(pool);

@@ -1,9 +1,9 @@
 /* Many streams, small queues, and workers that are asleep or stuck. */
 #include "tests/support/sockets.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 static struct link *links_new(int count)
@@ -278,6 +278,8 @@ TEST_ON_WORKERS(an_idle_connection_and_its_task_cost_under_a_kilobyte)
     test_skip("a sanitizer adds to every allocation");
 #endif
 #endif
+    /* Huge pages would round each heap up to 2 MB. */
+    EXPECT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
     EXPECT_EQ(belay_runtime_start(&config, &server.runtime), 0);
     size_t before = resident_bytes();
     server.links = links_new(IDLE);
