@@ -1,18 +1,22 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c http/*.c workloads/*.c)
+file(GLOB internal_sources CONFIGURE_DEPENDS topology*.c tune*.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c ${internal_sources})
 
-function(belay_add_bench name library linkage)
-    add_executable(${name} ${ARGN} ${sources})
-    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-    target_compile_definitions(${name} PRIVATE
-        BENCH_VERSION="${PROJECT_VERSION}" BENCH_LIBRARY="${linkage}")
-    target_link_libraries(${name} PRIVATE
-        ${library} PkgConfig::jansson PkgConfig::belay_deps Threads::Threads m)
-endfunction()
+# What needs only the public API, and so links with either library.
+add_library(bench_objects OBJECT ${sources})
+target_include_directories(bench_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(bench_objects PUBLIC BENCH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(bench_objects PUBLIC
+    PkgConfig::jansson PkgConfig::belay_deps Threads::Threads m)
 
-belay_add_bench(belay-bench belay::belay static)
-belay_add_bench(belay-bench-shared belay::shared shared EXCLUDE_FROM_ALL)
+add_executable(belay-bench main.c ${internal_sources})
+target_link_libraries(belay-bench PRIVATE bench_objects belay::belay)
+
+add_executable(belay-bench-shared main.c)
+target_compile_definitions(belay-bench-shared PRIVATE BENCH_SHARED)
+target_link_libraries(belay-bench-shared PRIVATE bench_objects belay::shared)
 
 install(TARGETS belay-bench)
 install(FILES belay-bench.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

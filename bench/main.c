@@ -1,11 +1,18 @@
 /* belay-bench: picks the subcommand. */
 #include "bench/commands.h"
+#include "bench/report.h"
 #include "bench/terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#ifdef BENCH_SHARED
+const char library_linkage[] = "shared";
+#else
+const char library_linkage[] = "static";
+#endif
 
 static int version_command(int argc, char **argv)
 {
@@ -25,8 +32,10 @@ static const struct command {
     {"run", run_command, "Measure a workload"},
     {"compare", compare_command, "Measure belay against Go and Tokio"},
     {"serve", serve_command, "Run the HTTP server of the http workload"},
+#ifndef BENCH_SHARED /* These two use what the shared library hides. */
     {"topology", topology_command, "Show where the workers would run, and why"},
     {"tune", tune_command, "Search for the best settings"},
+#endif
     {"--help", help_command, "Show this; after a command, show its options"},
     {"--version", version_command, "Show the version"},
 };

@@ -70,7 +70,7 @@ json_t *describe_machine(void)
         CPU_ZERO(&allowed);
     return allocated(json_pack("{ss si ss ss ss}", "cpu", cpu_model().text, "cpus",
                                CPU_COUNT(&allowed), "kernel", system.release, "belay",
-                               BENCH_VERSION, "library", BENCH_LIBRARY));
+                               BENCH_VERSION, "library", library_linkage));
 }
 
 void print_machine(FILE *stream, const json_t *machine)

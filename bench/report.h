@@ -24,6 +24,9 @@ const char *report_text(const json_t *report, const char *key);
 /* The name under which a program is reported: that of its file. Dies unless JSON can hold it. */
 const char *program_name(const char *path);
 
+/* How this program is linked with belay. */
+extern const char library_linkage[];
+
 /* The CPU, the kernel and so on, as a new object; and that as one line. */
 json_t *describe_machine(void);
 void print_machine(FILE *stream, const json_t *machine);

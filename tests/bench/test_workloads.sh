@@ -33,4 +33,6 @@ done
 
 # More samples than one wave holds.
 expect_json '.[0].samples == 205' run cancel-load --n 0 --victims 1 --samples 205
+
+bench=$bench-shared expect_json '.[0].machine.library == "shared"' run fib --n 5 --time 0
 finish
