@@ -16,6 +16,7 @@ extern const struct workload scope_workloads[];
 extern const struct workload thread_workloads[];
 extern const struct workload stream_workloads[];
 extern const struct workload http_workloads[];
+extern const struct workload service_workloads[];
 
 /* The workloads in the order of --help; NULL past the last. */
 const struct workload *workload_at(size_t index);
