@@ -51,6 +51,7 @@ JSON
 expect 1 "$lost" "$checker" -p database
 expect 1 "$lost" "$checker" task.c -p database
 expect 0 '' "$checker" -p database -- -ULOSE
+(cd database && expect 0 '' "$checker" -p . ../task.c ../task.c -- -ULOSE)
 cp task.c unlisted.c
 expect 1 "${lost/task/unlisted}" "$checker" -p database unlisted.c
 [[ ! -e task.d && ! -e task.o ]] || fail "belay-check wrote the compiler's output" "$(ls)"

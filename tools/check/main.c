@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char usage[] = "usage: belay-check FILE... [-- FLAGS]\n"
                             "       belay-check -p BUILD_DIR [FILE...] [-- FLAGS]\n";
@@ -91,12 +92,20 @@ static void add_string(argument_list *arguments, CXString string)
 static bool check_command(const struct options *options, CXCompileCommand command, const char *path)
 {
     argument_list arguments = {0};
+    char home[PATH_MAX];
 
+    if (!getcwd(home, sizeof home))
+        err(EXIT_CANNOT_CHECK, "the current directory");
     add_argument(&arguments, "-working-directory");
     add_string(&arguments, clang_CompileCommand_getDirectory(command));
     for (unsigned i = 1; i < clang_CompileCommand_getNumArgs(command); i++)
         add_string(&arguments, clang_CompileCommand_getArg(command, i));
-    return check_with(options, path, arguments);
+    bool checked = check_with(options, path, arguments);
+
+    /* libclang has changed the whole process's directory, and the next path may be relative. */
+    if (chdir(home) != 0)
+        err(EXIT_CANNOT_CHECK, "%s", home);
+    return checked;
 }
 
 /* A file may be compiled several times, with different flags. Disposes of `commands`. */
