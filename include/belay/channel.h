@@ -35,8 +35,10 @@ BELAY_API belay_channel *belay__channel_new(size_t item_size, size_t capacity,
 BELAY_API belay_channel *belay__oneshot_new(size_t item_size,
                                             const belay_channel_options *options) BELAY_MUST_USE;
 
-#define BELAY__CHANNEL_NEW(item_size, capacity, ...) \
-    belay__channel_new(item_size, capacity,          \
+#define BELAY__CHANNEL_NEW(item_size, ...) \
+    BELAY__CHANNEL_OF(item_size, BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define BELAY__CHANNEL_OF(item_size, capacity, ...) \
+    belay__channel_new(item_size, capacity,         \
                        __extension__ &(const belay_channel_options){__VA_ARGS__})
 #define BELAY__ONESHOT_NEW(item_size, ...) \
     belay__oneshot_new(item_size, __extension__ &(const belay_channel_options){__VA_ARGS__})
@@ -49,14 +51,16 @@ BELAY_API belay_channel *belay__oneshot_new(size_t item_size,
  * `capacity` counts items, or is BELAY_UNBOUNDED. With 0 it is a rendezvous: a send waits for a
  * receive. NULL if memory has run out. Callable from any thread.
  */
-#define belay_channel_new(...) BELAY__CHANNEL_NEW(__VA_ARGS__, )
+#define belay_channel_new(...) \
+    BELAY__CHANNEL_NEW(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
 
 /**
  * `belay_oneshot_new(item_size, ...)` makes a channel for one reply: its first send closes it.
  *
  * That send never waits. Closing it unsent tells the receiver that no reply will come.
  */
-#define belay_oneshot_new(...) BELAY__ONESHOT_NEW(__VA_ARGS__, )
+#define belay_oneshot_new(...) \
+    BELAY__ONESHOT_NEW(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
 
 /** Adds a reference and returns `channel`. Callable from any thread. */
 BELAY_API belay_channel *belay_channel_retain(belay_channel *channel);
