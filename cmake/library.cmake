@@ -59,6 +59,8 @@ add_library(belay::shared ALIAS belay_shared)
 foreach(library belay belay_shared)
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_link_libraries(${library} PRIVATE PkgConfig::belay_deps Threads::Threads)
+    # Keeps the checks of the task macros on, though a debug build may be optimised.
+    target_compile_definitions(${library} INTERFACE $<$<CONFIG:Debug>:BELAY_DEBUG>)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME belay LINKER_LANGUAGE C)
     if(belay_can_merge)
         add_dependencies(${library} belay_merged)
