@@ -14,6 +14,7 @@
  */
 #include "io/stream.h"
 #include "sched/report.h"
+#include "sched/test/simulation.h"
 
 #include <limits.h>
 #include <string.h>
@@ -100,10 +101,14 @@ void belay__stream_received(struct belay__operation *receive, struct belay__comp
 static int call_kernel(int fd, void *context)
 {
     const struct call *call = context;
+    size_t size = call->size;
+    int error = belay__simulate_transfer(fd, &size);
 
+    if (error)
+        return error;
     if (call->stream->kind == BELAY__STREAM_PIPE)
-        return belay__status_of(read(fd, call->buffer, call->size));
-    return belay__status_of(recv(fd, call->buffer, call->size, MSG_DONTWAIT));
+        return belay__status_of(read(fd, call->buffer, size));
+    return belay__status_of(recv(fd, call->buffer, size, MSG_DONTWAIT));
 }
 
 static bool driver_receives(const belay_stream *stream)
@@ -126,7 +131,7 @@ static int call_directly(belay_stream *stream, void *buffer, size_t size)
     bool short_means_empty = stream->kind == BELAY__STREAM_TCP || driver_receives(stream);
 
     return belay__descriptor_call(&stream->descriptor, BELAY__READERS, call_kernel, &call,
-                                  short_means_empty ? (int)size : 0);
+                                  short_means_empty && !belay__simulation_here() ? (int)size : 0);
 }
 
 /* Out of line, so that other reads do not pay for its stack. */

@@ -8,6 +8,7 @@
  * The descriptor's `reset` is set whenever closing now would hide a missing or torn message.
  */
 #include "io/stream.h"
+#include "sched/test/simulation.h"
 
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -59,7 +60,7 @@ static void advance(struct write *write, size_t sent)
 static int send_gathered(int fd, const struct write *write, size_t first_size)
 {
     struct iovec pieces[GATHERED_PIECES];
-    size_t room = BELAY__TURN_BYTES - first_size;
+    size_t room = first_size < write->size ? 0 : BELAY__TURN_BYTES - first_size;
     size_t count = 1;
 
     pieces[0] = (struct iovec){(void *)write->data, first_size};
@@ -80,7 +81,10 @@ static int call_kernel(int fd, void *context)
 {
     const struct write *write = context;
     size_t size = write->size < BELAY__TURN_BYTES ? write->size : BELAY__TURN_BYTES;
+    int error = belay__simulate_transfer(fd, &size);
 
+    if (error)
+        return error;
     if (write->file >= 0) {
         off_t offset = write->offset;
         int result = belay__status_of(sendfile(fd, write->file, &offset, size));

@@ -25,8 +25,10 @@ enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
 
     if (flags & BELAY__DROPPED)
         scope->origin.dropped = origin->dropped;
+    state =
+        old & BELAY__CANCELLED ? old : (state & ~(uint64_t)BELAY__PROBED) | (old & BELAY__PROBED);
     /* Sequentially consistent, to pair with other_shard() and belay__graft_attach(). */
-    atomic_store(&scope->state, (old & BELAY__CANCELLED ? old : state) | flags | BELAY__WALKING);
+    atomic_store(&scope->state, state | flags | BELAY__WALKING);
     return BELAY__CLAIMED;
 }
 

@@ -18,7 +18,7 @@ static void add_to_list(belay_dropped *dropped, const belay__frame *frame)
     dropped->tasks[index].line = site ? site->line : 0;
 }
 
-BELAY__COLD void belay__drop_report(struct belay__task *task)
+static void report_once(struct belay__task *task)
 {
     if (task->drop_reported)
         return;
@@ -26,6 +26,15 @@ BELAY__COLD void belay__drop_report(struct belay__task *task)
     if (task->scope->origin.dropped)
         add_to_list(task->scope->origin.dropped, task->frame);
     belay__report(BELAY_REPORT_DROPPED, 0, "dropped: it outlasted its grace period");
+}
+
+BELAY__COLD int belay__checkpoint_rarely(struct belay__task *task)
+{
+    if (belay__scope_state(task->scope) & BELAY__PROBED)
+        belay__probe(task);
+    if (belay__scope_dropped(task->scope))
+        report_once(task);
+    return belay__scope_cancelled(task->scope) ? BELAY_CANCELLED : 0;
 }
 
 bool belay_is_dropping(void)

@@ -9,19 +9,19 @@
 
 #include "sched/task.h"
 
-/* Names the running task, whose scope is dropped, unless that has been done. */
-void belay__drop_report(struct belay__task *task);
+int belay__checkpoint_rarely(struct belay__task *task);
+
+/* Counts a checkpoint of the running task, whose scope is PROBED, and may cancel it there. */
+void belay__probe(struct belay__task *task);
 
 /* BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
 BELAY__INLINE int belay__checkpoint(struct belay__task *task)
 {
     uint64_t state = belay__scope_state(task->scope);
 
-    if (!(state & BELAY__CANCELLED))
-        return 0;
-    if (BELAY__UNLIKELY(state & BELAY__DROPPED))
-        belay__drop_report(task);
-    return BELAY_CANCELLED;
+    if (BELAY__UNLIKELY(state & (BELAY__DROPPED | BELAY__PROBED)))
+        return belay__checkpoint_rarely(task);
+    return state & BELAY__CANCELLED ? BELAY_CANCELLED : 0;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "sched/hold.h"
 
+#include "sched/test/simulation.h"
 #include "sched/worker.h"
 
 static belay_hold *hold_of(belay_link *link)
@@ -47,6 +48,8 @@ static belay_hold *abandon(belay_hold *hold)
 {
     belay_hold *older = hold_of(hold->belay__link.next);
 
+    if (belay__this_worker->simulation)
+        belay__probe_abandoned(belay__this_worker->simulation, hold);
     belay_hold_end(hold);
     hold->type->abandon(hold);
     return older;

@@ -2,6 +2,7 @@
 
 #include "sched/driver.h"
 #include "sched/steal.h"
+#include "sched/test/simulation.h"
 #include "sched/tick.h"
 
 enum {
@@ -198,7 +199,9 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *census, bool quie
 
     if (timers_ns < until_ns)
         until_ns = timers_ns;
-    if (until_ns > now_ns)
+    if (worker->simulation)
+        belay__simulation_wait(worker, until_ns);
+    else if (until_ns > now_ns)
         worker->driver->type->wait(worker->driver,
                                    until_ns == BELAY_FOREVER ? BELAY_FOREVER : until_ns - now_ns);
     return !belay__lock_and_rouse(worker);

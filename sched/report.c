@@ -43,6 +43,15 @@ static void write_to_stderr(const belay_report *report)
         (void)fprintf(stderr, "belay: %s\n", report->message);
 }
 
+void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,
+                           const belay_report *report)
+{
+    if (hook)
+        hook(report, context);
+    else
+        write_to_stderr(report);
+}
+
 BELAY__COLD void belay__report_to(const belay_config *settings, const belay__frame *frame,
                                   belay_report_kind kind, int status, const char *format, ...)
 {
@@ -69,10 +78,8 @@ BELAY__COLD void belay__report_to(const belay_config *settings, const belay__fra
                            .task = frame ? frame->type->name : NULL,
                            .file = site ? site->file : NULL,
                            .line = site ? site->line : 0};
-    if (settings && settings->on_error)
-        settings->on_error(&report, settings->error_context);
-    else
-        write_to_stderr(&report);
+    belay__report_deliver(settings ? settings->on_error : NULL,
+                          settings ? settings->error_context : NULL, &report);
 }
 
 const belay_config *belay__settings_here(void)

@@ -16,6 +16,10 @@ void belay__report_to(const belay_config *settings, const belay__frame *frame,
                       belay_report_kind kind, int status, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
 
+/* Hands a finished report to `hook`, or to the default one if that is NULL. */
+void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,
+                           const belay_report *report);
+
 /* The calling worker's settings and its running frame. Each is NULL where there is none. */
 const belay_config *belay__settings_here(void);
 const belay__frame *belay__frame_here(void);

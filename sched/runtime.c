@@ -108,7 +108,8 @@ static int start(belay_runtime *runtime, const belay_config *config,
     return start_crew(runtime, failure);
 }
 
-int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
+int belay__runtime_start(const belay_config *config, struct belay__simulation *simulation,
+                         belay_runtime **runtime)
 {
     struct belay__crew_failure failure = {.why = "cannot allocate the runtime"};
     belay_runtime *made = aligned_alloc(_Alignof(belay_runtime), sizeof *made);
@@ -117,6 +118,7 @@ int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
     if (made) {
         memset(made, 0, sizeof *made);
         atomic_init(&made->references, 1);
+        made->simulation = simulation;
         belay__blocking_init(&made->blocking);
         error = start(made, config, &failure);
     }
@@ -128,6 +130,11 @@ int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
     return error;
 }
 
+int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
+{
+    return belay__runtime_start(config, NULL, runtime);
+}
+
 static void let_go_of_root(struct belay__worker *worker)
 {
     belay__worker_lock(worker);
@@ -136,18 +143,32 @@ static void let_go_of_root(struct belay__worker *worker)
     belay__worker_unlock(worker);
 }
 
-/* Gives whether they all ended in time. */
-static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
+void belay__runtime_wind_down(belay_runtime *runtime, int64_t grace_ns)
 {
-    belay_cancel_options options = {.grace_ns = limit_ns > 0 ? limit_ns : 1};
-    int64_t deadline_ns = belay_time_add(belay_now(), belay_time_add(options.grace_ns, DROP_NS));
+    belay_cancel_options options = {.grace_ns = grace_ns};
+
     belay__hint_set(runtime->stopping, true);
     /* With no memory for a grace period nothing is dropped, and the deadline tells the caller. */
     for (unsigned i = 0; i < runtime->plan.workers; i++)
         belay__group_cancel(runtime->workers[i]->root, BELAY_BY_SHUTDOWN, &options);
     for (unsigned i = 0; i < runtime->plan.workers; i++)
         let_go_of_root(runtime->workers[i]);
+}
 
+void belay__runtime_await_end(belay_runtime *runtime)
+{
+    belay__crew_join(runtime, BELAY_FOREVER);
+    belay__blocking_stop(runtime, belay_now() + LEFT_BEHIND_NS);
+    belay__runtime_release(runtime);
+}
+
+/* Gives whether they all ended in time. */
+static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
+{
+    int64_t grace_ns = limit_ns > 0 ? limit_ns : 1;
+    int64_t deadline_ns = belay_time_add(belay_now(), belay_time_add(grace_ns, DROP_NS));
+
+    belay__runtime_wind_down(runtime, grace_ns);
     bool ended = belay__crew_join(runtime, deadline_ns);
     if (!ended)
         belay__report_to(&runtime->settings, NULL, BELAY_REPORT_STALL, -ETIMEDOUT,
@@ -196,9 +217,8 @@ int belay__run(const belay_config *config, void *self)
     error = belay__runtime_spawn_watched(runtime, self, &first.watch);
     while (!error && sem_wait(&first.ended))
         ;
-    stop_workers(runtime, BELAY_FOREVER);
-    belay__blocking_stop(runtime, belay_now() + LEFT_BEHIND_NS);
-    belay__runtime_release(runtime);
+    belay__runtime_wind_down(runtime, BELAY_FOREVER);
+    belay__runtime_await_end(runtime);
     sem_destroy(&first.ended);
     return error ? error : first.status;
 }

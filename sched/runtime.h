@@ -22,7 +22,8 @@ struct belay_runtime {
     belay_config settings;
     struct belay__plan plan;
     struct belay__worker **workers;
-    struct belay__crew *crew; /* the threads */
+    struct belay__crew *crew;             /* the threads */
+    struct belay__simulation *simulation; /* or NULL */
 
     atomic_bool stopping;
     atomic_size_t open_roots;
@@ -34,6 +35,16 @@ struct belay_runtime {
 
     _Alignas(64) struct belay__blocking blocking;
 };
+
+/* belay_runtime_start(), for a simulation too. */
+int belay__runtime_start(const belay_config *config, struct belay__simulation *simulation,
+                         belay_runtime **runtime);
+
+/* Cancels every task and takes no more, so that the runtime will finish. Once, from any thread. */
+void belay__runtime_wind_down(belay_runtime *runtime, int64_t grace_ns);
+
+/* Waits for it to finish, however long that takes, and gives up the starter's reference. */
+void belay__runtime_await_end(belay_runtime *runtime);
 
 belay_runtime *belay__runtime_retain(belay_runtime *runtime);
 void belay__runtime_release(belay_runtime *runtime);

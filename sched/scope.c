@@ -17,11 +17,11 @@ BELAY__APART static void inherit(struct belay__scope *scope, const struct belay_
 {
     if (state & BELAY__DROPPED)
         scope->origin.dropped = parent->origin.dropped;
-    else if (scope->kind == BELAY__SHIELD || !(state & BELAY__CANCELLED))
-        state = BELAY__CLEANING;
+    else if (scope->kind == BELAY__SHIELD && state & BELAY__CANCELLED)
+        state = (state & BELAY__PROBED) | BELAY__CLEANING;
     if (state & BELAY__CANCELLED)
-        state = (state & ~(uint64_t)BELAY__WALKING) | BELAY__INHERITED;
-    atomic_init(&scope->state, state);
+        state |= BELAY__INHERITED;
+    atomic_init(&scope->state, state & ~(uint64_t)BELAY__WALKING);
 }
 
 /*
@@ -36,7 +36,7 @@ void belay__scope_link(struct belay__task *task, struct belay__scope *scope,
     scope->parent = parent;
     scope->owner = task;
     scope->frame = task->frame;
-    if (BELAY__UNLIKELY(state & (BELAY__CANCELLED | BELAY__CLEANING)))
+    if (BELAY__UNLIKELY(state & (BELAY__CANCELLED | BELAY__CLEANING | BELAY__PROBED)))
         inherit(scope, parent, state);
     struct belay__scopes *siblings = belay__scopes_inside(task, parent);
     CK_LIST_INSERT_HEAD(siblings, scope, sibling);
@@ -73,7 +73,10 @@ bool belay_is_cancelled(void)
 
 int belay_checkpoint(void)
 {
-    return belay_is_cancelled() ? belay__checkpoint(belay__task_here()) : 0;
+    struct belay__task *task = belay__task_here();
+
+    (void)belay_is_cancelled(); /* notices deadlines */
+    return task ? belay__checkpoint(task) : 0;
 }
 
 belay_reason belay_cancel_reason(void)

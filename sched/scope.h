@@ -32,6 +32,7 @@ enum {
     BELAY__INHERITED = 1 << 2, /* the cancel came from a scope above */
     BELAY__CLEANING = 1 << 3,  /* inside a shield that was opened after a cancel */
     BELAY__WALKING = 1 << 4,   /* a canceller is at work below; the scope cannot close */
+    BELAY__PROBED = 1 << 5,    /* its checkpoints are counted by belay_cancel_everywhere() */
     BELAY__CAUSE_SHIFT = 8,
     BELAY__CODE_SHIFT = 32,
 };

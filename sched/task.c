@@ -43,15 +43,19 @@ int belay__task_new_copy(const belay_task_type *type, const void *arguments, siz
     return 0;
 }
 
+void *belay__task_copy(const belay__frame *model)
+{
+    void *self = task_new(NULL, model->type);
+
+    return self ? memcpy(self, model + 1, model->type->size) : NULL;
+}
+
 struct belay__task *belay__task_adopt(struct belay__task *task, belay_runtime *runtime)
 {
     if (task->unpooled || belay__this_worker->runtime == runtime)
         return task;
 
-    const belay_task_type *type = task->frame->type;
-    void *self = task_new(NULL, type);
-    if (self)
-        memcpy(self, task->frame + 1, type->size);
+    void *self = belay__task_copy(task->frame);
     belay__task_free(belay__this_worker, task);
     return self ? belay__task_of(self) : NULL;
 }

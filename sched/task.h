@@ -104,6 +104,9 @@ static inline struct belay__task *belay__task_of_link(belay_link *link)
 int belay__task_new_copy(const belay_task_type *type, const void *arguments, size_t size,
                          void **self);
 
+/* BELAY__NEW_TASK() from the frame of a task that has not started, in no worker's pool. */
+void *belay__task_copy(const belay__frame *model);
+
 /*
  * Makes a new task fit for `runtime`, which may outlive the caller's. Gives the task, which may
  * have moved; or NULL, having freed it.

@@ -3,6 +3,7 @@
 #include "sched/driver.h"
 #include "sched/idle.h"
 #include "sched/steal.h"
+#include "sched/test/simulation.h"
 
 enum {
     TICK_NS = 10000,
@@ -83,7 +84,8 @@ static bool lane_waits(struct belay__worker *worker)
 }
 
 /* One long turn may be the machine's doing. Only a second in a row costs a task its place. */
-static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool overran, bool urgent)
+static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool overran,
+                                                       bool urgent)
 {
     if (overran && worker->tick.forced_turn == worker->turns)
         return BELAY__YIELDED;
@@ -102,6 +104,8 @@ int belay__refuel(belay_await *await, int status)
     bool overran = belay__tick(worker, task, true) - worker->tick.long_turn_ns > SLICE_NS;
     bool urgent = belay__scope_urgent(task->scope);
 
+    if (worker->simulation)
+        overran = belay__simulation_preempts(worker);
     if (overran && belay__queue_movable(&worker->queue))
         belay__offer_work(worker);
     if (!(overran && (belay__queue_length(&worker->queue) || task->serial)) &&

@@ -7,6 +7,7 @@
 #include "sched/idle.h"
 #include "sched/serial.h"
 #include "sched/steal.h"
+#include "sched/test/simulation.h"
 #include "sched/tick.h"
 #include "sched/turn.h"
 #include "sched/wake.h"
@@ -22,8 +23,9 @@ struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index)
     if (!worker)
         return NULL;
 
-    int64_t now_ns = belay_now();
+    int64_t now_ns = runtime->simulation ? belay__simulation_now(runtime->simulation) : belay_now();
     memset(worker, 0, sizeof *worker);
+    worker->simulation = runtime->simulation;
     worker->runtime = runtime;
     worker->index = (uint16_t)index;
     worker->place = &runtime->plan.places[index];
@@ -51,6 +53,8 @@ static inline struct belay__task *take_urgent(struct belay__worker *worker)
 
 static inline struct belay__task *take_next(struct belay__worker *worker)
 {
+    if (BELAY__UNLIKELY(worker->simulation))
+        return belay__simulation_take(worker);
     if (BELAY__UNLIKELY(belay__hint(worker->summons)) && !belay__queue_has_urgent(&worker->queue)) {
         belay__lock_leave(&worker->lock);
         belay__answer_summons(worker);
@@ -127,7 +131,7 @@ void belay__worker_host(struct belay__worker *worker, struct belay__shard *shard
     struct belay__task *host = worker->task;
     belay_link *link;
 
-    if ((char *)__builtin_frame_address(0) < worker->stack_floor)
+    if ((char *)__builtin_frame_address(0) < worker->stack_floor || worker->simulation)
         return;
     while ((link = worker->queue.lists[BELAY__SPAWNED].first) &&
            belay__task_of_link(link)->shard == shard && !has_other_duties(worker)) {

@@ -32,8 +32,9 @@ struct belay__worker {
     belay_await await;        /* first, so that an operation's `await` is its worker */
     struct belay__task *task; /* whose turn it is */
     unsigned turns;
-    char *stack_floor; /* calls nest on the C stack down to here */
-    char *stack_base;  /* where turns start */
+    struct belay__simulation *simulation; /* its runtime's */
+    char *stack_floor;                    /* calls nest on the C stack down to here */
+    char *stack_base;                     /* where turns start */
     struct {
         int stride;           /* the fuel that the last tick gave */
         unsigned calm_ticks;  /* in a row with no visitor */
@@ -127,8 +128,8 @@ BELAY__INLINE struct belay__worker *belay__task_lock(struct belay__task *task,
 struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index);
 
 /*
- * Gives turns to the members of a shard for as long as they are next in line anyway, from inside the
- * turn of the task that is joining them. The caller holds the worker's lock.
+ * Gives turns to the members of a shard for as long as they are next in line anyway, from inside
+ * the turn of the task that is joining them. The caller holds the worker's lock.
  */
 void belay__worker_host(struct belay__worker *worker, struct belay__shard *shard);
 
