@@ -2,6 +2,7 @@
  * Numbered items go through channels while senders and receivers are cancelled and timed out at
  * random. Each must end in exactly one place: received, still with its sender, or disposed of.
  */
+#include "sched/ck.h"
 #include "tests/support/harness.h"
 
 #include <belay.h>
@@ -10,6 +11,13 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
+
+/* ThreadSanitizer makes each item over ten times as slow, and sees a race without its striking. */
+#ifdef BELAY__TSAN
+enum { ITEMS = 10000 };
+#else
+enum { ITEMS = 100000 };
+#endif
 
 enum { MAX_CHANNELS = 5, MAX_PARTIES = 8 };
 
@@ -220,7 +228,7 @@ static void check_one_channel(int parties, int workers)
 
     for (int i = 0; i < 3; i++) {
         struct traffic traffic = {
-            .items = 100000, .parties = parties, .channel_count = 1, .capacities = {capacities[i]}};
+            .items = ITEMS, .parties = parties, .channel_count = 1, .capacities = {capacities[i]}};
 
         expect_conservation(&traffic, workers);
     }
@@ -238,7 +246,7 @@ TEST_ON_WORKERS(a_crowded_channel_loses_nothing_to_cancels)
 
 TEST_ON_WORKERS(a_million_items_through_selects_each_end_in_one_place)
 {
-    struct traffic traffic = {.items = 1000000,
+    struct traffic traffic = {.items = 10 * ITEMS,
                               .parties = MAX_PARTIES,
                               .channel_count = 5,
                               .capacities = {0, 0, 1, 64, BELAY_UNBOUNDED}};
@@ -256,7 +264,7 @@ struct swap {
 BELAY_STATIC_TASK(swap)
 {
     BELAY_BEGIN;
-    for (self->round = 0; self->round < 100000; self->round++) {
+    for (self->round = 0; self->round < ITEMS; self->round++) {
         BELAY_AWAIT_INTO(self->which,
                          belay_select(&self->result, belay_on_send(self->out, &self->round),
                                       belay_on_receive(self->in, &self->item)));
