@@ -267,6 +267,18 @@ SCENE(a_cancelled_condition_wait_ends_only_with_the_mutex)
     BELAY_END;
 }
 
+SCENE(a_condition_wait_that_times_out_has_the_mutex)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_mutex_lock(&self->mutex));
+    EXPECT_CANCELLED_AT_ONCE(belay_condition_wait(&self->condition, &self->mutex));
+    EXPECT_GIVES(belay_timeout(BELAY_US(200), belay_condition_wait(&self->condition, &self->mutex)),
+                 -ETIMEDOUT);
+    EXPECT_EQ(WAITERS(self->condition), 0);
+    EXPECT_EQ(belay_mutex_unlock(&self->mutex), 0);
+    BELAY_END;
+}
+
 SCENE(a_drop_ends_a_condition_wait_without_the_mutex_and_passes_on_its_notice)
 {
     BELAY_BEGIN;
