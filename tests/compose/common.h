@@ -10,7 +10,7 @@
 #include <dirent.h>
 #include <stdio.h>
 
-/* What the error hook has heard, without reports of slow turns, which a busy machine causes. */
+/* What the error hook has heard, apart from drops and notices that carry no error. */
 static struct {
     pthread_mutex_t lock;
     int count;
@@ -33,7 +33,7 @@ static inline void hear(const belay_report *report, void *context)
 
 static inline belay_config listening(int workers)
 {
-    return (belay_config){.workers = workers, .on_error = hear};
+    return (belay_config){.workers = workers, .stall_ns = BELAY_OFF, .on_error = hear};
 }
 
 static inline belay_runtime *start(belay_config config)

@@ -73,7 +73,8 @@ TEST_ON_WORKERS(jobs_give_their_status_and_one_after_another_share_a_thread)
     for (int status = -20; status < 20; status++)
         EXPECT_EQ(finish(submit(runtime, echo, &status)), status);
     EXPECT_EQ(count_pool_threads(), 1);
-    EXPECT_EQ(belay_runtime_stop(runtime, 0), 0);
+    EXPECT(belay__blocking_stop(runtime, 0)); /* an idle thread misses no limit */
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     BLOCK_UNTIL(count_pool_threads() == 0); /* a joined thread stays listed for a moment */
 }
 
