@@ -33,7 +33,7 @@ void belay__locals_release(struct belay__locals *locals)
 
         if (!belay__count_down(&binding->references))
             continue;
-        if (binding->key->destroy)
+        if (binding->value && binding->key->destroy)
             binding->key->destroy(binding->value);
         free(binding);
     }
