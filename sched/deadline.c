@@ -1,46 +1,106 @@
 /*
  * The effective deadline: the earliest of those on the way up the tree, as far as a shield.
+ *
+ * At a within the way forks, and the branch through its handle's parent is a *detour*. The branches
+ * join again higher up, so each fork is taken only once: there may be exponentially many ways.
  */
+#include <search.h>
+
 #include "sched/group.h"
 #include "sched/handle.h"
 #include "sched/wrap.h"
 
-static int64_t earlier(int64_t a_ns, int64_t b_ns)
+/* A handle is mostly made just outside the await that uses it, and then its detour adds nothing. */
+enum { NEARBY_SCOPES = 4 };
+
+struct detour {
+    belay_link link;
+    struct belay__graft *handle; /* being read, which keeps open all that is above it */
+    struct belay__scope *start;
+};
+
+struct climb {
+    int64_t due_ns;
+    belay_list detours; /* in the order found */
+    void *forks;        /* the withins that gave them, for tsearch() */
+};
+
+static void note(struct climb *climb, int64_t due_ns)
 {
-    return a_ns < b_ns ? a_ns : b_ns;
+    if (due_ns < climb->due_ns)
+        climb->due_ns = due_ns;
 }
 
-static int64_t deadline_above(struct belay__scope *scope);
+static int compare_addresses(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
 
-/* NOLINTNEXTLINE(misc-no-recursion): only for a handle made outside the scope that it is used in */
-static int64_t deadline_of_handle(struct belay__graft *within)
+static bool is_on_the_way(const struct belay__scope *wanted, const struct belay__scope *scope)
+{
+    for (int i = 0; i < NEARBY_SCOPES && scope && scope != wanted && scope->kind != BELAY__SHIELD;
+         i++)
+        scope = scope->parent;
+    return scope == wanted;
+}
+
+/* With no memory for a detour, its deadlines are left out of the answer. They fire all the same. */
+static void note_handle(struct climb *climb, struct belay__graft *within)
 {
     belay_scope *handle = belay__handle_of(belay__hint(within->trunk));
-    int64_t due_ns = belay__hint(handle->limits.deadline.due_ns);
-    struct belay__scope *parent = belay__graft_read(&handle->graft);
+    struct belay__scope *start = belay__graft_read(&handle->graft);
 
-    if (!parent)
-        return due_ns;
-    if (parent != within->scope.parent)
-        due_ns = earlier(due_ns, deadline_above(parent));
+    note(climb, belay__hint(handle->limits.deadline.due_ns));
+    if (!start)
+        return;
+    struct detour *detour =
+        is_on_the_way(start, within->scope.parent) ? NULL : malloc(sizeof *detour);
+    if (detour && tsearch(within, &climb->forks, compare_addresses)) {
+        *detour = (struct detour){.handle = &handle->graft, .start = start};
+        belay_list_append(&climb->detours, &detour->link);
+        return;
+    }
+    free(detour);
     belay__graft_end_read(&handle->graft);
-    return due_ns;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static int64_t deadline_above(struct belay__scope *scope)
+static void climb_from(struct climb *climb, struct belay__scope *scope)
 {
-    int64_t due_ns = BELAY_FOREVER;
-
     for (; scope && scope->kind != BELAY__SHIELD; scope = scope->parent) {
         if (scope->kind == BELAY__TIMEOUT)
-            due_ns = earlier(due_ns, belay__hint(((struct belay__timeout *)scope)->alarm.due_ns));
-        else if (scope->kind == BELAY__WITHIN)
-            due_ns = earlier(due_ns, deadline_of_handle(belay__graft_of(scope)));
+            note(climb, belay__hint(((struct belay__timeout *)scope)->alarm.due_ns));
+        else if (scope->kind == BELAY__GROUP)
+            note(climb, belay__group_deadline(belay__group_of(scope)));
+        else if (tfind(scope, &climb->forks, compare_addresses))
+            return;
         else
-            due_ns = earlier(due_ns, belay__group_deadline(belay__group_of(scope)));
+            note_handle(climb, belay__graft_of(scope));
     }
-    return due_ns;
+}
+
+static void keep_scope(void *scope)
+{
+    (void)scope;
+}
+
+static int64_t deadline_above(struct belay__scope *scope)
+{
+    struct climb climb = {.due_ns = BELAY_FOREVER};
+
+    climb_from(&climb, scope);
+    for (belay_link *link = climb.detours.first; link; link = link->next)
+        climb_from(&climb, BELAY_CONTAINER_OF(link, struct detour, link)->start);
+
+    /* Last first, since each handle is kept alive by the reading of an earlier one. */
+    for (belay_link *link = climb.detours.last; link;) {
+        struct detour *detour = BELAY_CONTAINER_OF(link, struct detour, link);
+
+        link = link->previous;
+        belay__graft_end_read(detour->handle);
+        free(detour);
+    }
+    tdestroy(climb.forks, keep_scope);
+    return climb.due_ns;
 }
 
 int64_t belay_deadline(void)
