@@ -1,5 +1,6 @@
 #include "sched/cancel.h"
 
+#include "sched/drop.h"
 #include "sched/graft.h"
 #include "sched/group.h"
 #include "sched/steal.h"
@@ -24,7 +25,7 @@ enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
                                                     memory_order_acquire, memory_order_acquire));
 
     if (flags & BELAY__DROPPED)
-        scope->origin.dropped = origin->dropped;
+        scope->origin.dropped = belay__drop_list_for(scope, state, origin->dropped);
     state =
         old & BELAY__CANCELLED ? old : (state & ~(uint64_t)BELAY__PROBED) | (old & BELAY__PROBED);
     /* Sequentially consistent, to pair with other_shard() and belay__graft_attach(). */

@@ -4,6 +4,26 @@
 #include "sched/report.h"
 #include "sched/worker.h"
 
+/*
+ * A handle may outlive its parent, and so the parent's list. It keeps this mark instead, and a task
+ * that is dropped through it uses a list only if it is itself inside a scope that has one.
+ */
+static belay_dropped look_above;
+
+BELAY__COLD belay_dropped *belay__drop_list_for(const struct belay__scope *scope, uint64_t state,
+                                                belay_dropped *dropped)
+{
+    return dropped && scope->kind == BELAY__HANDLE && state & BELAY__INHERITED ? &look_above
+                                                                               : dropped;
+}
+
+static belay_dropped *list_of(const struct belay__scope *scope)
+{
+    while (scope && (!belay__scope_dropped(scope) || scope->origin.dropped == &look_above))
+        scope = scope->parent;
+    return scope ? scope->origin.dropped : NULL;
+}
+
 static void add_to_list(belay_dropped *dropped, const belay__frame *frame)
 {
     /* Relaxed: it only shares out the entries. The reader has joined every writer. */
@@ -23,8 +43,9 @@ static void report_once(struct belay__task *task)
     if (task->drop_reported)
         return;
     task->drop_reported = true;
-    if (task->scope->origin.dropped)
-        add_to_list(task->scope->origin.dropped, task->frame);
+    belay_dropped *dropped = list_of(task->scope);
+    if (dropped)
+        add_to_list(dropped, task->frame);
     belay__report(BELAY_REPORT_DROPPED, 0, "dropped: it outlasted its grace period");
 }
 

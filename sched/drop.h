@@ -9,6 +9,10 @@
 
 #include "sched/task.h"
 
+/* What a scope that is being dropped with `state` is to keep of the list that comes with that. */
+belay_dropped *belay__drop_list_for(const struct belay__scope *scope, uint64_t state,
+                                    belay_dropped *dropped);
+
 int belay__checkpoint_rarely(struct belay__task *task);
 
 /* Counts a checkpoint of the running task, whose scope is PROBED, and may cancel it there. */

@@ -59,7 +59,11 @@ typedef struct belay_cancel_options {
      * grace periods, the first to run out counts.
      */
     int64_t grace_ns;
-    belay_dropped *dropped; /**< Receives what was dropped. It must outlast the scope's work. */
+    /**
+     * Receives what was dropped. It must outlast the scope's work. Tasks that only a handle made
+     * inside the scope ties to it may outlive that work, so only the error hook hears of them.
+     */
+    belay_dropped *dropped;
 } belay_cancel_options;
 
 /** @cond */
