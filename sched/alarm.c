@@ -64,6 +64,11 @@ void belay__limits_init(struct belay__limits *limits, struct belay__worker *work
 
 static void bind_alarm(struct belay__alarm *alarm, struct belay__worker *worker)
 {
+    lock_alarm(alarm);
+    if (alarm->armed)
+        belay__wheel_remove(&alarm->worker->wheel, &alarm->timer);
+    alarm->armed = false;
+    unlock_alarm(alarm);
     alarm->worker = worker;
     belay__alarm_set(alarm, belay__hint(alarm->due_ns));
 }

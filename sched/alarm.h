@@ -66,7 +66,7 @@ static inline void belay__alarm_disarm(struct belay__alarm *alarm)
     belay__alarm_set(alarm, BELAY_FOREVER);
 }
 
-/* `worker` may be NULL until belay__limits_bind(); until then the caller serialises all calls. */
+/* `worker` may be NULL. Whoever sets or changes it by belay__limits_bind() serialises all calls. */
 void belay__limits_init(struct belay__limits *limits, struct belay__worker *worker,
                         struct belay__scope *scope);
 void belay__limits_bind(struct belay__limits *limits, struct belay__worker *worker);

@@ -4,12 +4,30 @@
 #include "sched/count.h"
 #include "sched/worker.h"
 
+/* A runtime that has stopped fires no timers, so the calling worker takes them over. */
+BELAY__COLD static void keep_time(belay_scope *handle, struct belay__worker *worker)
+{
+    belay_runtime *former = NULL;
+
+    belay__spin_lock(&handle->lock);
+    if (belay__hint(handle->limits.deadline.worker->runtime->stopping)) {
+        belay__limits_bind(&handle->limits, worker);
+        former = handle->timekeeper;
+        handle->timekeeper = belay__runtime_retain(worker->runtime);
+    }
+    belay__spin_unlock(&handle->lock);
+    if (former)
+        belay__runtime_release(former);
+}
+
 belay_runtime *belay__handle_bind(belay_scope *handle)
 {
     struct belay__worker *worker = belay__this_worker;
     /* Acquire pairs with the store below. */
     belay_runtime *runtime = atomic_load_explicit(&handle->runtime, memory_order_acquire);
 
+    if (BELAY__UNLIKELY(runtime && worker && runtime != worker->runtime))
+        keep_time(handle, worker);
     if (runtime || !worker)
         return runtime;
     belay__spin_lock(&handle->lock);
@@ -35,6 +53,7 @@ belay_scope *belay_scope_detached(void)
     atomic_init(&handle->references, 1);
     atomic_init(&handle->interrupted, false);
     handle->lock = (belay__spinlock){0};
+    handle->timekeeper = NULL;
     atomic_init(&handle->runtime, worker ? belay__runtime_retain(worker->runtime) : NULL);
     belay__limits_init(&handle->limits, worker, &handle->graft.scope);
     return handle;
@@ -67,6 +86,8 @@ BELAY__APART void belay_scope_release(belay_scope *scope)
     belay__scope_await_walker(&scope->graft.scope);
     if (runtime)
         belay__runtime_release(runtime);
+    if (BELAY__UNLIKELY(scope->timekeeper))
+        belay__runtime_release(scope->timekeeper);
     free(scope);
 }
 

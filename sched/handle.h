@@ -14,6 +14,7 @@ struct belay_scope {
     atomic_bool interrupted;
     belay__spinlock lock;             /* for `limits`, and for setting `runtime` */
     _Atomic(belay_runtime *) runtime; /* counted; the first to use the handle, or NULL */
+    belay_runtime *timekeeper;        /* counted, under `lock`; has `limits` if `runtime` has not */
     struct belay__limits limits;
 };
 

@@ -144,7 +144,8 @@ BELAY_API void belay_scope_cancel(belay_scope *scope);
 /**
  * Sets or moves the time at which the scope cancels itself. BELAY_FOREVER removes it.
  *
- * A time that has passed cancels it now. Callable from any thread.
+ * A time that has passed cancels it now. Callable from any thread. The timer runs on the first
+ * runtime to use the scope; if that stops, on the next whose task enters the scope.
  */
 BELAY_API void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns);
 
