@@ -92,6 +92,9 @@ void belay__group_clear(struct belay__group *group);
  */
 void belay__group_finish(struct belay__worker *worker, struct belay__group *group);
 
+/* The same with no lock held. For a thread outside the runtime, that may be gone on return. */
+void belay__group_finish_unlocked(struct belay__group *group);
+
 /*
  * Starts a new task in a group that the caller keeps open, on `worker` if that is one of the
  * group's runtime. It has its place under any limit. `watch` may be NULL. Gives 0; or an error,
@@ -110,6 +113,9 @@ void belay__group_child_ended(struct belay__group *group, struct belay__task *ta
 
 /* What the join of a finished group gives, leaving the joiner's own scope aside. */
 int belay__group_result(struct belay__group *group, bool joined_explicitly);
+
+/* Queues the owner, who is joining and is in no list. Under the lock of its home. */
+void belay__join_queue_owner(struct belay__worker *home, struct belay__group *group);
 
 /* Each continues the wait of its name, and gives its status or BELAY__PENDING. */
 int belay__join_resume(struct belay__worker *worker);

@@ -8,6 +8,15 @@
 #include "sched/report.h"
 #include "sched/wake.h"
 
+void belay__join_queue_owner(struct belay__worker *home, struct belay__group *group)
+{
+    struct belay__task *owner = group->scope.owner;
+    bool urgent = belay__scope_urgent(&group->scope) || belay__scope_urgent(owner->scope);
+
+    /* It goes first, like a function that has been returned to. */
+    belay__queue_prepend(&home->queue, owner, urgent ? BELAY__URGENT : BELAY__SPAWNED);
+}
+
 /* Under the lock of the owner's home, which the owner takes before it frees the group. */
 static inline void wake_joiner(struct belay__worker *home, struct belay__group *group)
 {
@@ -15,17 +24,13 @@ static inline void wake_joiner(struct belay__worker *home, struct belay__group *
 
     /* Release pairs with has_finished(). */
     atomic_store_explicit(&group->finished, true, memory_order_release);
-    if (BELAY__LIKELY(owner->state == BELAY__PARKED)) {
-        bool urgent = belay__scope_urgent(&group->scope) || belay__scope_urgent(owner->scope);
-
-        /* It goes first, like a function that has been returned to. */
-        belay__queue_prepend(&home->queue, owner, urgent ? BELAY__URGENT : BELAY__SPAWNED);
-    } else if (owner->state == BELAY__RUNNING) {
+    if (BELAY__LIKELY(owner->state == BELAY__PARKED))
+        belay__join_queue_owner(home, group);
+    else if (owner->state == BELAY__RUNNING)
         owner->woken = true;
-    }
 }
 
-BELAY__APART static void finish_from_afar(struct belay__group *group)
+static void finish_from_afar(struct belay__group *group)
 {
     struct belay__task *owner = group->scope.owner;
     struct belay__worker *worker = belay__worker_in(group->scope.runtime);
@@ -39,6 +44,14 @@ BELAY__APART static void finish_from_afar(struct belay__group *group)
     belay__worker_unlock(home);
 }
 
+BELAY__APART void belay__group_finish_unlocked(struct belay__group *group)
+{
+    if (group->scope.owner)
+        finish_from_afar(group);
+    else
+        belay__runtime_root_finished(group);
+}
+
 void belay__group_finish(struct belay__worker *worker, struct belay__group *group)
 {
     struct belay__task *owner = group->scope.owner;
@@ -49,10 +62,7 @@ void belay__group_finish(struct belay__worker *worker, struct belay__group *grou
         return;
     }
     belay__worker_unlock(worker);
-    if (owner)
-        finish_from_afar(group);
-    else
-        belay__runtime_root_finished(group);
+    belay__group_finish_unlocked(group);
     belay__worker_lock(worker);
 }
 

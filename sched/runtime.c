@@ -64,7 +64,8 @@ struct belay__group *belay__runtime_hold_root(belay_runtime *runtime)
 
 BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
 {
-    belay_runtime *runtime = root->scope.runtime;
+    /* The caller may be any thread, and the runtime may end before it has roused every worker. */
+    belay_runtime *runtime = belay__runtime_retain(root->scope.runtime);
 
     belay__group_seclude(root);
     belay__scope_await_walker(&root->scope);
@@ -72,6 +73,7 @@ BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
     if (belay__count_down(&runtime->open_roots))
         for (unsigned i = 0; i < runtime->plan.workers; i++)
             belay__lock_and_rouse(runtime->workers[i]);
+    belay__runtime_release(runtime);
 }
 
 /* Tries each driver that the settings allow. Gives 0, or an error with its cause in `failure`. */

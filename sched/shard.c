@@ -229,13 +229,6 @@ struct belay__group *belay__group_hold(belay_group *handle)
 
 void belay__group_unhold(struct belay__group *group)
 {
-    struct belay__worker *worker = belay__worker_in(group->scope.runtime);
-
-    if (!drop_hold(group->handle))
-        return;
-    if (!worker)
-        worker = group->first.worker;
-    belay__worker_lock(worker);
-    belay__group_finish(worker, group);
-    belay__worker_unlock(worker);
+    if (drop_hold(group->handle))
+        belay__group_finish_unlocked(group);
 }

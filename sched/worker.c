@@ -82,10 +82,12 @@ static inline void suspend(struct belay__worker *worker, struct belay__task *tas
         put_to_sleep(worker, task);
     else if (task->awaiting == BELAY__AWAIT_TURN)
         belay__queue_append(&worker->queue, task, worker->tick.forced_list);
-    else if (BELAY__UNLIKELY(task->woken))
+    else if (BELAY__LIKELY(!task->woken))
+        task->state = BELAY__PARKED;
+    else if (task->awaiting == BELAY__AWAIT_WAIT)
         belay__make_ready(worker, task);
     else
-        task->state = BELAY__PARKED;
+        belay__join_queue_owner(worker, task->joined);
 }
 
 static inline void retire(struct belay__worker *worker, struct belay__task *task)
