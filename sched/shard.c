@@ -167,6 +167,19 @@ static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to
     belay__alarm_set_locked(alarm, due_ns);
 }
 
+/* A canceller that is marking the scopes inside a group finds them by their tasks' places. */
+static bool is_sought(struct belay__task *task)
+{
+    uint64_t state = belay__scope_state(&task->shard->group->scope);
+    uint64_t flags = state & (BELAY__CANCELLED | BELAY__DROPPED);
+
+    for (struct belay__scope *scope = CK_LIST_FIRST(&task->scopes); scope && state & BELAY__WALKING;
+         scope = CK_LIST_NEXT(scope, sibling))
+        if ((belay__scope_state(scope) & (flags | BELAY__WALKING)) != flags)
+            return true;
+    return false;
+}
+
 /* A task that moves may slip past a cancel's cursor, so the caller then checks its scope itself. */
 bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
 {
@@ -174,8 +187,7 @@ bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
     struct belay__shard *shard = task->pinned ? NULL : belay__shard_on(group, to);
     bool nested = !CK_LIST_EMPTY(&task->scopes);
 
-    /* A canceller that is marking the scopes inside the group finds them by their tasks' places. */
-    if (!shard || (nested && belay__scope_state(&group->scope) & BELAY__WALKING))
+    if (!shard || (nested && is_sought(task)))
         return false;
     keep_live(shard);
     belay__shard_leave(task);

@@ -17,14 +17,14 @@ enum {
 
 /* Both locks are held. Gives how many of the `wanted` oldest tasks of one list it moved. */
 static size_t move_oldest(struct belay__worker *thief, struct belay__worker *victim,
-                          enum belay__task_state list, size_t wanted)
+                          enum belay__task_state list, size_t wanted, size_t most_skipped)
 {
     struct belay__group *siblings = NULL;
     size_t moved = 0;
     size_t skipped = 0;
 
     for (belay_link *link = belay__queue_oldest(&victim->queue, list);
-         link && moved < wanted && skipped < SKIPPED_TASKS;) {
+         link && moved < wanted && skipped < most_skipped;) {
         struct belay__task *task = belay__task_of_link(link);
 
         link = list == BELAY__SPAWNED ? link->previous : link->next;
@@ -48,11 +48,21 @@ static size_t move_oldest(struct belay__worker *thief, struct belay__worker *vic
     return moved;
 }
 
+/* A task that is not pinned can move as soon as its canceller has passed it. */
+static bool lane_may_yield_more(const struct belay__queue *queue)
+{
+    belay_link *first = queue->lists[BELAY__URGENT].first;
+
+    return queue->sweeps.first || (first && !belay__task_of_link(first)->pinned);
+}
+
 /* Moves up to `wanted` tasks from the lists that come before `end`. Gives whether it moved any. */
 static bool take(struct belay__worker *thief, struct belay__worker *victim, size_t wanted,
                  enum belay__task_state end)
 {
     struct belay__queue *queue = &victim->queue;
+    /* A rescuer looks to the end of each list, since nobody else is going to. */
+    size_t most_skipped = wanted > THEFT_TASKS ? SIZE_MAX : SKIPPED_TASKS;
     size_t moved = 0;
 
     belay__lock_visit(&victim->lock);
@@ -60,8 +70,8 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
         if (queue->sweeps.first)
             belay__shard_sweep(victim);
         for (enum belay__task_state list = BELAY__URGENT; list < end && moved < wanted; list++)
-            moved += move_oldest(thief, victim, list, wanted - moved);
-        if (!moved && !queue->sweeps.first)
+            moved += move_oldest(thief, victim, list, wanted - moved, most_skipped);
+        if (!moved && !lane_may_yield_more(queue))
             belay__hint_set(queue->unserved, false);
         belay__lock_leave(&thief->lock);
     }
