@@ -183,12 +183,20 @@ struct cancel_load {
     size_t groups; /* In this wave. */
 };
 
+/* An open wave runs to its end, which must be near the time limit, and long before victims wake. */
+static size_t open_wave_groups(const struct parameters *parameters)
+{
+    int64_t seconds = parameters->samples ? 600 : 5;
+
+    return (size_t)(seconds * parameters->rate + 1);
+}
+
 static void plan_series(struct series *series, struct trial *trial)
 {
     const struct parameters *parameters = &trial->parameters;
     size_t groups = WAVE_TASKS / (size_t)(parameters->victims * parameters->depth);
 
-    groups = smaller(groups, parameters->rate ? WAVE_TASKS : CLOSED_WAVE_GROUPS);
+    groups = smaller(groups, parameters->rate ? open_wave_groups(parameters) : CLOSED_WAVE_GROUPS);
     if (parameters->wait == WAIT_SOCKET)
         groups = smaller(groups, WAVE_SOCKETS / (size_t)parameters->victims);
     series->trial = trial;
