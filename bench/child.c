@@ -72,6 +72,12 @@ static bool succeeds(pid_t child, const char *name, int64_t limit_ns)
 
     while (child_is_running(child) && !interrupted() && belay_now() < until_ns)
         usleep(POLL_US);
+    if (interrupted()) { /* wrk then reports what it has. */
+        kill(child, SIGINT);
+        for (until_ns = belay_now() + BELAY_SEC(2);
+             child_is_running(child) && belay_now() < until_ns;)
+            usleep(POLL_US);
+    }
     bool too_slow = child_is_running(child);
     int status = reap(child);
 

@@ -23,8 +23,8 @@ bool child_is_running(pid_t child);
 void child_end(pid_t child);
 
 /*
- * Runs a program to its end, and gives its stdout for the caller to free. Gives NULL after Ctrl-C,
- * and with a complaint if it fails or outlasts `limit_ns`.
+ * Runs a program to its end, and gives its stdout for the caller to free. Gives NULL if it fails
+ * or outlasts `limit_ns`, with a complaint unless that follows a Ctrl-C, which it passes on.
  */
 char *child_output(const char *const *command, const cpu_set_t *cpus, int64_t limit_ns);
 
