@@ -15,10 +15,17 @@ static const struct suggestion {
     const char *name;
     const char *values; /* NULL: they depend on the machine */
 } suggestions[] = {
-    {"workers", NULL},           {"spin_ns", "off,10us,50us,500us"}, {"smt", "auto,on"},
-    {"pinning", "on,off"},       {"steal", "none,cache,node,all"},   {"placement", "packed,spread"},
-    {"driver", "epoll"},         {"ring_entries", "64,1024"},        {"buffer_bytes", "2KB,64KB"},
-    {"buffer_count", "128,8192"}, {"tick_ns", "1024,256us"},
+    {"workers", NULL},
+    {"spin_ns", "off,10us,50us,500us"},
+    {"smt", "auto,on"},
+    {"pinning", "on,off"},
+    {"steal", "none,cache,node,all"},
+    {"placement", "packed,spread"},
+    {"driver", "epoll"},
+    {"ring_entries", "64,1024"},
+    {"buffer_bytes", "2KB,64KB"},
+    {"buffer_count", "128,8192"},
+    {"tick_ns", "1024,256us"},
 };
 
 static const struct belay__setting *find_setting(const char *name)
