@@ -7,11 +7,11 @@
 packages_for() {
     case $1 in
     library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
-    programs) echo libjansson-dev node-llhttp ;;
+    programs) echo libjansson-dev node-llhttp libhiredis-dev uthash-dev ;;
     bench) echo gnuplot-nox ;;
     compare) echo wrk ;;
     tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
-    tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk ;;
+    tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
     packaging) echo git dpkg-dev file doxygen libudev-dev ;;

@@ -5,3 +5,10 @@ function(belay_add_example name)
 endfunction()
 
 belay_add_example(callback_op Threads::Threads)
+
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.c)
+add_library(examples_common STATIC ${common_sources})
+target_link_libraries(examples_common PUBLIC belay::belay llhttp)
+
+belay_add_example(echo_server examples_common)
+belay_add_example(http_server examples_common)

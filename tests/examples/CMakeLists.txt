@@ -1,0 +1,8 @@
+file(GLOB scripts CONFIGURE_DEPENDS test_*.sh)
+foreach(script ${scripts})
+    string(REGEX REPLACE ".*/test_([^/]+)\\.sh$" "examples/\\1" name ${script})
+    foreach(driver io_uring epoll)
+        belay_add_test(${name}:${driver} ${script} ${PROJECT_BINARY_DIR})
+        set_tests_properties(${name}:${driver} PROPERTIES ENVIRONMENT BELAY_DRIVER=${driver})
+    endforeach()
+endforeach()
