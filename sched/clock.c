@@ -1,16 +1,24 @@
-#include <belay/time.h>
-
-#include <time.h>
+#include "sched/clock.h"
 
 #include "sched/test/simulation.h"
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * BELAY_SEC(1) + now.tv_nsec;
+}
 
 int64_t belay_now(void)
 {
     struct belay__simulation *simulation = belay__simulation_here();
-    struct timespec now;
 
-    if (BELAY__UNLIKELY(simulation))
-        return belay__simulation_now(simulation);
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return BELAY__UNLIKELY(simulation) ? belay__simulation_now(simulation)
+                                       : read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t belay__now_roughly(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }

@@ -14,4 +14,10 @@ static inline struct timespec belay__timespec(int64_t ns)
     return (struct timespec){ns / BELAY_SEC(1), ns % BELAY_SEC(1)};
 }
 
+/* How far belay__now_roughly() may lag: two kernel ticks at the slowest rate. */
+enum { BELAY__ROUGHNESS_NS = 20000000 };
+
+/* The clock as of the kernel's last tick, at a quarter of the cost. */
+int64_t belay__now_roughly(void);
+
 #endif

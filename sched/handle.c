@@ -106,16 +106,17 @@ BELAY__APART void belay__handles_orphan_all(struct belay__scope *parent)
 {
     for (unsigned rounds = 0;;) {
         belay__graft_lock(parent);
-        struct belay__graft *graft = CK_LIST_FIRST(&parent->grafts);
-        bool alive = graft && retain_if_alive(belay__handle_of(&graft->scope));
+        belay_scope *handle = (belay_scope *)parent->grafts.clh_first;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a released one was detached first */
+        bool alive = handle && retain_if_alive(handle);
         belay__graft_unlock(parent);
 
-        if (!graft)
+        if (!handle)
             return;
         if (alive) {
-            belay__cancel(&graft->scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
-            belay__graft_detach(graft);
-            belay_scope_release(belay__handle_of(&graft->scope));
+            belay__cancel(&handle->graft.scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
+            belay__graft_detach(&handle->graft);
+            belay_scope_release(handle);
         } else {
             belay__spin_relax(&rounds); /* its last release is about to detach it */
         }

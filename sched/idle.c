@@ -7,6 +7,7 @@
 
 enum {
     WATCH_NS = 2000000,
+    HAND_OVER_NS = 3000, /* nobody is busy while a searcher picks up what it was given */
     AWAKENINGS_SHIFT = 3 * BELAY__CENSUS_BITS,
     BLOCKS_WORTH_A_WAKE = 4096,
 };
@@ -54,8 +55,11 @@ static uint64_t lock_and_change_mode(struct belay__worker *worker, enum belay__m
 BELAY__APART void belay__rouse_sleeper(struct belay__worker *worker)
 {
     change_mode(worker, BELAY__SEARCHING);
-    if (worker != belay__this_worker)
-        worker->driver->type->wake(worker->driver);
+    if (worker == belay__this_worker)
+        return;
+    if (belay__this_worker)
+        belay__this_worker->thief.expects_work = true;
+    worker->driver->type->wake(worker->driver);
 }
 
 bool belay__lock_and_rouse(struct belay__worker *worker)
@@ -104,6 +108,7 @@ static void become_busy(struct belay__worker *worker)
     belay_runtime *runtime = worker->runtime;
 
     belay__tick_restart(worker, belay_now());
+    worker->thief.expects_work = false;
     uint64_t census = lock_and_change_mode(worker, BELAY__BUSY);
 
     if (belay__queue_movable(&worker->queue) > 1)
@@ -130,21 +135,28 @@ static bool poll_own_work(struct belay__worker *worker, int64_t now_ns)
     return has_work(worker);
 }
 
-/* Spinning pays only while another worker is awake to make work, and few enough are waiting for it.
+/*
+ * Spinning pays only while another worker is there to make work, and few enough are waiting for it.
+ * Otherwise it just keeps the program's other threads off this CPU.
  */
-static bool worth_spinning(struct belay__worker *worker)
+static bool worth_spinning(struct belay__worker *worker, int64_t *saw_busy_ns, int64_t now_ns)
 {
     belay_runtime *runtime = worker->runtime;
     uint64_t census = belay__hint(runtime->census);
+    unsigned busy = busy_workers(runtime, census);
+    unsigned searching = belay__census_of(census, BELAY__SEARCHING);
 
-    return !runtime->plan.oversubscribed &&
-           belay__census_sleepers(census) + 1 < runtime->plan.workers &&
-           belay__census_of(census, BELAY__SEARCHING) <= busy_workers(runtime, census) + 2;
+    if (busy)
+        *saw_busy_ns = now_ns;
+    if (runtime->plan.oversubscribed || searching > busy + 2 || busy + searching == 1)
+        return false;
+    return worker->thief.expects_work || now_ns - *saw_busy_ns < HAND_OVER_NS;
 }
 
 static bool search(struct belay__worker *worker)
 {
     int64_t now_ns = belay_now();
+    int64_t saw_busy_ns = now_ns;
     int64_t until_ns = now_ns + worker->runtime->settings.spin_ns;
     struct belay__stakeout stakeout = {0};
 
@@ -152,7 +164,7 @@ static bool search(struct belay__worker *worker)
         if (has_work(worker) || poll_own_work(worker, now_ns) ||
             belay__steal(worker, &stakeout, may_choose, now_ns))
             return true;
-        may_choose = now_ns < until_ns && worth_spinning(worker);
+        may_choose = now_ns < until_ns && worth_spinning(worker, &saw_busy_ns, now_ns);
         if (!may_choose && !stakeout.victim)
             return false;
         ck_pr_stall();
@@ -184,6 +196,7 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *census, bool quie
     int64_t now_ns = belay_now();
     int64_t until_ns = belay__tidy_memory(worker, now_ns);
 
+    worker->thief.expects_work = false;
     belay__lock_enter(&worker->lock);
     if (has_work(worker) || belay__runtime_finished(worker->runtime)) {
         belay__lock_leave(&worker->lock);

@@ -71,19 +71,24 @@ static struct belay__slab *empty_slab(struct belay__pool *pool)
     return slab;
 }
 
-/* Puts fresh blocks on the empty free list, in address order. False if the slab is used up. */
-static bool cut_blocks(struct belay__slab *slab)
+static bool has_uncut_block(const struct belay__slab *slab)
+{
+    return slab->uncut + class_bytes(slab->size_class) <= BELAY__SLAB_BYTES;
+}
+
+/* Puts at least one fresh block on the empty free list, in address order. */
+static void cut_blocks(struct belay__slab *slab)
 {
     unsigned size = class_bytes(slab->size_class);
     unsigned stop = slab->uncut + CUT_BYTES;
     ck_stack_entry_t **end = &slab->free;
 
-    for (; slab->uncut < stop && slab->uncut + size <= BELAY__SLAB_BYTES; slab->uncut += size) {
+    do {
         *end = (ck_stack_entry_t *)((char *)slab + slab->uncut);
         end = &(*end)->next;
-    }
+        slab->uncut += size;
+    } while (slab->uncut < stop && has_uncut_block(slab));
     *end = NULL;
-    return slab->free != NULL;
 }
 
 /* A slab of this class with a free block, or NULL. */
@@ -121,7 +126,9 @@ BELAY__APART void *belay__pool_refill(struct belay__pool *pool, unsigned size_cl
     struct belay__slab *spent = pool->current[size_class];
 
     take_back_returns(pool);
-    if (spent->free || (spent != &pool->none && cut_blocks(spent)))
+    if (!spent->free && spent != &pool->none && has_uncut_block(spent))
+        cut_blocks(spent);
+    if (spent->free)
         return belay__slab_take(spent);
 
     struct belay__slab *slab = next_slab(pool, size_class);

@@ -68,8 +68,9 @@ static inline int start(struct belay__group *group, struct belay__task *task,
     if (BELAY__UNLIKELY(error))
         return refuse(task, error);
 
-    bool pinned = task->pinned;
     belay__worker_lock(worker);
+    /* An idle worker will run it at once, so nobody else need be roused for it. */
+    bool offer = !task->pinned && (worker == caller || belay__hint(worker->mode) == BELAY__BUSY);
     struct belay__shard *shard = belay__shard_on(group, worker);
     if (BELAY__LIKELY(shard))
         enqueue(shard, task, worker == caller);
@@ -79,8 +80,19 @@ static inline int start(struct belay__group *group, struct belay__task *task,
 
     if (BELAY__UNLIKELY(!shard))
         return refuse(task, -ENOMEM);
-    if (BELAY__LIKELY(!pinned))
+    if (BELAY__LIKELY(offer))
         belay__offer_work(worker);
+    return 0;
+}
+
+static int attach_watch(struct belay__task *task, belay_runtime *runtime,
+                        struct belay__watch *watch)
+{
+    if (!watch)
+        return 0;
+    if (!belay__task_annex(task, runtime))
+        return refuse(task, -ENOMEM);
+    task->annex->watch = watch;
     return 0;
 }
 
@@ -92,14 +104,9 @@ int belay__group_start(struct belay__group *group, struct belay__task *task,
     if (!worker || worker->runtime != runtime)
         worker = group->first.worker;
     task = belay__task_adopt(task, runtime);
-    int error = -ENOMEM;
-    if (task && watch && !belay__task_annex(task, runtime)) {
-        refuse(task, error);
-    } else if (task) {
-        if (watch)
-            task->annex->watch = watch;
+    int error = task ? attach_watch(task, runtime, watch) : -ENOMEM;
+    if (!error)
         error = start(group, task, worker);
-    }
     if (error && group->has_options)
         belay__limit_give_back(group);
     return error;

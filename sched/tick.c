@@ -1,5 +1,6 @@
 #include "sched/tick.h"
 
+#include "sched/clock.h"
 #include "sched/driver.h"
 #include "sched/idle.h"
 #include "sched/steal.h"
@@ -120,11 +121,13 @@ int belay__refuel(belay_await *await, int status)
 void belay__tick_deadlines(struct belay__worker *worker)
 {
     belay_runtime *runtime = worker->runtime;
+    int64_t due_ns = belay__hint(worker->timers_due_ns);
 
-    if (runtime->plan.workers == 1 && belay__hint(worker->timers_due_ns) == BELAY_FOREVER)
+    if (runtime->plan.workers == 1 && due_ns == BELAY_FOREVER)
         return;
-    int64_t now_ns = belay_now();
-    belay__tick_timers(worker, now_ns);
+    int64_t now_ns = worker->simulation ? belay_now() : belay__now_roughly();
+    if (now_ns + BELAY__ROUGHNESS_NS >= due_ns)
+        belay__tick_timers(worker, belay_now());
     if (now_ns < worker->tick.deadlines_ns)
         return;
 

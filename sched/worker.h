@@ -48,6 +48,7 @@ struct belay__worker {
     } tick;
     struct {
         int64_t patience_ns; /* how long a victim's work must have waited */
+        bool expects_work;   /* it has roused another worker, who may well answer */
         int64_t stole_ns;    /* when this spell of work began with a theft, or 0 */
     } thief;
 
@@ -94,7 +95,7 @@ BELAY__INLINE struct belay__task *belay__task_here(void)
     return worker ? worker->task : NULL;
 }
 
-BELAY__INLINE void belay__worker_lock(struct belay__worker *worker)
+__attribute__((nonnull)) BELAY__INLINE void belay__worker_lock(struct belay__worker *worker)
 {
     if (BELAY__LIKELY(worker == belay__this_worker))
         belay__lock_enter(&worker->lock);

@@ -69,7 +69,8 @@ typedef struct belay__frame {
 
 enum { BELAY__FIRST_DEFER = 3 };
 
-BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type) __attribute__((malloc));
+BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type)
+    __attribute__((malloc));
 BELAY_API void *belay__task_new(const belay_task_type *type) __attribute__((malloc));
 BELAY_API void belay__check_arguments(const void *self, const char *file, int line);
 BELAY_API int belay__refuel(belay_await *await, int status);
