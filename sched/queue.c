@@ -59,6 +59,10 @@ static void ration_lane(struct belay__queue *queue, int64_t elapsed_ns)
         queue->lane_ns = 0;
         return;
     }
+    /* A pause starts with the first ordinary turn, or one long turn of the lane could use it up. */
+    if (queue->lane_paused && !queue->lane_ns && !queue->ordinary_ran &&
+        belay__queue_has_ordinary(queue))
+        return;
     queue->lane_ns += elapsed_ns;
     if (queue->lane_ns > (queue->lane_paused ? LANE_PAUSE_NS : LANE_RUN_NS)) {
         queue->lane_paused = !queue->lane_paused;
@@ -78,5 +82,5 @@ void belay__queue_tick(struct belay__queue *queue, int64_t elapsed_ns)
         queue->newest = NULL;
     }
     ration_lane(queue, elapsed_ns);
-    queue->ordinary_ran = false;
+    queue->ordinary_ran = queue->ordinary_is_latest;
 }

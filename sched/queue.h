@@ -25,7 +25,8 @@ struct belay__queue {
     atomic_bool unserved;  /* hint: the lane has grown since its worker last took from it */
 
     /* Fairness. */
-    bool ordinary_ran; /* since the last tick */
+    bool ordinary_ran;       /* since the last tick */
+    bool ordinary_is_latest; /* so a turn that goes on past a tick is ordinary too */
     bool lane_paused;
     uint8_t favoured;   /* a list, or 0 for none */
     belay_link *newest; /* of the spawns, when they became favoured */
@@ -54,6 +55,12 @@ BELAY__INLINE size_t belay__queue_movable(struct belay__queue *queue)
 BELAY__INLINE bool belay__queue_has_urgent(const struct belay__queue *queue)
 {
     return queue->lists[BELAY__URGENT].first || queue->sweeps.first;
+}
+
+BELAY__INLINE bool belay__queue_has_ordinary(const struct belay__queue *queue)
+{
+    return queue->lists[BELAY__SPAWNED].first || queue->lists[BELAY__WOKEN].first ||
+           queue->lists[BELAY__YIELDED].first;
 }
 
 BELAY__INLINE void belay__queue_count_in(struct belay__queue *queue, struct belay__task *task,
@@ -102,9 +109,7 @@ BELAY__INLINE bool belay__queue_lane_is_next(const struct belay__queue *queue)
 {
     if (!belay__queue_has_urgent(queue))
         return false;
-    return !queue->lane_paused ||
-           !(queue->lists[BELAY__SPAWNED].first || queue->lists[BELAY__WOKEN].first ||
-             queue->lists[BELAY__YIELDED].first);
+    return !queue->lane_paused || !belay__queue_has_ordinary(queue);
 }
 
 /* Takes the first task of a list, or gives NULL. */
@@ -119,6 +124,12 @@ BELAY__INLINE struct belay__task *belay__queue_take(struct belay__queue *queue,
     return belay__task_of_link(link);
 }
 
+BELAY__INLINE struct belay__task *belay__queue_take_urgent(struct belay__queue *queue)
+{
+    queue->ordinary_is_latest = false;
+    return belay__queue_take(queue, BELAY__URGENT);
+}
+
 struct belay__task *belay__queue_take_favoured(struct belay__queue *queue);
 
 /* Takes the next task that is not in the lane, or gives NULL. */
@@ -127,6 +138,7 @@ BELAY__INLINE struct belay__task *belay__queue_take_ordinary(struct belay__queue
     struct belay__task *task = NULL;
 
     queue->ordinary_ran = true;
+    queue->ordinary_is_latest = true;
     if (BELAY__UNLIKELY(queue->favoured))
         task = belay__queue_take_favoured(queue);
     if (!task)

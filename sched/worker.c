@@ -48,7 +48,7 @@ static inline struct belay__task *take_urgent(struct belay__worker *worker)
     belay__hint_set(queue->unserved, false);
     if (queue->sweeps.first && !queue->lists[BELAY__URGENT].first)
         belay__shard_sweep(worker);
-    return belay__queue_take(queue, BELAY__URGENT);
+    return belay__queue_take_urgent(queue);
 }
 
 static inline struct belay__task *take_next(struct belay__worker *worker)
