@@ -228,7 +228,7 @@ BELAY_STATIC_TASK(across_fork)
     BELAY_AWAIT(belay_call(visit, .stream = self->link->stream, .text = ""));
     self->child = fork();
     if (self->child == 0) {
-        execl("/bin/sh", "sh", "-c", "! ls -l /proc/$$/fd | grep -q anon_inode", NULL);
+        execl("/bin/sh", "sh", "-c", "! ls -l /proc/$$/fd 2>&1 | grep -q anon_inode", NULL);
         _exit(EXIT_FAILURE);
     }
     send_text(self->link->peer, "after");
