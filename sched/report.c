@@ -100,7 +100,7 @@ void belay_report_error(int error)
         belay__report(BELAY_REPORT_ERROR, error, "reported");
 }
 
-void belay__program_bug(const char *file, int line, const char *what)
+BELAY__COLD void belay__program_bug(const char *file, int line, const char *what)
 {
     (void)fprintf(stderr, "%s:%d: belay: %s\n", file, line, what);
     abort();

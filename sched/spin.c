@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
-enum { PAUSE_ROUNDS = 200, YIELD_ROUNDS = 400 };
+enum { PAUSE_ROUNDS = 200, YIELD_ROUNDS = 400, KEEP_AWAY_PAUSES = 100 };
 
 BELAY__COLD void belay__spin_relax(unsigned *rounds)
 {
@@ -26,4 +26,11 @@ BELAY__COLD void belay__spin_lock_contended(belay__spinlock *lock)
     do
         belay__spin_relax(&rounds);
     while (ck_pr_load_uint(&lock->value) || !belay__spin_try_lock(lock));
+}
+
+BELAY__COLD void belay__spin_lock_after_pause(belay__spinlock *lock)
+{
+    for (unsigned i = 0; i < KEEP_AWAY_PAUSES; i++)
+        ck_pr_stall();
+    belay__spin_lock(lock);
 }

@@ -31,6 +31,19 @@ static inline void belay__spin_lock(belay__spinlock *lock)
         belay__spin_lock_contended(lock);
 }
 
+void belay__spin_lock_after_pause(belay__spinlock *lock);
+
+/*
+ * For a lock that tasks take in tight loops. The loser of a clash keeps away for a microsecond or
+ * two, so the winner gets a run of turns with the data in its own cache. Taking turns one by one
+ * is four times slower than one worker doing it all.
+ */
+static inline void belay__spin_lock_patiently(belay__spinlock *lock)
+{
+    if (BELAY__UNLIKELY(!belay__spin_try_lock(lock)))
+        belay__spin_lock_after_pause(lock);
+}
+
 static inline void belay__spin_unlock(belay__spinlock *lock)
 {
     ck_spinlock_fas_unlock(lock);

@@ -15,7 +15,7 @@ static inline bool is_on_stack(const struct belay__worker *worker, uintptr_t add
     return address - top < (uintptr_t)worker->stack_base - top;
 }
 
-void belay_await_check_pointer(belay_await *await, const void *pointer)
+BELAY__HOT void belay_await_check_pointer(belay_await *await, const void *pointer)
 {
     struct belay__worker *worker = belay__worker_of(await);
 

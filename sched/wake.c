@@ -76,7 +76,7 @@ static inline void wake(belay_wait *wait, bool always_pull)
         belay__offer_work(home);
 }
 
-BELAY__HOT void belay_wake(belay_wait *wait)
+BELAY__HOT BELAY__APART void belay_wake(belay_wait *wait)
 {
     wake(wait, false);
 }

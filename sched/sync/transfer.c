@@ -26,12 +26,12 @@ SPECIALISED int resume(belay_wait *wait, enum belay__side side, bool cancelled)
     return status;
 }
 
-static int resume_send(belay_wait *wait, bool cancelled)
+BELAY__HOT static int resume_send(belay_wait *wait, bool cancelled)
 {
     return resume(wait, BELAY__SENDER, cancelled);
 }
 
-static int resume_receive(belay_wait *wait, bool cancelled)
+BELAY__HOT static int resume_receive(belay_wait *wait, bool cancelled)
 {
     return resume(wait, BELAY__RECEIVER, cancelled);
 }
@@ -50,7 +50,7 @@ SPECIALISED int transfer(belay_await *await, belay_channel *channel, enum belay_
     if (BELAY__UNLIKELY(size != channel->item_size))
         return -EINVAL;
 
-    belay__spin_lock(&channel->lock);
+    belay__spin_lock_patiently(&channel->lock);
     int status = belay__channel_attempt(channel, side, item);
     if (status == BELAY_STILL_WAITING) {
         belay_wait *wait = belay_wait_begin(await, &types[side], channel);
@@ -65,14 +65,14 @@ SPECIALISED int transfer(belay_await *await, belay_channel *channel, enum belay_
     return status;
 }
 
-belay_op belay_channel_send_op(belay_await *await, belay_channel *channel, const void *item,
-                               size_t size)
+BELAY__HOT belay_op belay_channel_send_op(belay_await *await, belay_channel *channel,
+                                          const void *item, size_t size)
 {
     return belay_ready(transfer(await, channel, BELAY__SENDER, (void *)item, size));
 }
 
-belay_op belay_channel_receive_op(belay_await *await, belay_channel *channel, void *item,
-                                  size_t size)
+BELAY__HOT belay_op belay_channel_receive_op(belay_await *await, belay_channel *channel, void *item,
+                                             size_t size)
 {
     return belay_ready(transfer(await, channel, BELAY__RECEIVER, item, size));
 }
