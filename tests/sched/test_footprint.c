@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "sched/worker.h"
+#include "tests/support/sockets.h"
 #include "tests/support/tasks.h"
 
 static struct test_tally tally;
@@ -15,14 +16,6 @@ static long sleeps(void)
 
     EXPECT_EQ(getrusage(RUSAGE_SELF, &usage), 0);
     return usage.ru_nvcsw;
-}
-
-static int64_t cpu_ns(void)
-{
-    struct timespec used;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * BELAY_SEC(1) + used.tv_nsec;
 }
 
 struct sleep_for_an_hour {
@@ -40,11 +33,11 @@ BELAY_STATIC_TASK(sleep_for_an_hour)
 static bool stays_quiet(void)
 {
     long sleeps_before = sleeps();
-    int64_t cpu_before_ns = cpu_ns();
+    int64_t cpu_before_ns = cpu_time_ns();
 
     test_nap(BELAY_MS(100));
     /* One sleep is this thread's, and ThreadSanitizer has a thread that wakes as often. */
-    return sleeps() - sleeps_before <= 3 && cpu_ns() - cpu_before_ns < BELAY_MS(2);
+    return sleeps() - sleeps_before <= 3 && cpu_time_ns() - cpu_before_ns < BELAY_MS(2);
 }
 
 TEST_ON_WORKERS(an_idle_runtime_falls_silent)

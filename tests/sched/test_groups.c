@@ -367,7 +367,7 @@ BELAY_STATIC_TASK(await_thread)
 TEST_ON_WORKERS(the_runtime_may_end_while_a_thread_returns_from_its_cancel)
 {
     for (int round = 0; round < test_rounds(30); round++) {
-        pthread_t thread;
+        pthread_t thread = 0;
 
         TEST_RUN(await_thread, .thread = &thread);
         test_join_thread(thread);

@@ -77,6 +77,8 @@ static void meddle_with_handle(void)
 
     if (handle && pick(2))
         cancel_handle(handle);
+    else if (handle && pick(2))
+        belay_scope_cancel_with(handle, .delay_ns = moment_ns(), .grace_ns = moment_ns());
     else if (handle)
         belay_scope_set_deadline(handle, belay_now() + moment_ns());
     belay_scope_release(handle);
@@ -379,7 +381,7 @@ TEST_ON_WORKERS(random_programs_end_and_clean_up)
 
     gate = TEST_GATE_INIT;
     pthread_t meddler = test_start_thread(meddle, &done);
-    TEST_RUN(play, .rounds = test_rounds(60));
+    TEST_RUN(play, .rounds = test_rounds(150));
     done = true;
     test_join_thread(meddler);
 

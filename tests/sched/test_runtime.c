@@ -1,26 +1,25 @@
 /*
  * Starting and stopping runtimes, and their error hook.
  */
-#include <dirent.h>
+#include <glob.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tests/support/sockets.h"
 #include "tests/support/tasks.h"
 
 static struct test_tally tally;
 static atomic_int runs;
 
-static int count_entries(const char *path)
+static size_t count_threads(void)
 {
-    DIR *directory = opendir(path);
-    int count = 0;
+    glob_t found;
 
-    EXPECT(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
+    EXPECT_EQ(glob("/proc/self/task/*", GLOB_NOSORT, NULL, &found), 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
     return count;
 }
 
@@ -54,7 +53,7 @@ TEST(a_plain_thread_is_in_no_runtime)
 
 TEST_ON_WORKERS(a_stop_cancels_and_joins_and_leaves_nothing_open)
 {
-    int descriptors = count_entries("/proc/self/fd");
+    int descriptors = count_descriptors();
     belay_runtime *runtime = start(workers);
 
     for (int i = 0; i < 100; i++)
@@ -64,7 +63,7 @@ TEST_ON_WORKERS(a_stop_cancels_and_joins_and_leaves_nothing_open)
     EXPECT_EQ(tally.ended, 100);
     EXPECT_EQ(tally.cause, BELAY_BY_SHUTDOWN);
     EXPECT_EQ(test_reports(BELAY_REPORT_DROPPED), 0);
-    EXPECT_EQ(count_entries("/proc/self/fd"), descriptors);
+    EXPECT_EQ(count_descriptors(), descriptors);
 }
 
 TEST_ON_WORKERS(a_stop_drops_what_outlasts_its_limit)
@@ -96,16 +95,15 @@ BELAY_STATIC_TASK(keep_worker)
 TEST_ON_WORKERS(a_stop_leaves_a_running_task_to_end_by_itself)
 {
     EXPECT_EQ(belay_runtime_stop(start(1), BELAY_FOREVER), 0); /* a sanitizer may add a thread */
-    int descriptors = count_entries("/proc/self/fd");
-    int threads = count_entries("/proc/self/task");
+    int descriptors = count_descriptors();
+    size_t threads = count_threads();
     belay_runtime *runtime = start(workers);
 
     EXPECT_EQ(belay_runtime_spawn(runtime, keep_worker), 0);
     EXPECT_EQ(belay_runtime_stop(runtime, 0), -ETIMEDOUT);
     EXPECT_GE(test_reports(BELAY_REPORT_STALL), 1);
     released = true;
-    BLOCK_UNTIL(count_entries("/proc/self/task") <= threads &&
-                count_entries("/proc/self/fd") == descriptors);
+    BLOCK_UNTIL(count_threads() <= threads && count_descriptors() == descriptors);
     EXPECT_EQ(runs, 1);
 }
 
@@ -188,14 +186,14 @@ TEST(a_bad_setting_is_named)
 
 TEST(a_start_that_runs_out_of_descriptors_leaves_nothing_behind)
 {
-    int descriptors = count_entries("/proc/self/fd");
+    int descriptors = count_descriptors();
     struct rlimit limit;
 
     EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors + 8, limit.rlim_max}), 0);
     expect_refusal(test_config(32), -EMFILE, "open files");
     EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
-    EXPECT_EQ(count_entries("/proc/self/fd"), descriptors);
+    EXPECT_EQ(count_descriptors(), descriptors);
 }
 
 struct report_from_defer {

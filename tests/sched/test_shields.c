@@ -13,9 +13,7 @@ BELAY_STATIC_TASK(clean_up)
 {
     BELAY_BEGIN;
     BELAY_DEFER(++*self->steps);
-    BELAY_AWAIT(belay_sleep(BELAY_FOREVER));
-    BELAY_FINALLY;
-    EXPECT_EQ(belay_outcome(), BELAY_CANCELLED);
+    EXPECT_AWAIT(belay_sleep(BELAY_FOREVER), BELAY_CANCELLED);
     EXPECT_AWAIT(belay_sleep(BELAY_MS(1)), BELAY_CANCELLED);
     EXPECT_AWAIT(belay_shield(belay_sleep(BELAY_MS(1))), 0);
     EXPECT_AWAIT(belay_shield(belay_timeout(BELAY_MS(1), belay_sleep(BELAY_FOREVER))), -ETIMEDOUT);

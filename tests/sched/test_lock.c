@@ -1,0 +1,54 @@
+/*
+ * The biased lock, with an owner that takes the bias back as fast as visitors revoke it.
+ */
+#include "sched/lock.h"
+#include "tests/support/tasks.h"
+
+enum { VISITORS = 2 };
+
+static struct belay__lock lock;
+static volatile long count; /* under `lock`; not atomic, so that a second holder loses updates */
+static atomic_int visitors_done;
+
+static void *visit(void *unused)
+{
+    for (int i = 0; i < test_rounds(20000); i++) {
+        belay__lock_visit(&lock);
+        long seen = count;
+        test_compute(200);
+        EXPECT_EQ(count, seen);
+        count = seen + 1;
+        belay__lock_end_visit(&lock);
+        test_compute((int64_t)test_random_below(2000));
+    }
+    visitors_done++;
+    return unused;
+}
+
+TEST(the_owner_and_its_visitors_exclude_each_other)
+{
+    pthread_t visitors[VISITORS];
+    long entries = 0;
+
+    belay__lock_prepare_process();
+    belay__lock_bias(&lock);
+    if (!belay__lock_is_biased(&lock))
+        test_skip("this kernel has no membarrier()");
+    for (int i = 0; i < VISITORS; i++)
+        visitors[i] = test_start_thread(visit, NULL);
+    for (; visitors_done < VISITORS; entries++) {
+        if (entries % 1000 == 999)
+            belay__lock_unbias(&lock);
+        else if (entries % 16 == 0 && !belay__lock_is_biased(&lock))
+            belay__lock_bias(&lock);
+        belay__lock_enter(&lock);
+        count++;
+        belay__lock_leave(&lock);
+        /* An owner that is away cannot notice a visitor, who then has to run the fence for it. */
+        if (entries % 5000 == 0)
+            test_compute(BELAY_US(20));
+    }
+    for (int i = 0; i < VISITORS; i++)
+        test_join_thread(visitors[i]);
+    EXPECT_EQ(count, entries + VISITORS * test_rounds(20000));
+}
