@@ -5,6 +5,7 @@
 int run_command(int argc, char **argv);
 int compare_command(int argc, char **argv);
 int serve_command(int argc, char **argv);
+int soak_command(int argc, char **argv);
 int topology_command(int argc, char **argv);
 int tune_command(int argc, char **argv);
 

@@ -32,6 +32,7 @@ static const struct command {
     {"run", run_command, "Measure a workload"},
     {"compare", compare_command, "Measure belay against Go and Tokio"},
     {"serve", serve_command, "Run the HTTP server of the http workload"},
+    {"soak", soak_command, "Cancel traffic for a long time, and check that nothing is lost"},
 #ifndef BENCH_SHARED /* These two use what the shared library hides. */
     {"topology", topology_command, "Show where the workers would run, and why"},
     {"tune", tune_command, "Search for the best settings"},
