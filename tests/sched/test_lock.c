@@ -10,16 +10,26 @@ static struct belay__lock lock;
 static volatile long count; /* under `lock`; not atomic, so that a second holder loses updates */
 static atomic_int visitors_done;
 
+static void count_slowly(int64_t ns)
+{
+    long seen = count;
+
+    if (ns)
+        test_compute(ns);
+    EXPECT_EQ(count, seen);
+    count = seen + 1;
+}
+
 static void *visit(void *unused)
 {
-    for (int i = 0; i < test_rounds(20000); i++) {
+    for (int i = 0; i < test_rounds(5000); i++) {
         belay__lock_visit(&lock);
-        long seen = count;
-        test_compute(200);
-        EXPECT_EQ(count, seen);
-        count = seen + 1;
+        count_slowly(200);
         belay__lock_end_visit(&lock);
-        test_compute((int64_t)test_random_below(2000));
+        if (i % 16)
+            test_compute((int64_t)test_random_below(2000));
+        else
+            test_nap(1);
     }
     visitors_done++;
     return unused;
@@ -41,14 +51,12 @@ TEST(the_owner_and_its_visitors_exclude_each_other)
             belay__lock_unbias(&lock);
         else if (entries % 16 == 0 && !belay__lock_is_biased(&lock))
             belay__lock_bias(&lock);
+        /* An owner that dawdles cannot notice a visitor, who then has to run the fence for it. */
         belay__lock_enter(&lock);
-        count++;
+        count_slowly(entries % 512 ? 0 : BELAY_US(50));
         belay__lock_leave(&lock);
-        /* An owner that is away cannot notice a visitor, who then has to run the fence for it. */
-        if (entries % 5000 == 0)
-            test_compute(BELAY_US(20));
     }
     for (int i = 0; i < VISITORS; i++)
         test_join_thread(visitors[i]);
-    EXPECT_EQ(count, entries + VISITORS * test_rounds(20000));
+    EXPECT_EQ(count, entries + VISITORS * test_rounds(5000));
 }
