@@ -167,7 +167,7 @@ static void run_lanes(struct watch *watch, unsigned workers)
     belay_config config = {.workers = workers, .on_error = hear, .error_context = watch};
     belay_runtime *runtime;
 
-    if (belay_runtime_start(&config, &runtime) != 0)
+    if (belay_runtime_start(&runtime, &config) != 0)
         die("cannot start a runtime");
     watch->start_ns = belay_now();
     for (int64_t i = 0; i < watch->lane_count; i++) {

@@ -3,7 +3,7 @@
 #define BENCH_TOPOLOGY_H
 
 #include "sched/settings.h"
-#include "sched/topology.h"
+#include "sched/topology/topology.h"
 
 #include <jansson.h>
 

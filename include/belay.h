@@ -12,7 +12,6 @@
 #include <belay/config.h>
 #include <belay/file.h>
 #include <belay/group.h>
-#include <belay/handle.h>
 #include <belay/interval.h>
 #include <belay/local.h>
 #include <belay/net.h>
@@ -27,6 +26,7 @@
 #include <belay/stream.h>
 #include <belay/sync.h>
 #include <belay/task.h>
+#include <belay/task_handle.h>
 #include <belay/time.h>
 #include <belay/udp.h>
 #include <belay/wait.h>

@@ -125,7 +125,7 @@ bool belay_address_is_loopback(const belay_address *address)
     }
 }
 
-const char *belay_address_format(const belay_address *address, char text[BELAY_ADDRESS_TEXT_SIZE])
+const char *belay_address_format(const belay_address *address, char text[BELAY_ADDRESS_TEXT_BYTES])
 {
     const union any any = {address->storage};
     char host[HOST_TEXT_SIZE];
@@ -134,15 +134,15 @@ const char *belay_address_format(const belay_address *address, char text[BELAY_A
         const char *path = any.local.sun_path;
         int size = address->size < sizeof any.local ? (int)address->size - PATH_OFFSET : PATH_SIZE;
 
-        snprintf(text, BELAY_ADDRESS_TEXT_SIZE, "%c%.*s", *path ? *path : '@', size - 1, path + 1);
+        snprintf(text, BELAY_ADDRESS_TEXT_BYTES, "%c%.*s", *path ? *path : '@', size - 1, path + 1);
     } else if (any.storage.ss_family != AF_UNIX &&
                getnameinfo(&any.generic, address->size, host, sizeof host, NULL, 0,
                            NI_NUMERICHOST) == 0) {
-        snprintf(text, BELAY_ADDRESS_TEXT_SIZE,
+        snprintf(text, BELAY_ADDRESS_TEXT_BYTES,
                  any.storage.ss_family == AF_INET6 ? "[%s]:%d" : "%s:%d", host,
                  belay_address_port(address));
     } else {
-        snprintf(text, BELAY_ADDRESS_TEXT_SIZE, "(unnamed)");
+        snprintf(text, BELAY_ADDRESS_TEXT_BYTES, "(unnamed)");
     }
     return text;
 }

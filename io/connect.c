@@ -93,24 +93,12 @@ belay_op belay_connect_to_op(belay_await *await, belay_stream **stream,
     return belay_call_op(await, belay__connect, .result = stream, .address = *address);
 }
 
-static belay_op connect_if_valid(belay_await *await, belay_stream **stream,
-                                 const belay_address *address, int error)
-{
-    if (error)
-        return belay_ready(belay_await_cancelled(await) ? BELAY_CANCELLED : error);
-    return belay_connect_to_op(await, stream, address);
-}
-
-belay_op belay_connect_op(belay_await *await, belay_stream **stream, const char *host, int port)
-{
-    belay_address address;
-
-    return connect_if_valid(await, stream, &address, belay_address_parse(&address, host, port));
-}
-
 belay_op belay_connect_unix_op(belay_await *await, belay_stream **stream, const char *path)
 {
     belay_address address;
+    int error = belay_address_unix(&address, path);
 
-    return connect_if_valid(await, stream, &address, belay_address_unix(&address, path));
+    if (error)
+        return belay_ready(belay_await_cancelled(await) ? BELAY_CANCELLED : error);
+    return belay_connect_to_op(await, stream, &address);
 }

@@ -216,7 +216,7 @@ struct accept {
 /* For the first in line. It unlocks meanwhile, since the hook is the program's. */
 static void report_shortage(belay_listener *listener, int error, int64_t now_ns)
 {
-    char text[BELAY_ADDRESS_TEXT_SIZE];
+    char text[BELAY_ADDRESS_TEXT_BYTES];
 
     if (now_ns < listener->next_report_ns)
         return;

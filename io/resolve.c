@@ -214,7 +214,7 @@ BELAY_STATIC_TASK(belay__connect_any)
     BELAY_CATCH(self->status,
                 belay_hedge(BELAY_TASK_TYPE(belay__connect_attempt), self->attempts, self->count,
                             .delay_ns = CONNECT_DELAY_NS, .winner = &self->winner,
-                            .discard = close_loser, .context = self->attempts, .quiet = true));
+                            .dispose = close_loser, .context = self->attempts, .quiet = true));
     if (self->status < 0)
         BELAY_RETURN(clearest_error(self->attempts, self->count, self->status));
     *self->result = self->attempts[self->winner].stream;
@@ -250,14 +250,16 @@ BELAY_STATIC_TASK(belay__connect_host)
     BELAY_END;
 }
 
-belay_op belay_connect_host_op(belay_await *await, belay_stream **stream, const char *host,
-                               int port)
+belay_op belay_connect_op(belay_await *await, belay_stream **stream, const char *host, int port)
 {
     struct name name;
+    belay_address address;
     int error = name_parse(&name, host, port);
 
     belay_await_check_pointer(await, stream);
     if (error)
-        return belay_ready(error);
+        return belay_ready(belay_await_cancelled(await) ? BELAY_CANCELLED : error);
+    if (is_numeric(&name, &address))
+        return belay_connect_to_op(await, stream, &address);
     return belay_call_op(await, belay__connect_host, .result = stream, .name = name);
 }

@@ -2,7 +2,7 @@
  * Making and freeing a worker's ring.
  */
 #include "io/uring.h"
-#include "sched/topology.h"
+#include "sched/topology/topology.h"
 
 #include <stdio.h>
 #include <stdlib.h>

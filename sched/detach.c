@@ -4,31 +4,31 @@
 #include <stdlib.h>
 
 #include "sched/handle.h"
-#include "sched/watch.h"
+#include "sched/observer.h"
 #include "sched/worker.h"
 
-static void forget(struct belay__watch *watch, int status)
+static void forget(struct belay__observer *observer, int status)
 {
     (void)status;
-    belay_scope_release(watch->scope);
-    free(watch);
+    belay_scope_release(observer->scope);
+    free(observer);
 }
 
 int belay__scope_spawn(belay_scope *scope, void *self)
 {
-    struct belay__watch *watch = self ? malloc(sizeof *watch) : NULL;
+    struct belay__observer *observer = self ? malloc(sizeof *observer) : NULL;
 
-    if (!watch) {
+    if (!observer) {
         if (self)
             belay__task_free(belay__this_worker, belay__task_of(self));
         return -ENOMEM;
     }
-    watch->scope = belay_scope_retain(scope);
-    watch->takes_errors = false;
-    watch->ended = forget;
+    observer->scope = belay_scope_retain(scope);
+    observer->takes_errors = false;
+    observer->ended = forget;
 
-    int error = belay__runtime_spawn_watched(belay__handle_bind(scope), self, watch);
+    int error = belay__runtime_spawn_observed(belay__handle_bind(scope), self, observer);
     if (error)
-        forget(watch, error);
+        forget(observer, error);
     return error;
 }

@@ -97,11 +97,11 @@ void belay__group_finish_unlocked(struct belay__group *group);
 
 /*
  * Starts a new task in a group that the caller keeps open, on `worker` if that is one of the
- * group's runtime. It has its place under any limit. `watch` may be NULL. Gives 0; or an error,
+ * group's runtime. It has its place under any limit. `observer` may be NULL. Gives 0; or an error,
  * having freed the task.
  */
 int belay__group_start(struct belay__group *group, struct belay__task *task,
-                       struct belay__worker *worker, struct belay__watch *watch);
+                       struct belay__worker *worker, struct belay__observer *observer);
 
 /* Takes a free place under the limit, if nobody is in line for it. */
 bool belay__limit_try_take(struct belay__group *group);

@@ -132,7 +132,7 @@ static void heed_deadline(belay_scope *handle)
         belay__cancel(&handle->graft.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
 }
 
-int belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
+void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
 {
     uint64_t state = belay__cancelled_state(BELAY_BY_CALLER, options->code);
 
@@ -144,7 +144,6 @@ int belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *opt
         belay__limits_schedule(&scope->limits, state, options);
         belay__spin_unlock(&scope->lock);
     }
-    return 0;
 }
 
 void belay_scope_cancel(belay_scope *scope)
@@ -168,7 +167,7 @@ belay_reason belay_scope_reason(belay_scope *scope)
     return belay__state_reason(belay__scope_state(&scope->graft.scope));
 }
 
-bool belay_scope_interrupted(const belay_scope *scope)
+bool belay_scope_has_interrupted(const belay_scope *scope)
 {
     return atomic_load_explicit(&scope->interrupted, memory_order_relaxed);
 }

@@ -1,18 +1,18 @@
 /*
  * The delayed hedge. A BELAY_HEDGE group picks the winner and discards the rest; this paces the
- * attempts. It watches each of them, to start the next after a failure and none after a win.
+ * attempts. It observes each of them, to start the next after a failure and none after a win.
  */
 #include <belay/retry.h>
 #include <belay/sync.h>
 
 #include <stdlib.h>
 
+#include "sched/observer.h"
 #include "sched/report.h"
-#include "sched/watch.h"
 #include "sched/worker.h"
 
 struct attempt {
-    struct belay__watch watch;
+    struct belay__observer observer;
     struct belay__hedge *hedge;
 };
 
@@ -49,9 +49,9 @@ static void note_failure(struct belay__hedge *hedge, int error)
         pass_over(hedge, error);
 }
 
-static void attempt_ended(struct belay__watch *watch, int status)
+static void attempt_ended(struct belay__observer *observer, int status)
 {
-    struct belay__hedge *hedge = BELAY_CONTAINER_OF(watch, struct attempt, watch)->hedge;
+    struct belay__hedge *hedge = BELAY_CONTAINER_OF(observer, struct attempt, observer)->hedge;
 
     if (status >= 0)
         belay__hint_set(hedge->won, true);
@@ -76,7 +76,7 @@ static bool start_next(struct belay__hedge *hedge)
     *attempt = (struct attempt){{.takes_errors = true, .ended = attempt_ended}, hedge};
     int error = belay__task_new_copy(hedge->type, hedge->array + hedge->started * hedge->size,
                                      hedge->size, &frame)
-                    ?: belay__spawn_watched(&hedge->group, frame, &attempt->watch);
+                    ?: belay__spawn_observed(&hedge->group, frame, &attempt->observer);
     if (error)
         note_failure(hedge, error);
     return !error && ++hedge->started < hedge->count;
@@ -106,7 +106,7 @@ BELAY_STATIC_TASK(belay__hedge)
     BELAY_DEFER(free(self->attempts));
     BELAY_DEFER(pass_over(self, belay__hint(self->error)));
     BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_HEDGE,
-                                 .discard = self->options.discard,
+                                 .dispose = self->options.dispose,
                                  .context = self->options.context));
 
     /* A cancel goes on to the join, since an attempt may have won already. */

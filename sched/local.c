@@ -33,8 +33,8 @@ void belay__locals_release(struct belay__locals *locals)
 
         if (!belay__count_down(&binding->references))
             continue;
-        if (binding->value && binding->key->destroy)
-            binding->key->destroy(binding->value);
+        if (binding->value && binding->key->dispose)
+            binding->key->dispose(binding->value);
         free(binding);
     }
     free(locals);

@@ -29,12 +29,12 @@ BELAY__APART static void child_failed(struct belay__group *group, int error)
         belay__cancel_soon(&group->scope, belay__cancelled_state(BELAY_BY_FAILURE, error));
 }
 
-static void discard(const belay_group_options *options, int index, int status)
+static void dispose(const belay_group_options *options, int index, int status)
 {
     if (status < 0)
         report_unjoined(status);
-    else if (options->discard)
-        options->discard(options->context, index, status);
+    else if (options->dispose)
+        options->dispose(options->context, index, status);
 }
 
 BELAY__APART static void contend(struct belay__group *group, int index, int status)
@@ -47,7 +47,7 @@ BELAY__APART static void contend(struct belay__group *group, int index, int stat
         annex->winning_status = status;
         belay__cancel_soon(&group->scope, belay__cancelled_state(BELAY_BY_WINNER, 0));
     } else {
-        discard(&annex->options, index, status);
+        dispose(&annex->options, index, status);
     }
 }
 
@@ -81,7 +81,7 @@ BELAY__APART static int winner_result(struct belay__group *group, struct belay__
     group->handle->belay__result = winner + 1;
     if (joined_explicitly || annex->winning_status < 0)
         return annex->winning_status;
-    discard(&annex->options, winner, annex->winning_status);
+    dispose(&annex->options, winner, annex->winning_status);
     return 0;
 }
 

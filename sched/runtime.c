@@ -7,9 +7,9 @@
 #include "sched/crew.h"
 #include "sched/group.h"
 #include "sched/idle.h"
+#include "sched/observer.h"
 #include "sched/report.h"
 #include "sched/settings.h"
-#include "sched/watch.h"
 
 /* How long a stop with a limit then waits for the tasks that it dropped. */
 #define DROP_NS BELAY_MS(250)
@@ -132,7 +132,7 @@ int belay__runtime_start(const belay_config *config, struct belay__simulation *s
     return error;
 }
 
-int belay_runtime_start(const belay_config *config, belay_runtime **runtime)
+int belay_runtime_start(belay_runtime **runtime, const belay_config *config)
 {
     return belay__runtime_start(config, NULL, runtime);
 }
@@ -190,15 +190,15 @@ int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
     return workers_ended && jobs_ended ? 0 : -ETIMEDOUT;
 }
 
-struct main_watch {
-    struct belay__watch watch;
+struct main_observer {
+    struct belay__observer observer;
     sem_t ended;
     int status; /* written before `ended` is posted */
 };
 
-static void main_ended(struct belay__watch *watch, int status)
+static void main_ended(struct belay__observer *observer, int status)
 {
-    struct main_watch *first = (struct main_watch *)watch;
+    struct main_observer *first = (struct main_observer *)observer;
 
     first->status = status;
     sem_post(&first->ended);
@@ -206,9 +206,9 @@ static void main_ended(struct belay__watch *watch, int status)
 
 int belay__run(const belay_config *config, void *self)
 {
-    struct main_watch first = {.watch = {.takes_errors = true, .ended = main_ended}};
+    struct main_observer first = {.observer = {.takes_errors = true, .ended = main_ended}};
     belay_runtime *runtime;
-    int error = self ? belay_runtime_start(config, &runtime) : -ENOMEM;
+    int error = self ? belay_runtime_start(&runtime, config) : -ENOMEM;
 
     if (error) {
         if (self)
@@ -216,7 +216,7 @@ int belay__run(const belay_config *config, void *self)
         return error;
     }
     sem_init(&first.ended, 0, 0);
-    error = belay__runtime_spawn_watched(runtime, self, &first.watch);
+    error = belay__runtime_spawn_observed(runtime, self, &first.observer);
     while (!error && sem_wait(&first.ended))
         ;
     belay__runtime_wind_down(runtime, BELAY_FOREVER);

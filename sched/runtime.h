@@ -15,7 +15,7 @@
 #include <belay/runtime.h>
 
 #include "sched/blocking.h"
-#include "sched/topology.h"
+#include "sched/topology/topology.h"
 
 struct belay_runtime {
     /* Constant once it has started. */

@@ -1,6 +1,6 @@
 #include "sched/settings.h"
 
-#include "sched/cpuset.h"
+#include "sched/topology/cpuset.h"
 
 #include <ctype.h>
 #include <inttypes.h>

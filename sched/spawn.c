@@ -4,8 +4,8 @@
 #include "sched/group.h"
 #include "sched/idle.h"
 #include "sched/local.h"
+#include "sched/observer.h"
 #include "sched/serial.h"
-#include "sched/watch.h"
 
 BELAY__COLD static int refuse(struct belay__task *task, int error)
 {
@@ -85,26 +85,26 @@ static inline int start(struct belay__group *group, struct belay__task *task,
     return 0;
 }
 
-static int attach_watch(struct belay__task *task, belay_runtime *runtime,
-                        struct belay__watch *watch)
+static int attach_observer(struct belay__task *task, belay_runtime *runtime,
+                           struct belay__observer *observer)
 {
-    if (!watch)
+    if (!observer)
         return 0;
     if (!belay__task_annex(task, runtime))
         return refuse(task, -ENOMEM);
-    task->annex->watch = watch;
+    task->annex->observer = observer;
     return 0;
 }
 
 int belay__group_start(struct belay__group *group, struct belay__task *task,
-                       struct belay__worker *worker, struct belay__watch *watch)
+                       struct belay__worker *worker, struct belay__observer *observer)
 {
     belay_runtime *runtime = group->scope.runtime;
 
     if (!worker || worker->runtime != runtime)
         worker = group->first.worker;
     task = belay__task_adopt(task, runtime);
-    int error = task ? attach_watch(task, runtime, watch) : -ENOMEM;
+    int error = task ? attach_observer(task, runtime, observer) : -ENOMEM;
     if (!error)
         error = start(group, task, worker);
     if (error && group->has_options)
@@ -113,7 +113,7 @@ int belay__group_start(struct belay__group *group, struct belay__task *task,
 }
 
 BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
-                              struct belay__worker *worker, struct belay__watch *watch)
+                              struct belay__worker *worker, struct belay__observer *observer)
 {
     struct belay__group *group;
     bool held;
@@ -121,7 +121,7 @@ BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
 
     if (!error && group->has_options && !belay__limit_try_take(group))
         error = -EAGAIN;
-    error = error ? refuse(task, error) : belay__group_start(group, task, worker, watch);
+    error = error ? refuse(task, error) : belay__group_start(group, task, worker, observer);
     if (held)
         belay__group_unhold(group);
     return error;
@@ -166,12 +166,13 @@ int belay_spawn_type(belay_group *group, const belay_task_type *type, const void
     return error ? error : belay__spawn(group, self);
 }
 
-int belay__spawn_watched(belay_group *group, void *self, struct belay__watch *watch)
+int belay__spawn_observed(belay_group *group, void *self, struct belay__observer *observer)
 {
-    return self ? spawn(group, belay__task_of(self), belay__this_worker, watch) : -ENOMEM;
+    return self ? spawn(group, belay__task_of(self), belay__this_worker, observer) : -ENOMEM;
 }
 
-int belay__runtime_spawn_watched(belay_runtime *runtime, void *self, struct belay__watch *watch)
+int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
+                                  struct belay__observer *observer)
 {
     if (!self)
         return -ENOMEM;
@@ -180,12 +181,12 @@ int belay__runtime_spawn_watched(belay_runtime *runtime, void *self, struct bela
     struct belay__group *root = runtime ? belay__runtime_hold_root(runtime) : NULL;
     if (!root)
         return refuse(task, -ESHUTDOWN);
-    int error = belay__group_start(root, task, NULL, watch);
+    int error = belay__group_start(root, task, NULL, observer);
     belay__group_unhold(root);
     return error;
 }
 
 int belay__runtime_spawn(belay_runtime *runtime, void *self)
 {
-    return belay__runtime_spawn_watched(runtime, self, NULL);
+    return belay__runtime_spawn_observed(runtime, self, NULL);
 }

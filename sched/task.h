@@ -78,7 +78,7 @@ struct belay__annex {
     belay_list holds;            /* newest first */
     struct belay__locals *locals;
     struct belay__serial *serial;
-    struct belay__watch *watch;
+    struct belay__observer *observer;
     struct belay__spill *spills; /* see defer.c */
     int index;                   /* among the spawns of a race or hedge */
     bool unpooled;

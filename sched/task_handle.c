@@ -1,20 +1,20 @@
 /*
- * Task handles: a watch that keeps its task's status for whoever asks.
+ * Task handles: an observer that keeps its task's status for whoever asks.
  */
-#include <belay/handle.h>
 #include <belay/sync.h>
+#include <belay/task_handle.h>
 
 #include <semaphore.h>
 #include <stdlib.h>
 
 #include "sched/clock.h"
 #include "sched/count.h"
+#include "sched/observer.h"
 #include "sched/report.h"
-#include "sched/watch.h"
 #include "sched/worker.h"
 
 struct belay_task {
-    struct belay__watch watch;
+    struct belay__observer observer;
     atomic_size_t references; /* one is the task's, until it ends */
     belay_event ended;
     sem_t baton;           /* posted after `ended` is set; each thread that takes it passes it on */
@@ -34,7 +34,7 @@ belay_task *belay_task_retain(belay_task *task)
 
 static void destroy(belay_task *task)
 {
-    belay_scope_release(task->watch.scope);
+    belay_scope_release(task->observer.scope);
     sem_destroy(&task->baton);
     free(task);
 }
@@ -53,10 +53,10 @@ void belay_task_release(belay_task *task)
     destroy(task);
 }
 
-static void task_ended(struct belay__watch *watch, int status)
+static void task_ended(struct belay__observer *observer, int status)
 {
-    belay_task *task = BELAY_CONTAINER_OF(watch, belay_task, watch);
-    bool stopped = status == BELAY_CANCELLED && belay__scope_cancelled(&watch->within.scope);
+    belay_task *task = BELAY_CONTAINER_OF(observer, belay_task, observer);
+    bool stopped = status == BELAY_CANCELLED && belay__scope_cancelled(&observer->within.scope);
 
     task->status = status == BELAY_CANCELLED ? -ECANCELED : status;
     if (status < 0 && !stopped) {
@@ -81,9 +81,9 @@ static belay_task *handle_new(void *self)
         belay__task_free(belay__this_worker, belay__task_of(self));
         return NULL;
     }
-    task->watch.scope = scope;
-    task->watch.takes_errors = true;
-    task->watch.ended = task_ended;
+    task->observer.scope = scope;
+    task->observer.takes_errors = true;
+    task->observer.ended = task_ended;
     atomic_init(&task->references, 2);
     sem_init(&task->baton, 0, 0);
     return task;
@@ -102,7 +102,8 @@ int belay__spawn_task(belay_group *group, belay_task **task, void *self)
 {
     belay_task *made = handle_new(self);
 
-    return made ? hand_over(made, belay__spawn_watched(group, self, &made->watch), task) : -ENOMEM;
+    return made ? hand_over(made, belay__spawn_observed(group, self, &made->observer), task)
+                : -ENOMEM;
 }
 
 int belay__submit(belay_runtime *runtime, belay_task **task, void *self)
@@ -111,7 +112,7 @@ int belay__submit(belay_runtime *runtime, belay_task **task, void *self)
 
     if (!made)
         return -ENOMEM;
-    return hand_over(made, belay__runtime_spawn_watched(runtime, self, &made->watch), task);
+    return hand_over(made, belay__runtime_spawn_observed(runtime, self, &made->observer), task);
 }
 
 static int collect(belay_task *task)
@@ -157,10 +158,10 @@ int belay_task_wait_blocking(belay_task *task, int64_t limit_ns, int *status)
 
 void belay_task_cancel(belay_task *task)
 {
-    belay_scope_cancel(task->watch.scope);
+    belay_scope_cancel(task->observer.scope);
 }
 
 belay_scope *belay_task_scope(belay_task *task)
 {
-    return task->watch.scope;
+    return task->observer.scope;
 }

@@ -4,8 +4,8 @@
 #include "sched/frame.h"
 #include "sched/group.h"
 #include "sched/hold.h"
+#include "sched/observer.h"
 #include "sched/serial.h"
-#include "sched/watch.h"
 #include "sched/wrap.h"
 
 static int resume_wait(struct belay__task *task)
@@ -29,10 +29,10 @@ BELAY__APART static int resume_section_end(struct belay__worker *worker, struct 
 
 static inline void begin(struct belay__worker *worker, struct belay__task *task)
 {
-    struct belay__watch *watch = BELAY__UNLIKELY(task->annex) ? task->annex->watch : NULL;
+    struct belay__observer *observer = BELAY__UNLIKELY(task->annex) ? task->annex->observer : NULL;
 
-    if (watch && watch->scope)
-        belay__wrap_task(worker, &watch->within, watch->scope);
+    if (observer && observer->scope)
+        belay__wrap_task(worker, &observer->within, observer->scope);
 }
 
 /* The status of the task's await, or BELAY__PENDING if that goes on. */
@@ -56,25 +56,25 @@ static inline int settle(struct belay__worker *worker, struct belay__task *task)
     }
 }
 
-/* The watcher hears last, so that whoever it wakes finds the task's effects complete. */
+/* The observer hears last, so that whoever it wakes finds the task's effects complete. */
 BELAY__APART static void end_with_annex(struct belay__worker *worker, struct belay__task *task,
                                         int status)
 {
-    struct belay__watch *watch = task->annex->watch;
+    struct belay__observer *observer = task->annex->observer;
     bool excused = belay__scope_cancelled(task->scope);
 
     belay__holds_abandon_all(task);
-    if (watch && watch->scope)
+    if (observer && observer->scope)
         belay__unwrap_task(worker);
-    if (watch && watch->takes_errors && status < 0)
+    if (observer && observer->takes_errors && status < 0)
         belay__group_child_ended(task->shard->group, task, BELAY_CANCELLED, true);
     else
         belay__group_child_ended(task->shard->group, task, status, excused);
     if (task->serial)
         belay__serial_leave(task);
     belay__task_free_annex(task);
-    if (watch)
-        watch->ended(watch, status);
+    if (observer)
+        observer->ended(observer, status);
 }
 
 static inline void end(struct belay__worker *worker, struct belay__task *task, int status)

@@ -98,7 +98,7 @@ static void submit_rounds(struct trial *trial, int64_t batch,
     start_and_stop(trial);
     belay_config config = trial_config(trial);
     sem_init(&outsider.tally.done, 0, 0);
-    must(belay_runtime_start(&config, &outsider.runtime), "start a runtime");
+    must(belay_runtime_start(&outsider.runtime, &config), "start a runtime");
     must(belay_runtime_spawn(outsider.runtime, drain, .tally = &outsider.tally,
                              .channel = outsider.channel),
          "spawn");

@@ -160,7 +160,7 @@ BELAY_STATIC_TASK(open_for_clients)
     BELAY_CHECK(belay_listen(&self->listener, host, (int)port));
     BELAY_DEFER(belay_listener_close(self->listener));
 
-    char address[BELAY_ADDRESS_TEXT_SIZE];
+    char address[BELAY_ADDRESS_TEXT_BYTES];
     printf("%s listening on %s\n", program_invocation_short_name,
            belay_address_format(belay_listener_address(self->listener), address));
     fflush(stdout);

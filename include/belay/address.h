@@ -12,7 +12,7 @@
 BELAY_EXTERN_C_BEGIN
 
 /** Room for any address as text, with its terminator. */
-#define BELAY_ADDRESS_TEXT_SIZE 112
+#define BELAY_ADDRESS_TEXT_BYTES 112
 
 /** An address, as the kernel takes it. */
 typedef struct belay_address {
@@ -45,7 +45,7 @@ BELAY_API bool belay_address_is_loopback(const belay_address *address);
 
 /** Writes `127.0.0.1:80`, `[::1]:80`, a path or `@name`, and returns `text`. */
 BELAY_API const char *belay_address_format(const belay_address *address,
-                                           char text[BELAY_ADDRESS_TEXT_SIZE]);
+                                           char text[BELAY_ADDRESS_TEXT_BYTES]);
 
 BELAY_EXTERN_C_END
 

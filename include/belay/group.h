@@ -40,8 +40,8 @@ typedef struct belay_group_options {
      * In a race or hedge, frees the result of a child that ended with a value that no join will
      * give. `index` counts the group's spawns from 0. Calls may come on several workers at once.
      */
-    void (*discard)(void *context, int index, int value);
-    void *context; /**< For `discard`. */
+    void (*dispose)(void *context, int index, int value);
+    void *context; /**< For `dispose`. */
 } belay_group_options;
 
 /** @cond */

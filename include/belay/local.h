@@ -12,7 +12,7 @@ BELAY_EXTERN_C_BEGIN
 /** A key. Define one as a static constant; its address is its identity. */
 typedef struct belay_local {
     /** Frees a value, other than NULL, once no task can see it, on any worker. May be NULL. */
-    void (*destroy)(void *value);
+    void (*dispose)(void *value);
 } belay_local;
 
 /**

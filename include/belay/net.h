@@ -97,8 +97,9 @@ BELAY_API void belay_listener_release(belay_listener *listener);
 /**
  * Operation: connects over TCP, and stores the stream in `*stream` for the caller to close.
  *
- * `host` is as for belay_address_parse(). Gives 0, or an error such as -ECONNREFUSED. A checkpoint.
- * If it is cancelled, the socket is closed.
+ * `host` is a name or a numeric host. It is belay_resolve() of up to 16 addresses, then
+ * belay_connect_any(). Gives 0, or an error of either, such as -ENXIO or -ECONNREFUSED. A
+ * checkpoint. If it is cancelled, no socket is left open.
  */
 #define belay_connect(stream, host, port) belay_connect_op(BELAY_AWAITING, stream, host, port)
 /** The function behind belay_connect(). */

@@ -1,6 +1,6 @@
 /**
  * @file
- * Host names: looking them up, and connecting by them.
+ * Host names: the two steps of belay_connect(), for programs that want them apart.
  *
  * A lookup is `getaddrinfo` on the blocking pool, and a cancel leaves it behind at once. A numeric
  * host needs none. Names are copied at once, so they may be C locals; spaces around them are
@@ -39,17 +39,6 @@ BELAY_API belay_op belay_resolve_op(belay_await *await, belay_address *addresses
 /** The function behind belay_connect_any(). */
 BELAY_API belay_op belay_connect_any_op(belay_await *await, belay_stream **stream,
                                         const belay_address *addresses, int count) BELAY_MUST_USE;
-
-/**
- * Operation: as belay_connect(), to a host name or a numeric host.
- *
- * It is belay_resolve() of up to 16 addresses, then belay_connect_any(), with the errors of both.
- */
-#define belay_connect_host(stream, host, port) \
-    belay_connect_host_op(BELAY_AWAITING, stream, host, port)
-/** The function behind belay_connect_host(). */
-BELAY_API belay_op belay_connect_host_op(belay_await *await, belay_stream **stream,
-                                         BELAY_COPIED const char *host, int port) BELAY_MUST_USE;
 
 BELAY_EXTERN_C_END
 

@@ -50,8 +50,8 @@ typedef struct belay_hedge_options {
      * Frees the result of an attempt that succeeded but whose value the hedge will not give. Calls
      * may come on several workers at once, and all have returned when the await ends.
      */
-    void (*discard)(void *context, int index, int value);
-    void *context; /**< For `discard`. */
+    void (*dispose)(void *context, int index, int value);
+    void *context; /**< For `dispose`. */
     bool quiet;    /**< The errors that the hedge does not give are kept from the error hook. */
 } belay_hedge_options;
 
@@ -63,7 +63,7 @@ typedef struct belay_hedge_options {
  *     for (int i = 0; i < 2; i++)
  *         self->tries[i] = (struct fetch){.backend = i, .reply = &self->replies[i]};
  *     BELAY_AWAIT(belay_hedge(BELAY_TASK_TYPE(fetch), self->tries, 2, .delay_ns = BELAY_MS(5),
- *                             .winner = &self->winner, .discard = free_reply, .context = self));
+ *                             .winner = &self->winner, .dispose = free_reply, .context = self));
  *
  * The next attempt starts after the delay, or as soon as one fails. The first value wins: the other
  * attempts are cancelled and waited for, and a later cancel or timeout does not take the win away.

@@ -32,8 +32,8 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
  *
  * Gives 0, or an error whose cause is told to the error hook; then nothing is left behind.
  */
-BELAY_API int belay_runtime_start(const belay_config *config,
-                                  belay_runtime **runtime) BELAY_MUST_USE;
+BELAY_API int belay_runtime_start(belay_runtime **runtime,
+                                  const belay_config *config) BELAY_MUST_USE;
 
 /**
  * `belay_runtime_spawn(runtime, task, ...)` starts a task that only shutdown cancels.

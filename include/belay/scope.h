@@ -73,7 +73,7 @@ BELAY_API bool belay__enter_shield(belay_await *await);
 BELAY_API bool belay__enter_within(belay_await *await, belay_scope *scope);
 BELAY_API belay_op belay__leave(belay_await *await, belay_op op) BELAY_MUST_USE;
 BELAY_API int belay__scope_spawn(belay_scope *scope, void *self) BELAY_MUST_USE;
-BELAY_API int belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options);
+BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options);
 
 #define BELAY__WRAP(entered, op) \
     ((entered) ? belay__leave(BELAY_AWAITING, op) : belay_ready(-ENOMEM))
@@ -137,7 +137,7 @@ BELAY_API void belay_scope_release(belay_scope *scope);
  */
 BELAY_API void belay_scope_cancel(belay_scope *scope);
 
-/** As belay_scope_cancel(), with designated initialisers of belay_cancel_options. Gives 0. */
+/** As belay_scope_cancel(), with designated initialisers of belay_cancel_options. */
 #define belay_scope_cancel_with(scope, ...) \
     belay__scope_cancel_with(scope, &(const belay_cancel_options){__VA_ARGS__})
 
@@ -159,7 +159,7 @@ static inline bool belay_scope_is_cancelled(belay_scope *scope)
 }
 
 /** Whether a belay_within() of this scope has turned a cancellation into an error. */
-BELAY_API bool belay_scope_interrupted(const belay_scope *scope);
+BELAY_API bool belay_scope_has_interrupted(const belay_scope *scope);
 
 /** Why the running task's scope was cancelled; the cause is zero if it was not. */
 BELAY_API belay_reason belay_cancel_reason(void);

@@ -25,7 +25,7 @@ BELAY__COLD void belay__probe(struct belay__task *task)
         --simulation->checkpoints_left > 0)
         return;
     simulation->hit = *task->frame;
-    belay__cancel(&simulation->watch.scope->graft.scope,
+    belay__cancel(&simulation->observer.scope->graft.scope,
                   simulation->drops ? state | BELAY__DROPPED : state);
 }
 
@@ -73,10 +73,10 @@ static int run_once(const belay_simulation *options, const belay__frame *model, 
     if (before < 0)
         return before;
 
-    run.watch.scope = belay_scope_detached();
-    run.self = run.watch.scope ? belay__task_copy(model) : NULL;
+    run.observer.scope = belay_scope_detached();
+    run.self = run.observer.scope ? belay__task_copy(model) : NULL;
     int error = run.self ? belay__simulation_run(&run) : -ENOMEM;
-    belay_scope_release(run.watch.scope);
+    belay_scope_release(run.observer.scope);
     if (error)
         return error;
 

@@ -119,9 +119,9 @@ void belay__simulation_conclude(struct belay__worker *worker)
     wind_down(worker);
 }
 
-static void task_ended(struct belay__watch *watch, int status)
+static void task_ended(struct belay__observer *observer, int status)
 {
-    struct belay__simulation *simulation = (struct belay__simulation *)watch;
+    struct belay__simulation *simulation = (struct belay__simulation *)observer;
 
     simulation->status = status;
     simulation->stage = BELAY__SETTLING;
@@ -138,7 +138,7 @@ static void start_task(struct belay__worker *worker)
     if (simulation->probing)
         belay__hint_set(worker->root->scope.state, BELAY__PROBED);
     simulation->status =
-        belay__runtime_spawn_watched(worker->runtime, simulation->self, &simulation->watch);
+        belay__runtime_spawn_observed(worker->runtime, simulation->self, &simulation->observer);
     if (simulation->status)
         wind_down(worker);
 }
@@ -218,8 +218,8 @@ int belay__simulation_run(struct belay__simulation *simulation)
 
     simulation->now_ns = START_NS;
     simulation->random = options->seed;
-    simulation->watch.takes_errors = true;
-    simulation->watch.ended = task_ended;
+    simulation->observer.takes_errors = true;
+    simulation->observer.ended = task_ended;
     if (options->set_up)
         options->set_up(options->context);
 

@@ -11,7 +11,7 @@
 
 #include <belay/test.h>
 
-#include "sched/watch.h"
+#include "sched/observer.h"
 #include "sched/worker.h"
 
 enum belay__simulation_stage {
@@ -22,7 +22,7 @@ enum belay__simulation_stage {
 };
 
 struct belay__simulation {
-    struct belay__watch watch; /* first, so that the watch is the simulation */
+    struct belay__observer observer; /* first, so that the observer is the simulation */
     belay_simulation options;
     void *self; /* the task to run */
     enum belay__simulation_stage stage;

@@ -40,7 +40,7 @@ static inline belay_runtime *start(belay_config config)
 {
     belay_runtime *runtime;
 
-    EXPECT_EQ(belay_runtime_start(&config, &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
     return runtime;
 }
 

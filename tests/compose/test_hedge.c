@@ -51,7 +51,7 @@ static void take_result(struct hedge *hedge, int index, int value)
     hedge->results[index] = NULL;
 }
 
-static void discard(void *hedge, int index, int value)
+static void dispose(void *hedge, int index, int value)
 {
     take_result(hedge, index, value);
     discards++;
@@ -72,7 +72,7 @@ BELAY_STATIC_TASK(hedge)
     BELAY_CATCH(self->status,
                 belay_within(self->scope, belay_hedge(BELAY_TASK_TYPE(step), self->steps, ATTEMPTS,
                                                       .delay_ns = self->delay_ns,
-                                                      .winner = &self->winner, .discard = discard,
+                                                      .winner = &self->winner, .dispose = dispose,
                                                       .context = self, .quiet = self->quiet)));
     EXPECT_EQ(starts, ends);
     if (self->status >= 0)

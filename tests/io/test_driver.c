@@ -200,7 +200,7 @@ TEST_ON_WORKERS(a_plain_thread_may_close_streams_while_the_runtime_stops)
         belay_runtime *runtime;
         pthread_t closer;
 
-        EXPECT_EQ(belay_runtime_start(&config, &runtime), 0);
+        EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
         for (int i = 0; i < RACERS; i++) {
             links[i] = link_over_unix();
             EXPECT_EQ(belay_runtime_spawn(runtime, parked, .stream = links[i].stream), 0);

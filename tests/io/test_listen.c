@@ -19,7 +19,7 @@ static belay_listener *listen_on_loopback(const belay_listen_options *options)
 
 static void expect_same(const belay_address *a, const belay_address *b)
 {
-    char a_text[BELAY_ADDRESS_TEXT_SIZE], b_text[BELAY_ADDRESS_TEXT_SIZE];
+    char a_text[BELAY_ADDRESS_TEXT_BYTES], b_text[BELAY_ADDRESS_TEXT_BYTES];
 
     EXPECT_STR_EQ(belay_address_format(a, a_text), belay_address_format(b, b_text));
 }

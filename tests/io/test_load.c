@@ -137,7 +137,7 @@ struct server {
 static void server_open(struct server *server, const belay_config *config, int count)
 {
     *server = (struct server){.links = links_new(count), .count = count};
-    EXPECT_EQ(belay_runtime_start(config, &server->runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&server->runtime, config), 0);
 }
 
 static void server_start(struct server *server)
@@ -280,7 +280,7 @@ TEST_ON_WORKERS(an_idle_connection_and_its_task_cost_under_a_kilobyte)
 #endif
     /* Huge pages would round each heap up to 2 MB. */
     EXPECT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
-    EXPECT_EQ(belay_runtime_start(&config, &server.runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&server.runtime, &config), 0);
     size_t before = resident_bytes();
     server.links = links_new(IDLE);
     for (int i = 0; i < IDLE; i++)
@@ -475,7 +475,7 @@ TEST(requests_that_a_stuck_worker_never_submitted_are_seen_through)
     struct link link = link_over_unix();
     belay_runtime *runtime;
 
-    EXPECT_EQ(belay_runtime_start(&config, &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
     for (int round = 0; round < 12; round++) {
         belay_scope *scope = round % 2 ? belay_scope_detached() : NULL;
         atomic_int state = 0;

@@ -48,7 +48,7 @@ int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints
 
 static void expect_address(const belay_address *address, const char *wanted)
 {
-    char text[BELAY_ADDRESS_TEXT_SIZE];
+    char text[BELAY_ADDRESS_TEXT_BYTES];
 
     EXPECT_STR_EQ(belay_address_format(address, text), wanted);
 }
@@ -107,7 +107,7 @@ struct dial {
 BELAY_STATIC_TASK(dial)
 {
     BELAY_BEGIN;
-    BELAY_AWAIT(belay_connect_host(&self->stream, self->host, self->port));
+    BELAY_AWAIT(belay_connect(&self->stream, self->host, self->port));
     BELAY_DEFER(belay_stream_close(self->stream));
     BELAY_AWAIT(belay_write(self->stream, "hi", 2));
     BELAY_END;
@@ -242,10 +242,10 @@ BELAY_STATIC_TASK(hurry)
     BELAY_CHECK(belay_spawn(&self->acceptor, drain, .listener = self->listener));
     for (; self->round < 2000; self->round++) {
         self->stream = NULL;
-        BELAY_CATCH(self->status,
-                    belay_timeout(5 * a_moment_ns(),
-                                  belay_connect_host(&self->stream, "127.0.0.2+127.0.0.1",
-                                                     belay_listener_port(self->listener))));
+        BELAY_CATCH(
+            self->status,
+            belay_timeout(5 * a_moment_ns(), belay_connect(&self->stream, "127.0.0.2+127.0.0.1",
+                                                           belay_listener_port(self->listener))));
         EXPECT_EQ(self->status, self->stream ? 0 : -ETIMEDOUT);
         belay_stream_close(self->stream);
     }

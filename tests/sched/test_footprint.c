@@ -44,7 +44,7 @@ TEST_ON_WORKERS(an_idle_runtime_falls_silent)
 {
     belay_runtime *runtime;
 
-    EXPECT_EQ(belay_runtime_start(test_config(workers), &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(workers)), 0);
     EXPECT_EQ(belay_runtime_spawn(runtime, sleep_for_an_hour), 0);
     BLOCK_UNTIL(tally.parked && stays_quiet() && stays_quiet());
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);

@@ -126,7 +126,7 @@ TEST_TASK(a_hedge_outlasts_failures)
 
 enum { RIVALS = 4 };
 
-static void discard(void *taken, int index, int value)
+static void dispose(void *taken, int index, int value)
 {
     EXPECT_EQ(value, 10 + index);
     ((atomic_int *)taken)[index]++;
@@ -143,13 +143,13 @@ BELAY_STATIC_TASK(race_rivals)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_RACE + test_random_below(2),
-                                 .discard = discard, .context = self->taken));
+                                 .dispose = dispose, .context = self->taken));
     for (int i = 0; i < RIVALS; i++)
         BELAY_CHECK(
             belay_spawn_on(&self->group, i % belay_worker_count(), test_give, .status = 10 + i));
     if (self->joins) {
         BELAY_AWAIT_INTO(self->value, belay_join(&self->group));
-        discard(self->taken, belay_group_winner(&self->group), self->value);
+        dispose(self->taken, belay_group_winner(&self->group), self->value);
     }
     BELAY_FINALLY;
     for (int i = 0; i < RIVALS; i++)

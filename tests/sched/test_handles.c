@@ -133,7 +133,7 @@ TEST_ON_WORKERS(a_thread_cancels_as_the_last_task_ends)
     belay_runtime *runtime;
     atomic_int status;
 
-    EXPECT_EQ(belay_runtime_start(test_config(workers), &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(workers)), 0);
     for (int round = 0; round < test_rounds(2000); round++) {
         belay_scope *scope = belay_scope_detached();
         int64_t ns = round % 4 ? (int64_t)test_random_below(BELAY_US(30)) : BELAY_FOREVER;
@@ -161,7 +161,7 @@ TEST_ON_WORKERS(one_handle_cancels_tasks_of_two_runtimes)
     atomic_int statuses[2] = {WAITING, WAITING};
 
     for (int i = 0; i < 2; i++) {
-        EXPECT_EQ(belay_runtime_start(test_config(workers), &runtimes[i]), 0);
+        EXPECT_EQ(belay_runtime_start(&runtimes[i], test_config(workers)), 0);
         EXPECT_EQ(belay_runtime_spawn(runtimes[i], wait_within, .scope = belay_scope_retain(scope),
                                       .ns = BELAY_FOREVER, .status = &statuses[i]),
                   0);
@@ -195,7 +195,7 @@ TEST_ON_WORKERS(a_thread_spawns_into_a_handle)
     belay_scope_release(unused);
     belay_scope_release(NULL);
 
-    EXPECT_EQ(belay_runtime_start(test_config(workers), &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(workers)), 0);
     EXPECT_EQ(belay_runtime_spawn(runtime, make_handle, .detached = true), 0);
     BLOCK_UNTIL(made);
     for (int i = 0; i < 100; i++)

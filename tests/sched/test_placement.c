@@ -1,6 +1,6 @@
 /* Where workers and tasks really run. tests/unit/test_plan.c covers the choice of places. */
-#include "sched/quota.h"
-#include "sched/topology.h"
+#include "sched/topology/quota.h"
+#include "sched/topology/topology.h"
 #include "tests/support/harness.h"
 
 #include <belay.h>

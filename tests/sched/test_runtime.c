@@ -27,7 +27,7 @@ static belay_runtime *start(int workers)
 {
     belay_runtime *runtime;
 
-    EXPECT_EQ(belay_runtime_start(test_config(workers), &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(workers)), 0);
     return runtime;
 }
 

@@ -173,7 +173,7 @@ TEST_TASK(a_cancel_that_meets_no_checkpoint_is_not_delivered)
     EXPECT_AWAIT(belay_within(self->scope, belay_call(cancel_and_leave, .scope = self->scope)), 0);
     EXPECT_AWAIT(belay_sleep(BELAY_MS(1)), 0);
     EXPECT(belay_scope_is_cancelled(self->scope));
-    EXPECT(!belay_scope_interrupted(self->scope));
+    EXPECT(!belay_scope_has_interrupted(self->scope));
     BELAY_END;
 }
 
@@ -209,7 +209,7 @@ TEST_ON_WORKERS(the_outermost_cancelled_scope_absorbs)
     EXPECT_EQ(carried_on[1], -ECANCELED);
     EXPECT_EQ(carried_on[0], 1);
     for (int i = 0; i < 3; i++) {
-        EXPECT_EQ(belay_scope_interrupted(nested[i]), i == 1);
+        EXPECT_EQ(belay_scope_has_interrupted(nested[i]), i == 1);
         belay_scope_release(nested[i]);
     }
 }
@@ -394,7 +394,7 @@ TEST_ON_WORKERS(a_very_deep_tree_unwinds_on_a_small_stack)
     EXPECT_EQ(belay_run(&config, cancel_deep_tree), 0);
     EXPECT_EQ(tally.cancelled, 1);
 
-    EXPECT_EQ(belay_runtime_start(&config, &runtime), 0);
+    EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
     EXPECT_EQ(belay_runtime_spawn(runtime, nest_timeouts, .depth = 100000), 0);
     BLOCK_UNTIL(tally.parked == 2);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);

@@ -353,7 +353,7 @@ TEST_ON_WORKERS(a_lock_excludes_the_tasks_of_two_runtimes_amid_timeouts)
     belay_runtime *runtimes[2];
 
     for (int i = 0; i < 2; i++)
-        EXPECT_EQ(belay_runtime_start(&config, &runtimes[i]), 0);
+        EXPECT_EQ(belay_runtime_start(&runtimes[i], &config), 0);
     for (int i = 0; i < USERS; i++)
         EXPECT_EQ(belay_runtime_spawn(runtimes[i % 2], use_ledger, .ledger = &ledger), 0);
     EXPECT_EQ(belay_run(&config, audit_ledger, &ledger, USERS), 0);

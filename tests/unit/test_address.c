@@ -4,7 +4,7 @@
 
 static void expect_parses(const char *host, int port, const char *formatted, bool loopback)
 {
-    char text[BELAY_ADDRESS_TEXT_SIZE];
+    char text[BELAY_ADDRESS_TEXT_BYTES];
     belay_address address;
 
     EXPECT_EQ(belay_address_parse(&address, host, port), 0);
@@ -45,7 +45,7 @@ TEST(anything_else_is_refused)
 
 TEST(unix_paths_keep_their_text_up_to_the_kernels_limit)
 {
-    char text[BELAY_ADDRESS_TEXT_SIZE];
+    char text[BELAY_ADDRESS_TEXT_BYTES];
     char path[109] = "";
     belay_address address;
 

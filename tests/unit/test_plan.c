@@ -1,6 +1,6 @@
 /* Plans for synthetic machines. */
 #include "sched/settings.h"
-#include "sched/topology.h"
+#include "sched/topology/topology.h"
 #include "tests/support/harness.h"
 
 #include <hwloc.h>

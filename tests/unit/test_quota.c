@@ -1,5 +1,5 @@
 /* Reads quotas from copies of /proc and /sys that each test builds. */
-#include "sched/quota.h"
+#include "sched/topology/quota.h"
 #include "tests/support/harness.h"
 
 #include <ftw.h>

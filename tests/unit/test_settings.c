@@ -1,5 +1,5 @@
-#include "sched/cpuset.h"
 #include "sched/settings.h"
+#include "sched/topology/cpuset.h"
 #include "tests/support/harness.h"
 
 #include <stdio.h>

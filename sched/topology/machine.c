@@ -1,4 +1,4 @@
-#include "sched/machine.h"
+#include "sched/topology/machine.h"
 
 #include <errno.h>
 #include <hwloc.h>

@@ -11,8 +11,8 @@
  * collected it when the task has ended and the last reference is given up, the hook gets it then. A
  * handle may outlive its runtime.
  */
-#ifndef BELAY_HANDLE_H
-#define BELAY_HANDLE_H
+#ifndef BELAY_TASK_HANDLE_H
+#define BELAY_TASK_HANDLE_H
 
 #include <belay/group.h>
 #include <belay/runtime.h>

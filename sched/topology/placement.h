@@ -1,11 +1,11 @@
 /*
  * How many workers a machine gets, and on which CPUs.
  */
-#ifndef BELAY_SCHED_PLACEMENT_H
-#define BELAY_SCHED_PLACEMENT_H
+#ifndef BELAY_SCHED_TOPOLOGY_PLACEMENT_H
+#define BELAY_SCHED_TOPOLOGY_PLACEMENT_H
 
-#include "sched/machine.h"
-#include "sched/topology.h"
+#include "sched/topology/machine.h"
+#include "sched/topology/topology.h"
 
 /*
  * Sets the plan's workers, places (but not their victims) and reasons, from its machine and quota

@@ -9,13 +9,13 @@
  *
  * A plan never changes once made, so any thread may read it.
  */
-#ifndef BELAY_SCHED_TOPOLOGY_H
-#define BELAY_SCHED_TOPOLOGY_H
+#ifndef BELAY_SCHED_TOPOLOGY_TOPOLOGY_H
+#define BELAY_SCHED_TOPOLOGY_TOPOLOGY_H
 
 #include <belay/config.h>
 
-#include "sched/cpuset.h"
-#include "sched/machine.h"
+#include "sched/topology/cpuset.h"
+#include "sched/topology/machine.h"
 
 enum belay__distance {
     BELAY__SIBLING, /* on the same core */

@@ -1,8 +1,8 @@
 /*
  * The limit that cgroups put on the process's CPU time. hwloc does not look at it.
  */
-#ifndef BELAY_SCHED_QUOTA_H
-#define BELAY_SCHED_QUOTA_H
+#ifndef BELAY_SCHED_TOPOLOGY_QUOTA_H
+#define BELAY_SCHED_TOPOLOGY_QUOTA_H
 
 /*
  * The tightest quota, in CPUs, of the process's cgroup and its visible ancestors, under cgroup v1

@@ -1,4 +1,4 @@
-#include "sched/steal_order.h"
+#include "sched/topology/steal_order.h"
 
 #include <stdlib.h>
 

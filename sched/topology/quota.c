@@ -2,7 +2,7 @@
  * /proc/self/cgroup gives our path in each hierarchy, and /proc/self/mountinfo says where, and from
  * which path down, each hierarchy can be seen. A container often sees only its own subtree.
  */
-#include "sched/quota.h"
+#include "sched/topology/quota.h"
 
 #include <limits.h>
 #include <stdbool.h>

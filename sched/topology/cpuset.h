@@ -1,8 +1,8 @@
 /*
  * Sets of CPU numbers, and the lists ("0-3,8") that people write them as.
  */
-#ifndef BELAY_SCHED_CPUSET_H
-#define BELAY_SCHED_CPUSET_H
+#ifndef BELAY_SCHED_TOPOLOGY_CPUSET_H
+#define BELAY_SCHED_TOPOLOGY_CPUSET_H
 
 #include <sched.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "sched/cpuset.h"
+#include "sched/topology/cpuset.h"
 
 #include <ctype.h>
 #include <stdio.h>

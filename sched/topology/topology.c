@@ -1,8 +1,8 @@
-#include "sched/topology.h"
+#include "sched/topology/topology.h"
 
-#include "sched/placement.h"
-#include "sched/quota.h"
-#include "sched/steal_order.h"
+#include "sched/topology/placement.h"
+#include "sched/topology/quota.h"
+#include "sched/topology/steal_order.h"
 
 #include <stdio.h>
 #include <stdlib.h>

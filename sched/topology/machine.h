@@ -1,10 +1,10 @@
 /*
  * The hardware, flattened to a list of CPUs that each say which groups they belong to.
  */
-#ifndef BELAY_SCHED_MACHINE_H
-#define BELAY_SCHED_MACHINE_H
+#ifndef BELAY_SCHED_TOPOLOGY_MACHINE_H
+#define BELAY_SCHED_TOPOLOGY_MACHINE_H
 
-#include "sched/cpuset.h"
+#include "sched/topology/cpuset.h"
 
 /* Outermost first. */
 enum belay__level {

@@ -2,7 +2,7 @@
  * Every CPU that could take a worker is a seat. The seats are sorted by preference, the workers
  * take the first ones, and those are then numbered so that neighbours have neighbouring numbers.
  */
-#include "sched/placement.h"
+#include "sched/topology/placement.h"
 
 #include "sched/settings.h"
 
