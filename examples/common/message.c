@@ -42,6 +42,13 @@ static int on_header_end(llhttp_t *parser)
     return on_text_end(parser);
 }
 
+bool http_may_have_body(const struct http_message *message)
+{
+    int status = message->parser.status_code;
+
+    return !message->answers_head && status / 100 != 1 && status != 204 && status != 304;
+}
+
 static int on_head_end(llhttp_t *parser)
 {
     struct http_message *message = parser->data;
@@ -51,8 +58,7 @@ static int on_head_end(llhttp_t *parser)
     if (parser->http_major != 1)
         return refuse(message, -EBADMSG);
     message->progress = HTTP_IN_BODY;
-    if (message->answers_head || parser->status_code == HTTP_STATUS_NO_CONTENT ||
-        parser->status_code == HTTP_STATUS_NOT_MODIFIED)
+    if (!http_may_have_body(message))
         return SKIP_BODY;
     return parser->content_length > HTTP_MAX_BODY_BYTES ? refuse(message, -EFBIG) : 0;
 }

@@ -46,6 +46,9 @@ void http_message_free(struct http_message *message);
 int http_message_parse(struct http_message *message, belay_stream *conn, const char *data,
                        size_t size);
 
+/* False for the responses that end with their head, whatever length it names. */
+bool http_may_have_body(const struct http_message *message);
+
 /* Steps through the headers of a complete head, starting from a zeroed `header`. */
 bool http_next_header(const struct http_message *message, struct http_header *header);
 

@@ -65,6 +65,13 @@ static int make_draining(void)
     return 0;
 }
 
+bool socket_has(belay_stream *conn, short events)
+{
+    struct pollfd question = {.fd = belay_stream_fd(conn), .events = events};
+
+    return question.fd < 0 || poll(&question, 1, 0) > 0;
+}
+
 BELAY_TASK(server_flush)
 {
     BELAY_BEGIN;

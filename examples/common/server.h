@@ -6,6 +6,7 @@
 #include "options.h"
 
 #include <belay.h>
+#include <poll.h>
 
 /* Takes --host, --port, --workers, --grace-ms and the server's own `settings`, if it has any. */
 void server_configure(int argc, char **argv, const char *about, int default_port,
@@ -23,6 +24,9 @@ int server_run(const belay_task_type *serve);
 belay_scope *server_draining(void);
 
 bool server_is_draining(void);
+
+/* Asks the kernel whether the socket has an error, or any of these `poll` events, right now. */
+bool socket_has(belay_stream *conn, short events);
 
 /* Sends what is in `output`, and empties it. */
 struct server_flush {

@@ -116,19 +116,11 @@ has_sockets() {
     (($(sockets) == $1))
 }
 
-# tcp_queues PORT: prints the bytes unsent and unread, in hexadecimal, of each accepted connection.
-tcp_queues() {
-    awk -v port="$(printf ':%04X$' "$1")" '$2 ~ port && $4 == "01" { print $5 }' /proc/net/tcp
-}
-
-# Whether the server has taken all that was sent to it. Ask after the write has returned.
-has_read_everything() {
-    [[ ! $(tcp_queues "$port") =~ :0*[1-9A-F] ]]
-}
-
 # is_held_up_by COUNT: whether so many clients have stopped the server from sending to them.
 is_held_up_by() {
-    (($(tcp_queues "$port" | grep -cv '^00000000') >= $1))
+    # The columns are the local address, the state (01 is established) and the bytes unsent.
+    awk -v port="$(printf ':%04X$' "$port")" -v wanted="$1" \
+        '$2 ~ port && $4 == "01" && $5 !~ /^0+:/ { held++ } END { exit held < wanted }' /proc/net/tcp
 }
 
 cpu_ticks() {

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=servers.sh
 source "$(dirname "$0")/servers.sh"
 
-for server in echo_server http_server; do
+for server in echo_server http_server kv_server 'hedge_proxy --backend 127.0.0.1:1'; do
     read -ra command <<<"$server"
     program=("$examples/${command[0]}" "${command[@]:1}")
 
@@ -26,5 +26,10 @@ for server in echo_server http_server; do
     expect 1 "127.0.0.1 port $port: Address already in use" "${program[@]}" --port "$port"
     kill -INT "$pid"
     expect_clean_exit
+done
+
+expect 2 'at least one --backend' "$examples/hedge_proxy"
+for bad in host :80 host: host:0 host:http http://host:80; do
+    expect 2 "--backend wants HOST:PORT, not \"$bad\"" "$examples/hedge_proxy" --backend "$bad"
 done
 finish

@@ -1,0 +1,181 @@
+/*
+ * An HTTP proxy that sends a slow request a second time, and cancels the attempt that loses.
+ * common/http.c gives each request its deadline, and cancels it if the client leaves.
+ */
+#include "common/http.h"
+#include "proxy/backend.h"
+#include "proxy/forward.h"
+
+#include <stdio.h>
+
+enum { ATTEMPTS = 2 };
+
+static long long hedge_ms = 10;
+
+/* One request, as all its attempts see it. */
+struct request {
+    struct buffer text;
+    bool is_head;
+    bool is_idempotent;
+};
+
+/* Sends the request, and reads the whole response. */
+struct round_trip {
+    belay_stream *conn;
+    const struct request *request;
+    struct http_message *response;
+    const char *data;
+};
+
+BELAY_STATIC_TASK(round_trip)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_write(self->conn, self->request->text.data, self->request->text.size));
+    do {
+        http_message_begin(self->response, HTTP_RESPONSE);
+        self->response->answers_head = self->request->is_head;
+        while (self->response->progress != HTTP_COMPLETE) {
+            int size;
+            BELAY_AWAIT_INTO(size, belay_peek(self->conn, 1, &self->data));
+            BELAY_CHECK(http_message_parse(self->response, self->conn, self->data, size));
+        }
+        if (self->response->parser.status_code == 101 || !can_forward(self->response))
+            BELAY_RETURN(-EBADMSG);
+    } while (self->response->parser.status_code < 200); /* skips interim responses */
+    BELAY_END;
+}
+
+/* Connects to `*backend` or, if that is down, to the next one that is not. */
+struct connect_backend {
+    struct backend **backend;
+    belay_stream **conn;
+    const struct backend *first;
+};
+
+BELAY_STATIC_TASK(connect_backend)
+{
+    BELAY_BEGIN;
+    self->first = *self->backend;
+    for (;;) {
+        int status;
+        BELAY_CATCH(status,
+                    belay_connect_host(self->conn, (*self->backend)->host, (*self->backend)->port));
+        if (status >= 0 || (*self->backend)->next == self->first)
+            BELAY_RETURN(status);
+        *self->backend = (*self->backend)->next;
+    }
+    BELAY_END;
+}
+
+struct attempt {
+    struct backend *backend;
+    const struct request *request;
+    struct http_message *response;
+    belay_stream *conn;
+};
+
+BELAY_STATIC_TASK(attempt)
+{
+    BELAY_BEGIN;
+    /* After an error or a cancel a response may yet come, and the next client would get it. */
+    BELAY_DEFER(belay_outcome() >= 0 && self->response->keep_alive
+                    ? backend_put(self->backend, self->conn)
+                    : belay_stream_close(self->conn));
+
+    if ((self->conn = backend_take(self->backend))) {
+        int status;
+        BELAY_CATCH(status, belay_call(round_trip, .conn = self->conn, .request = self->request,
+                                       .response = self->response));
+        if (status >= 0 || self->response->progress != HTTP_NOT_BEGUN ||
+            !self->request->is_idempotent)
+            BELAY_RETURN(status);
+        /* The backend closed this pooled connection just as we used it. */
+        belay_stream_close(self->conn);
+        self->conn = NULL;
+    }
+    BELAY_AWAIT(belay_call(connect_backend, .backend = &self->backend, .conn = &self->conn));
+    BELAY_AWAIT(belay_call(round_trip, .conn = self->conn, .request = self->request,
+                           .response = self->response));
+    BELAY_END;
+}
+
+static bool is_idempotent(llhttp_method_t method)
+{
+    return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
+           method == HTTP_TRACE || method == HTTP_PUT || method == HTTP_DELETE;
+}
+
+struct proxy {
+    struct http_exchange *exchange;
+    struct request request;
+    struct attempt attempts[ATTEMPTS];
+    struct http_message responses[ATTEMPTS];
+    int winner;
+};
+
+static int begin_proxy(struct proxy *proxy)
+{
+    const struct http_message *message = &proxy->exchange->request;
+    struct backend *backend = backends_pick();
+
+    proxy->request.is_head = message->parser.method == HTTP_HEAD;
+    proxy->request.is_idempotent = is_idempotent(message->parser.method);
+    forward_request(message, backend->name, &proxy->request.text);
+    for (int i = 0; i < ATTEMPTS; i++, backend = backend->next)
+        proxy->attempts[i] = (struct attempt){
+            .backend = backend, .request = &proxy->request, .response = &proxy->responses[i]};
+    return proxy->request.text.failed ? -ENOMEM : 0;
+}
+
+static void end_proxy(struct proxy *proxy)
+{
+    buffer_free(&proxy->request.text);
+    for (int i = 0; i < ATTEMPTS; i++)
+        http_message_free(&proxy->responses[i]);
+}
+
+BELAY_STATIC_TASK(proxy)
+{
+    BELAY_BEGIN;
+    if (self->exchange->request.parser.method == HTTP_CONNECT ||
+        !can_forward(&self->exchange->request)) {
+        self->exchange->last = true;
+        http_respond_text(self->exchange, 501, "The proxy has no tunnels or transfer codings.\n");
+        BELAY_RETURN(0);
+    }
+    BELAY_DEFER(end_proxy(self));
+    BELAY_CHECK(begin_proxy(self));
+
+    int status;
+    BELAY_CATCH(status, belay_hedge(BELAY_TASK_TYPE(attempt), self->attempts,
+                                    self->request.is_idempotent ? ATTEMPTS : 1,
+                                    .delay_ns = BELAY_MS(hedge_ms), .winner = &self->winner,
+                                    .quiet = true));
+    if (status >= 0) {
+        forward_response(&self->responses[self->winner], self->exchange);
+    } else {
+        char text[128];
+        snprintf(text, sizeof text, "The backend failed: %s.\n", belay_strerror(status));
+        http_respond_text(self->exchange, 502, text);
+    }
+    BELAY_END;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct http_route routes[] = {{.task = BELAY_TASK_TYPE(proxy)}, {0}};
+    static const struct setting settings[] = {
+        {"backend", "HOST:PORT", "A server to ask; repeat it for more", .take = backends_add},
+        {"hedge-ms", "N", "How long to wait before asking again", &hedge_ms, .most = MAX_MS},
+        HTTP_TIMEOUT_SETTING,
+        {0},
+    };
+
+    server_configure(argc, argv, "Passes HTTP requests on, and hedges the slow ones.", 8081,
+                     settings);
+    if (!backends_pick())
+        options_refuse("at least one --backend HOST:PORT is needed");
+    int status = http_run(routes);
+    backends_free();
+    return status;
+}
