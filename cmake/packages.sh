@@ -9,6 +9,7 @@ packages_for() {
     library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
     programs) echo libjansson-dev node-llhttp libhiredis-dev uthash-dev ;;
     bench) echo gnuplot-nox ;;
+    hedge) echo curl ;;
     compare) echo wrk ;;
     tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
     tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;

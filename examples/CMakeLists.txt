@@ -17,4 +17,4 @@ target_sources(hedge_proxy PRIVATE proxy/backend.c proxy/forward.c)
 
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 belay_add_example(kv_server examples_common PkgConfig::hiredis Threads::Threads)
-target_sources(kv_server PRIVATE kv/commands.c kv/pubsub.c kv/resp.c kv/store.c)
+target_sources(kv_server PRIVATE kv/blob.c kv/commands.c kv/pubsub.c kv/resp.c kv/store.c)

@@ -7,6 +7,7 @@
 #include "kv/store.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { BATCH_BYTES = 16 * 1024 };
 

@@ -2,9 +2,8 @@
 #ifndef EXAMPLES_BLOB_H
 #define EXAMPLES_BLOB_H
 
+#include <belay.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct blob {
     atomic_size_t references;
@@ -13,35 +12,17 @@ struct blob {
 };
 
 /* NULL if memory has run out. */
-static inline struct blob *blob_new(const char *data, size_t size)
-{
-    struct blob *blob = malloc(sizeof *blob + size);
+struct blob *blob_new(const char *data, size_t size);
+struct blob *blob_retain(struct blob *blob);
+void blob_release(struct blob *blob);
 
-    if (blob) {
-        atomic_init(&blob->references, 1);
-        blob->size = size;
-        memcpy(blob->data, data, size);
-    }
-    return blob;
-}
+/* An unbounded channel of `struct blob *`, or NULL. */
+belay_channel *blob_channel_new(void);
 
-static inline struct blob *blob_retain(struct blob *blob)
-{
-    atomic_fetch_add(&blob->references, 1);
-    return blob;
-}
+/* Takes over the reference, even if it fails. Gives 0, or -ENOMEM as it does for NULL. */
+int blob_send(belay_channel *channel, struct blob *blob);
 
-static inline void blob_release(struct blob *blob)
-{
-    if (blob && atomic_fetch_sub(&blob->references, 1) == 1)
-        free(blob);
-}
-
-/* The `dispose` of a channel of `struct blob *`. */
-static inline void blob_dispose(void *context, void *item)
-{
-    (void)context;
-    blob_release(*(struct blob **)item);
-}
+/* NULL if the channel is empty or NULL. */
+struct blob *blob_try_receive(belay_channel *channel);
 
 #endif

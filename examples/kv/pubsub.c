@@ -3,6 +3,7 @@
 #include "table.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 enum { MAX_BACKLOG_BYTES = 32 * 1024 * 1024 };
 
@@ -113,8 +114,7 @@ static void begin_notice(struct buffer *output, const char *kind, const char *to
 int pubsub_subscribe(struct subscriber *subscriber, const redisReply *topic, struct buffer *output)
 {
     if (!subscriber->mailbox)
-        subscriber->mailbox =
-            belay_channel_new(sizeof(struct blob *), BELAY_UNBOUNDED, .dispose = blob_dispose);
+        subscriber->mailbox = blob_channel_new();
     if (!subscriber->mailbox ||
         (!find_subscription(subscriber, topic) && add_subscription(subscriber, topic) < 0))
         return -ENOMEM;
@@ -128,13 +128,13 @@ static void unsubscribe_one(struct subscriber *subscriber, struct subscription *
                             const char *topic, size_t size, struct buffer *output)
 {
     struct buffer notice = {0}; /* `topic` may go with the subscription */
-    struct blob *message;
 
     begin_notice(&notice, "unsubscribe", topic, size);
     if (subscription)
         remove_subscription(subscriber, subscription);
     resp_add_integer(&notice, subscriber->count);
-    if (subscription && belay_channel_try_receive(subscriber->mailbox, &message) == 1)
+    struct blob *message = blob_try_receive(subscriber->mailbox);
+    if (message)
         pubsub_collect(subscriber, message, output);
     buffer_add(output, notice.data, notice.size);
     output->failed |= notice.failed;
@@ -155,12 +155,10 @@ void pubsub_unsubscribe(struct subscriber *subscriber, const redisReply *topic,
 
 static bool deliver(struct subscriber *subscriber, struct blob *message)
 {
-    blob_retain(message);
     if (atomic_fetch_add(&subscriber->backlog_bytes, message->size) < MAX_BACKLOG_BYTES &&
-        belay_channel_try_send(subscriber->mailbox, &message) == 0)
+        blob_send(subscriber->mailbox, blob_retain(message)) == 0)
         return true;
     belay_stream_abort(subscriber->conn); /* rather than leave it a gap that it cannot see */
-    blob_release(message);
     return false;
 }
 
@@ -193,12 +191,14 @@ void pubsub_collect(struct subscriber *subscriber, struct blob *message, struct 
         buffer_add(output, message->data, message->size);
         atomic_fetch_sub(&subscriber->backlog_bytes, message->size);
         blob_release(message);
-    } while (waiting-- && belay_channel_try_receive(subscriber->mailbox, &message) == 1);
+    } while (waiting-- && (message = blob_try_receive(subscriber->mailbox)));
 }
 
 void pubsub_leave(struct subscriber *subscriber)
 {
-    while (subscriber->subscriptions)
-        remove_subscription(subscriber, subscriber->subscriptions);
+    struct subscription *subscription, *next;
+
+    HASH_ITER(hh, subscriber->subscriptions, subscription, next)
+        remove_subscription(subscriber, subscription);
     belay_channel_release(subscriber->mailbox);
 }

@@ -3,6 +3,7 @@
 #include "table.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 enum { SHARD_BITS = 8 };
 
@@ -90,33 +91,15 @@ static int make_list(struct place *place)
     if (entry->string)
         return WRONG_TYPE;
     if (!entry->list)
-        entry->list =
-            belay_channel_new(sizeof(struct blob *), BELAY_UNBOUNDED, .dispose = blob_dispose);
+        entry->list = blob_channel_new();
     return entry->list ? 0 : -ENOMEM;
-}
-
-/* Takes over the job, even if it fails. */
-static int append(belay_channel *list, struct blob *job)
-{
-    int status = job ? belay_channel_try_send(list, &job) : -ENOMEM;
-
-    if (status < 0)
-        blob_release(job);
-    return status;
-}
-
-static struct blob *take_first(belay_channel *list)
-{
-    struct blob *job;
-
-    return list && belay_channel_try_receive(list, &job) == 1 ? job : NULL;
 }
 
 static void clear(struct entry *entry)
 {
     blob_release(entry->string);
     entry->string = NULL;
-    for (struct blob *job; (job = take_first(entry->list));)
+    for (struct blob *job; (job = blob_try_receive(entry->list));)
         blob_release(job);
 }
 
@@ -165,7 +148,7 @@ int store_push(const redisReply *key, redisReply *const *jobs, size_t count)
     size_t length = list_length(place.entry) + count; /* before a waiter takes one */
 
     for (size_t i = 0; i < count && status == 0; i++)
-        status = append(place.entry->list, blob_new(jobs[i]->str, jobs[i]->len));
+        status = blob_send(place.entry->list, blob_new(jobs[i]->str, jobs[i]->len));
     return unlock_key(&place, status < 0 ? status : (int)length);
 }
 
@@ -174,7 +157,7 @@ int store_pop(const redisReply *key, struct blob **job)
     struct place place = lock_key(key);
     int status = make_list(&place);
 
-    *job = status == 0 ? take_first(place.entry->list) : NULL;
+    *job = status == 0 ? blob_try_receive(place.entry->list) : NULL;
     return unlock_key(&place, status);
 }
 
@@ -206,7 +189,7 @@ void store_put_back(const redisReply *key, struct blob *job)
 
     /* A channel has only one way in, so the later jobs go round behind it. This is rare. */
     do
-        belay_report_error(place.entry ? append(place.entry->list, job) : -ENOENT);
-    while (later-- && (job = take_first(place.entry->list)));
+        belay_report_error(place.entry ? blob_send(place.entry->list, job) : -ENOENT);
+    while (later-- && (job = blob_try_receive(place.entry->list)));
     unlock_key(&place, 0);
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 set -euo pipefail
 odd_backend=$(realpath "$(dirname "$0")/odd_backend")
+benchmark=$(realpath "$(dirname "$0")/../../bench/hedge")
 # shellcheck source=servers.sh
 source "$(dirname "$0")/servers.sh"
 
@@ -105,4 +106,7 @@ stop
 start hedge_proxy --backend "$backend"
 expect 0 '^HTTP/1.1 502.*Connection refused' get /
 stop
+
+expect 0 'p99.*direct( +[0-9.]+){4}.*no hedge( +[0-9.]+){4}.*after 2 ms( +[0-9.]+){4}$' \
+    "$benchmark" 20 "$examples/.."
 finish
