@@ -10,30 +10,9 @@
 #include <dirent.h>
 #include <stdio.h>
 
-/* What the error hook has heard, apart from drops and notices that carry no error. */
-static struct {
-    pthread_mutex_t lock;
-    int count;
-    int status; /* the latest */
-    char text[4096];
-} heard = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static inline void hear(const belay_report *report, void *context)
-{
-    (void)context;
-    if (report->status == 0)
-        return;
-    pthread_mutex_lock(&heard.lock);
-    size_t used = strlen(heard.text);
-    snprintf(heard.text + used, sizeof heard.text - used, "%s\n", report->message);
-    heard.count++;
-    heard.status = report->status;
-    pthread_mutex_unlock(&heard.lock);
-}
-
 static inline belay_config listening(int workers)
 {
-    return (belay_config){.workers = workers, .stall_ns = BELAY_OFF, .on_error = hear};
+    return (belay_config){.workers = workers, .stall_ns = BELAY_OFF, .on_error = test_hook};
 }
 
 static inline belay_runtime *start(belay_config config)
@@ -50,7 +29,7 @@ static inline belay_runtime *start(belay_config config)
         belay_config test__config = config;                  \
         int test__descriptors = count_descriptors();         \
         EXPECT_EQ(belay_run(&test__config, __VA_ARGS__), 0); \
-        EXPECT_STR_EQ(heard.text, "");                       \
+        EXPECT_STR_EQ(test_complaints(), "");                \
         EXPECT_EQ(count_descriptors(), test__descriptors);   \
     } while (0)
 

@@ -49,7 +49,7 @@ static int count_queued(belay_runtime *runtime)
 static void stop_cleanly(belay_runtime *runtime)
 {
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
-    EXPECT_STR_EQ(heard.text, "");
+    EXPECT_STR_EQ(test_complaints(), "");
 }
 
 static int echo(void *status)
@@ -291,8 +291,8 @@ static void expect_stop_to_name(belay_runtime *runtime, struct gate *gate, const
     EXPECT_EQ(belay_runtime_spawn(runtime, sleeper), 0);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_MS(50)), -ETIMEDOUT);
     EXPECT_GE(belay_now() - start_ns, BELAY_MS(50));
-    EXPECT_CONTAINS(heard.text, job);
-    EXPECT_CONTAINS(heard.text, __FILE__);
+    EXPECT_CONTAINS(test_complaints(), job);
+    EXPECT_CONTAINS(test_complaints(), __FILE__);
     BLOCK_UNTIL(sleeper_ended);
     gate->open = true;
     BLOCK_UNTIL(count_pool_threads() == 0);
@@ -330,7 +330,7 @@ BELAY_STATIC_TASK(give_up)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, own, .gate = self->gate));
-    POLL_UNTIL(self->gate->arrivals);
+    AWAIT_UNTIL(self->gate->arrivals);
     belay_group_cancel(&self->group);
     BELAY_RETURN(3);
     BELAY_END;
@@ -342,7 +342,7 @@ TEST_ON_WORKERS(a_run_does_not_hang_for_a_job_that_was_left_behind)
     belay_config config = listening(workers);
 
     EXPECT_EQ(belay_run(&config, give_up, .gate = &gate), 3);
-    EXPECT_CONTAINS(heard.text, "blocking job fill_parcel");
+    EXPECT_CONTAINS(test_complaints(), "blocking job fill_parcel");
     gate.open = true;
     BLOCK_UNTIL(disposed == 1 && count_pool_threads() == 0);
 }
@@ -415,6 +415,6 @@ TEST_ON_WORKERS(with_no_new_thread_a_job_fails_or_else_waits_for_an_old_one)
     EXPECT_EQ(finish(tasks[0]), 0);
     EXPECT_EQ(finish(tasks[1]), 0);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
-    EXPECT_CONTAINS(heard.text, "cannot start a thread for the blocking pool");
+    EXPECT_CONTAINS(test_complaints(), "cannot start a thread for the blocking pool");
     set_default_stack(usual);
 }

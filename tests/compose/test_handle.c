@@ -34,14 +34,14 @@ FAMILY_TASK(collect_both)
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn_task(&self->f.group, &self->f.first, give, .status = -EIO));
     BELAY_DEFER(belay_task_release(self->f.first));
-    EXPECT_GIVES(belay_task_wait(self->f.first), -EIO);
+    EXPECT_AWAIT(belay_task_wait(self->f.first), -EIO);
     BELAY_CHECK(belay_spawn_task(&self->f.group, &self->f.second, give, .status = 7, .after_ns = 1,
                                  .ends = &self->f.ends));
     BELAY_DEFER(belay_task_release(self->f.second));
-    EXPECT_GIVES(belay_task_wait(self->f.second), 7);
+    EXPECT_AWAIT(belay_task_wait(self->f.second), 7);
     EXPECT_EQ(self->f.ends, 1);
-    EXPECT_GIVES(belay_task_wait(self->f.second), 7);
-    EXPECT_GIVES(belay_join(&self->f.group), 0);
+    EXPECT_AWAIT(belay_task_wait(self->f.second), 7);
+    EXPECT_AWAIT(belay_join(&self->f.group), 0);
     BELAY_END;
 }
 
@@ -59,18 +59,18 @@ FAMILY_TASK(cancel_one)
     BELAY_DEFER(belay_task_release(self->f.second));
 
     belay_task_cancel(self->f.first);
-    EXPECT_GIVES(belay_task_wait(self->f.first), -ECANCELED);
+    EXPECT_AWAIT(belay_task_wait(self->f.first), -ECANCELED);
     EXPECT(!belay_is_cancelled());
 
     /* Only the waiter is cancelled. */
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_task_wait(self->f.second)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_task_wait(self->f.second)), -ETIMEDOUT);
     EXPECT_EQ(belay_task_wait_blocking(self->f.second, 0, NULL), -ETIMEDOUT);
     EXPECT_EQ(belay_task_wait_blocking(self->f.second, 1, NULL), -EDEADLK);
 
     belay_scope_set_deadline(belay_task_scope(self->f.second), belay_now() + BELAY_MS(1));
-    EXPECT_GIVES(belay_task_wait(self->f.second), -ECANCELED);
+    EXPECT_AWAIT(belay_task_wait(self->f.second), -ECANCELED);
     EXPECT_EQ(belay_scope_reason(belay_task_scope(self->f.second)).cause, BELAY_BY_DEADLINE);
-    EXPECT_GIVES(belay_join(&self->f.group), 0);
+    EXPECT_AWAIT(belay_join(&self->f.group), 0);
     BELAY_END;
 }
 
@@ -85,10 +85,10 @@ FAMILY_TASK(race_handles)
     BELAY_CHECK(belay_group_open(&self->f.group, .policy = BELAY_RACE));
     BELAY_CHECK(belay_spawn_task(&self->f.group, &self->f.first, give, .status = -EIO));
     BELAY_DEFER(belay_task_release(self->f.first));
-    EXPECT_GIVES(belay_task_wait(self->f.first), -EIO);
+    EXPECT_AWAIT(belay_task_wait(self->f.first), -EIO);
     BELAY_CHECK(belay_spawn_task(&self->f.group, &self->f.second, give, .status = 5));
     belay_task_release(self->f.second);
-    EXPECT_GIVES(belay_join(&self->f.group), 5);
+    EXPECT_AWAIT(belay_join(&self->f.group), 5);
     EXPECT_EQ(belay_group_winner(&self->f.group), 1);
     BELAY_END;
 }
@@ -104,7 +104,7 @@ FAMILY_TASK(miss_deadline)
     BELAY_CHECK(belay_spawn_task(&self->f.group, &self->f.first, give, .after_ns = BELAY_FOREVER));
     belay_task_release(self->f.first);
     BELAY_CHECK(belay_group_set_deadline(&self->f.group, belay_now() + BELAY_MS(1)));
-    EXPECT_GIVES(belay_join(&self->f.group), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_join(&self->f.group), -ETIMEDOUT);
     BELAY_END;
 }
 
@@ -140,19 +140,19 @@ TEST_ON_WORKERS(an_error_that_nobody_collects_reaches_the_hook_once)
     EXPECT_EQ(belay_submit(runtime, &early, give, .status = -EPIPE), 0);
     belay_task_release(early);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
-    EXPECT_EQ(heard.count, 1);
-    EXPECT_EQ(heard.status, -EPIPE);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 1);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -EPIPE);
 
     belay_task_release(belay_task_retain(late));
-    EXPECT_EQ(heard.count, 1);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 1);
     belay_task_release(late);
-    EXPECT_EQ(heard.count, 2);
-    EXPECT_EQ(heard.status, -EIO);
-    EXPECT_CONTAINS(heard.text, "task give at " __FILE__);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 2);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -EIO);
+    EXPECT_CONTAINS(test_complaints(), "task give at " __FILE__);
 
     belay_task_release(raised);
-    EXPECT_EQ(heard.count, 3);
-    EXPECT_EQ(heard.status, -ECANCELED);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 3);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -ECANCELED);
 }
 
 TEST_ON_WORKERS(a_thread_tells_its_own_limit_from_the_timeout_of_the_task)
@@ -174,7 +174,7 @@ TEST_ON_WORKERS(a_thread_tells_its_own_limit_from_the_timeout_of_the_task)
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     belay_task_cancel(task);
     EXPECT_EQ(finish(task), -ECANCELED);
-    EXPECT_STR_EQ(heard.text, "");
+    EXPECT_STR_EQ(test_complaints(), "");
 }
 
 struct relay {
@@ -185,7 +185,7 @@ BELAY_STATIC_TASK(relay)
 {
     BELAY_BEGIN;
     BELAY_DEFER(belay_task_release(self->task));
-    EXPECT_GIVES(belay_task_wait(self->task), -ECANCELED);
+    EXPECT_AWAIT(belay_task_wait(self->task), -ECANCELED);
     BELAY_END;
 }
 
@@ -243,5 +243,5 @@ TEST_ON_WORKERS(a_cancel_that_races_with_the_end_loses_no_error)
     }
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     EXPECT_EQ(ends, ROUNDS);
-    EXPECT_EQ(heard.count, abandoned);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), abandoned);
 }

@@ -106,25 +106,25 @@ TEST_ON_WORKERS(later_attempts_wait_for_their_delay_and_the_losers_are_cancelled
         .steps = {{.after_ns = BELAY_FOREVER}, {.after_ns = BELAY_FOREVER}, {.status = 2}});
     EXPECT_GE(belay_now() - start_ns, BELAY_MS(60));
     EXPECT_EQ(starts, 3);
-    EXPECT_STR_EQ(heard.text, "");
+    EXPECT_STR_EQ(test_complaints(), "");
 }
 
 TEST_ON_WORKERS(a_failure_starts_the_next_at_once_and_reaches_the_hook)
 {
     EXPECT_HEDGE(1, .delay_ns = BELAY_FOREVER, .steps = {{.status = -EIO}, {.status = 1}});
     EXPECT_EQ(starts, 2);
-    EXPECT_EQ(heard.count, 1);
-    EXPECT_EQ(heard.status, -EIO);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 1);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -EIO);
 }
 
 TEST_ON_WORKERS(if_all_fail_the_first_error_is_given)
 {
     EXPECT_HEDGE(-ECANCELED, .delay_ns = BELAY_FOREVER, .quiet = true,
                  .steps = {{.status = BELAY_CANCELLED}, {.status = -EPIPE}, {.status = -EIO}});
-    EXPECT_EQ(heard.count, 0);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 0);
     EXPECT_HEDGE(-EIO, .delay_ns = BELAY_FOREVER,
                  .steps = {{.status = -EIO}, {.status = -EPIPE}, {.status = -EPIPE}});
-    EXPECT_EQ(heard.count, 2);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 2);
 }
 
 TEST_ON_WORKERS(losers_that_succeed_are_discarded_and_a_late_cancel_leaves_the_win)
@@ -148,7 +148,7 @@ TEST_ON_WORKERS(a_cancel_starts_no_more_and_is_not_taken_for_an_earlier_failure)
     belay_scope_cancel(scope);
     EXPECT_EQ(finish(task), -ECANCELED);
     EXPECT_EQ(starts, 2);
-    EXPECT_EQ(heard.status, -EIO);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -EIO);
     belay_scope_release(scope);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
 }
@@ -219,10 +219,10 @@ struct misuse {
 BELAY_STATIC_TASK(misuse)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_hedge(BELAY_TASK_TYPE(step), self->steps, 0), -EINVAL);
-    EXPECT_GIVES(belay_hedge(BELAY_TASK_TYPE(step), self->steps, 1, .delay_ns = -1), -EINVAL);
-    EXPECT_GIVES(belay_hedge(BELAY_TASK_TYPE(step), self->too_large, 1), -EINVAL);
-    EXPECT_GIVES(belay_timeout(0, belay_hedge(BELAY_TASK_TYPE(step), self->steps, 1)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_hedge(BELAY_TASK_TYPE(step), self->steps, 0), -EINVAL);
+    EXPECT_AWAIT(belay_hedge(BELAY_TASK_TYPE(step), self->steps, 1, .delay_ns = -1), -EINVAL);
+    EXPECT_AWAIT(belay_hedge(BELAY_TASK_TYPE(step), self->too_large, 1), -EINVAL);
+    EXPECT_AWAIT(belay_timeout(0, belay_hedge(BELAY_TASK_TYPE(step), self->steps, 1)), -ETIMEDOUT);
     BELAY_END;
 }
 

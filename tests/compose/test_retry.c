@@ -47,7 +47,7 @@ static int run(int workers, struct script *script, belay_retry_options options)
     belay_config config = listening(workers);
     int status = belay_run(&config, retry, .script = script, .options = options);
 
-    EXPECT_STR_EQ(heard.text, "");
+    EXPECT_STR_EQ(test_complaints(), "");
     return status;
 }
 
@@ -121,10 +121,10 @@ BELAY_STATIC_TASK(interrupt)
 {
     BELAY_BEGIN;
     self->arguments.script = &self->script;
-    EXPECT_GIVES(belay_timeout(0, belay_retry(BELAY_TASK_TYPE(follow), &self->arguments)),
+    EXPECT_AWAIT(belay_timeout(0, belay_retry(BELAY_TASK_TYPE(follow), &self->arguments)),
                  -ETIMEDOUT);
-    EXPECT_GIVES(belay_retry(BELAY_TASK_TYPE(follow), &self->arguments, .timeout_ns = -1), -EINVAL);
-    EXPECT_GIVES(belay_retry(BELAY_TASK_TYPE(follow), &self->script), -EINVAL);
+    EXPECT_AWAIT(belay_retry(BELAY_TASK_TYPE(follow), &self->arguments, .timeout_ns = -1), -EINVAL);
+    EXPECT_AWAIT(belay_retry(BELAY_TASK_TYPE(follow), &self->script), -EINVAL);
     EXPECT_EQ(self->script.calls, 0);
 
     self->script.statuses[0] = -EIO;
@@ -134,12 +134,12 @@ BELAY_STATIC_TASK(interrupt)
                                         .context = &self->pausing}));
     BELAY_AWAIT(belay_event_wait(&self->pausing));
     belay_group_cancel(&self->group);
-    EXPECT_GIVES(belay_join(&self->group), 0);
+    EXPECT_AWAIT(belay_join(&self->group), 0);
     EXPECT_EQ(self->script.calls, 1);
 
     self->scope = belay_scope_new();
     BELAY_DEFER(belay_scope_release(self->scope));
-    EXPECT_GIVES(
+    EXPECT_AWAIT(
         belay_within(self->scope, belay_retry(BELAY_TASK_TYPE(fail_when_cancelled), &self->scope)),
         -EIO);
     BELAY_END;

@@ -48,18 +48,6 @@ static void need_io_uring(void)
     io_uring_queue_exit(&ring);
 }
 
-static atomic_int reports;
-static char last_report[1024];
-
-static void remember(const belay_report *report, void *context)
-{
-    (void)context;
-    if (report->kind == BELAY_REPORT_STALL)
-        return;
-    reports++;
-    snprintf(last_report, sizeof last_report, "%s", report->message);
-}
-
 struct on_driver {
     const char *name;
     struct link link;
@@ -73,23 +61,24 @@ BELAY_STATIC_TASK(on_driver)
         EXPECT_STR_EQ(belay__driver_of(worker)->type->name, self->name);
     self->link = link_over_tcp();
     BELAY_DEFER(link_close(&self->link));
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read(self->link.stream, self->data, 4)),
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(self->link.stream, self->data, 4)),
                  -ETIMEDOUT);
     send_text(self->link.peer, "ping");
-    EXPECT_GIVES(belay_read(self->link.stream, self->data, 4), 4);
+    EXPECT_AWAIT(belay_read(self->link.stream, self->data, 4), 4);
     BELAY_END;
 }
 
 /* Runs on `driver`, with one report that has `cause` in it, and leaves nothing behind. */
 static void expect_run(belay_driver driver, int status, const char *cause)
 {
-    belay_config config = {.workers = 4, .driver = driver, .on_error = remember};
+    belay_config config = {.workers = 4, .driver = driver, .on_error = test_hook};
+    belay_report_kind kind = status ? BELAY_REPORT_STARTUP : BELAY_REPORT_NOTICE;
     int descriptors = count_descriptors();
 
-    reports = 0;
+    test_forget_reports();
     EXPECT_EQ(belay_run(&config, on_driver, .name = "epoll"), status);
-    EXPECT_EQ(reports, 1);
-    EXPECT_CONTAINS(last_report, cause);
+    EXPECT_EQ(test_reports(BELAY_REPORT_STARTUP) + test_reports(BELAY_REPORT_NOTICE), 1);
+    EXPECT_CONTAINS(test_last_report(kind).message, cause);
     EXPECT_EQ(count_descriptors(), descriptors);
 }
 
@@ -141,11 +130,11 @@ struct visit {
 BELAY_STATIC_TASK(visit)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_read_exactly(self->stream, self->data, strlen(self->text)),
+    EXPECT_AWAIT(belay_read_exactly(self->stream, self->data, strlen(self->text)),
                  strlen(self->text));
     EXPECT_STR_EQ(self->data, self->text);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read(self->stream, self->data, 1)), -ETIMEDOUT);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_wait_hangup(self->stream)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(self->stream, self->data, 1)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_wait_hangup(self->stream)), -ETIMEDOUT);
     BELAY_END;
 }
 
@@ -233,7 +222,7 @@ BELAY_STATIC_TASK(across_fork)
     }
     send_text(self->link->peer, "after");
     BELAY_AWAIT(belay_call(visit, .stream = self->link->stream, .text = "after"));
-    POLL_UNTIL(waitpid(self->child, &self->status, WNOHANG) == self->child);
+    AWAIT_UNTIL(waitpid(self->child, &self->status, WNOHANG) == self->child);
     EXPECT_EQ(self->status, 0);
     BELAY_END;
 }

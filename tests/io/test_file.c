@@ -48,31 +48,31 @@ BELAY_STATIC_TASK(life)
     BELAY_DEFER(free(self->data));
     BELAY_AWAIT_INTO(self->fd, belay_file_open("draft", O_RDWR | O_CREAT | O_EXCL, 0600));
     EXPECT_EQ(fcntl(self->fd, F_GETFD), FD_CLOEXEC);
-    EXPECT_GIVES(belay_file_write(self->fd, self->data + 10, LARGE - 10, 10), 0);
-    EXPECT_GIVES(belay_file_write(self->fd, self->data, 10, 0), 0);
-    EXPECT_GIVES(belay_file_sync(self->fd), 0);
-    EXPECT_GIVES(belay_file_fstat(self->fd, &self->info), 0);
+    EXPECT_AWAIT(belay_file_write(self->fd, self->data + 10, LARGE - 10, 10), 0);
+    EXPECT_AWAIT(belay_file_write(self->fd, self->data, 10, 0), 0);
+    EXPECT_AWAIT(belay_file_sync(self->fd), 0);
+    EXPECT_AWAIT(belay_file_fstat(self->fd, &self->info), 0);
     EXPECT_EQ(self->info.st_size, LARGE);
 
     memset(self->data, 0, LARGE);
-    EXPECT_GIVES(belay_file_read(self->fd, self->data, LARGE, 3), LARGE - 3);
+    EXPECT_AWAIT(belay_file_read(self->fd, self->data, LARGE, 3), LARGE - 3);
     pattern_expect(self->data, LARGE - 3, 3);
-    EXPECT_GIVES(belay_file_read(self->fd, self->data, 100, LARGE - 40), 40);
+    EXPECT_AWAIT(belay_file_read(self->fd, self->data, 100, LARGE - 40), 40);
     pattern_expect(self->data, 40, LARGE - 40);
-    EXPECT_GIVES(belay_file_read(self->fd, self->data, 100, INT64_C(1) << 40), 0);
+    EXPECT_AWAIT(belay_file_read(self->fd, self->data, 100, INT64_C(1) << 40), 0);
     EXPECT_EQ(posix_fadvise(self->fd, 0, 0, POSIX_FADV_DONTNEED), 0);
-    EXPECT_GIVES(belay_file_read(self->fd, self->data, 60000, 1000), 60000);
+    EXPECT_AWAIT(belay_file_read(self->fd, self->data, 60000, 1000), 60000);
     pattern_expect(self->data, 60000, 1000);
     EXPECT_EQ(lseek(self->fd, 0, SEEK_CUR), 0);
-    EXPECT_GIVES(belay_file_close(&self->fd), 0);
+    EXPECT_AWAIT(belay_file_close(&self->fd), 0);
     EXPECT_EQ(self->fd, -1);
 
-    EXPECT_GIVES(belay_file_rename("draft", "final"), 0);
-    EXPECT_GIVES(belay_file_stat("draft", &self->info), -ENOENT);
+    EXPECT_AWAIT(belay_file_rename("draft", "final"), 0);
+    EXPECT_AWAIT(belay_file_stat("draft", &self->info), -ENOENT);
     self->info = (struct stat){0};
-    EXPECT_GIVES(belay_file_stat("final", &self->info), 0);
+    EXPECT_AWAIT(belay_file_stat("final", &self->info), 0);
     EXPECT_EQ(self->info.st_mode, S_IFREG | 0600);
-    EXPECT_GIVES(belay_file_unlink("final"), 0);
+    EXPECT_AWAIT(belay_file_unlink("final"), 0);
     BELAY_END;
 }
 
@@ -89,21 +89,21 @@ struct blunder {
 BELAY_STATIC_TASK(blunder)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_file_open("missing", O_RDONLY, 0), -ENOENT);
-    EXPECT_GIVES(belay_file_open(NULL, O_RDONLY, 0), -EINVAL);
-    EXPECT_GIVES(belay_file_rename("missing", NULL), -EINVAL);
-    EXPECT_GIVES(belay_file_rename("missing", "other"), -ENOENT);
-    EXPECT_GIVES(belay_file_unlink("missing"), -ENOENT);
-    EXPECT_GIVES(belay_file_sync(-1), -EBADF);
-    EXPECT_GIVES(belay_file_read(-1, &self->byte, 1, 0), -EBADF);
+    EXPECT_AWAIT(belay_file_open("missing", O_RDONLY, 0), -ENOENT);
+    EXPECT_AWAIT(belay_file_open(NULL, O_RDONLY, 0), -EINVAL);
+    EXPECT_AWAIT(belay_file_rename("missing", NULL), -EINVAL);
+    EXPECT_AWAIT(belay_file_rename("missing", "other"), -ENOENT);
+    EXPECT_AWAIT(belay_file_unlink("missing"), -ENOENT);
+    EXPECT_AWAIT(belay_file_sync(-1), -EBADF);
+    EXPECT_AWAIT(belay_file_read(-1, &self->byte, 1, 0), -EBADF);
 
     BELAY_AWAIT_INTO(self->fd, belay_file_open(".", O_RDONLY, 0));
-    EXPECT_GIVES(belay_file_read(self->fd, &self->byte, 1, 0), -EISDIR);
-    EXPECT_GIVES(belay_file_read(self->fd, &self->byte, 1, -1), -EINVAL);
-    EXPECT_GIVES(belay_file_read(self->fd, &self->byte, (size_t)INT_MAX + 1, 0), -EINVAL);
-    EXPECT_GIVES(belay_file_write(self->fd, &self->byte, 1, 0), -EBADF);
-    EXPECT_GIVES(belay_file_close(&self->fd), 0);
-    EXPECT_GIVES(belay_file_close(&self->fd), -EBADF);
+    EXPECT_AWAIT(belay_file_read(self->fd, &self->byte, 1, 0), -EISDIR);
+    EXPECT_AWAIT(belay_file_read(self->fd, &self->byte, 1, -1), -EINVAL);
+    EXPECT_AWAIT(belay_file_read(self->fd, &self->byte, (size_t)INT_MAX + 1, 0), -EINVAL);
+    EXPECT_AWAIT(belay_file_write(self->fd, &self->byte, 1, 0), -EBADF);
+    EXPECT_AWAIT(belay_file_close(&self->fd), 0);
+    EXPECT_AWAIT(belay_file_close(&self->fd), -EBADF);
     BELAY_END;
 }
 
@@ -123,7 +123,7 @@ BELAY_STATIC_TASK(block_pool)
     BELAY_END;
 }
 
-#define EXPECT_WITHDRAWN(op) EXPECT_GIVES(belay_timeout(BELAY_MS(1), op), -ETIMEDOUT)
+#define EXPECT_WITHDRAWN(op) EXPECT_AWAIT(belay_timeout(BELAY_MS(1), op), -ETIMEDOUT)
 
 struct withdraw {
     struct gate gate;
@@ -141,19 +141,19 @@ BELAY_STATIC_TASK(withdraw)
     BELAY_AWAIT_INTO(self->fd, belay_file_open("kept", O_RDWR | O_CREAT, 0600));
     BELAY_AWAIT(belay_file_write(self->fd, self->data, LARGE, 0));
     BELAY_CHECK(belay_spawn(&self->group, block_pool, .gate = &self->gate));
-    POLL_UNTIL(self->gate.arrivals);
+    AWAIT_UNTIL(self->gate.arrivals);
 
     /* With the pool full, only what the worker does itself can finish. */
     EXPECT_WITHDRAWN(belay_file_read(self->fd, self->data, LARGE, 0));
     if (preadv2(self->fd, &(struct iovec){self->data, 100}, 1, 0, RWF_NOWAIT) == 100)
-        EXPECT_GIVES(belay_file_read(self->fd, self->data, 100, 0), 100);
-    EXPECT_GIVES(belay_timeout(0, belay_file_read(self->fd, self->data, 100, 0)), -ETIMEDOUT);
+        EXPECT_AWAIT(belay_file_read(self->fd, self->data, 100, 0), 100);
+    EXPECT_AWAIT(belay_timeout(0, belay_file_read(self->fd, self->data, 100, 0)), -ETIMEDOUT);
     EXPECT_WITHDRAWN(belay_file_write(self->fd, "more", 4, LARGE));
     EXPECT_WITHDRAWN(belay_file_open("new", O_WRONLY | O_CREAT, 0600));
     EXPECT_WITHDRAWN(belay_file_rename("kept", "moved"));
     EXPECT_WITHDRAWN(belay_file_unlink("kept"));
     EXPECT_WITHDRAWN(belay_file_stat("kept", &self->info));
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_file_close(&self->fd)), 0);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_file_close(&self->fd)), 0);
 
     self->gate.open = true;
     BELAY_AWAIT(belay_file_stat("kept", &self->info));

@@ -46,9 +46,9 @@ BELAY_STATIC_TASK(converse)
     BELAY_DEFER(belay_stream_close(self->server));
 
     BELAY_AWAIT(belay_write(self->client, "ping", 4));
-    EXPECT_GIVES(belay_read_exactly(self->server, self->data, 4), 4);
+    EXPECT_AWAIT(belay_read_exactly(self->server, self->data, 4), 4);
     BELAY_AWAIT(belay_write(self->server, self->data, 4));
-    EXPECT_GIVES(belay_read_exactly(self->client, self->data + 4, 4), 4);
+    EXPECT_AWAIT(belay_read_exactly(self->client, self->data + 4, 4), 4);
     EXPECT_EQ(memcmp(self->data, "pingping", 8), 0);
 
     BELAY_CHECK(belay_stream_peer_address(self->client, &self->far));
@@ -158,7 +158,7 @@ BELAY_STATIC_TASK(acceptor)
 {
     BELAY_BEGIN;
     BELAY_DEFER(belay_listener_release(self->listener));
-    EXPECT_GIVES(belay_accept(self->listener, &self->stream), self->status);
+    EXPECT_AWAIT(belay_accept(self->listener, &self->stream), self->status);
     belay_stream_close(self->stream);
     BELAY_END;
 }
@@ -176,15 +176,15 @@ BELAY_STATIC_TASK(reopen)
     self->address = *belay_listener_address(self->listener);
     BELAY_CHECK(belay_spawn(&self->group, acceptor,
                             .listener = belay_listener_retain(self->listener), .status = -EBADF));
-    EXPECT_GIVES(belay_timeout(BELAY_MS(2), belay_accept(self->listener, &self->stream)),
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(2), belay_accept(self->listener, &self->stream)),
                  -ETIMEDOUT);
     belay_listener_close(self->listener);
     BELAY_CHECK(belay_listen_at(&self->listener, &self->address, NULL));
     belay_listener_close(self->listener);
 
-    EXPECT_GIVES(belay_connect_to(&self->stream, &self->address), -ECONNREFUSED);
-    EXPECT_GIVES(belay_connect(&self->stream, "127.0.0.1", 65536), -EINVAL);
-    EXPECT_GIVES(belay_connect_unix(&self->stream, "/nonexistent/socket"), -ENOENT);
+    EXPECT_AWAIT(belay_connect_to(&self->stream, &self->address), -ECONNREFUSED);
+    EXPECT_AWAIT(belay_connect(&self->stream, "127.0.0.1", 65536), -EINVAL);
+    EXPECT_AWAIT(belay_connect_unix(&self->stream, "/nonexistent/socket"), -ENOENT);
     EXPECT_EQ(self->stream, NULL);
     BELAY_END;
 }
@@ -227,10 +227,10 @@ BELAY_STATIC_TASK(crowd)
     /* A backlog of one holds two. */
     for (self->status = 0; self->status < 2; self->status++)
         BELAY_AWAIT(belay_call(connector, .address = belay_listener_address(self->listener)));
-    EXPECT_GIVES(belay_timeout(BELAY_MS(5), belay_call(connector, .address = belay_listener_address(
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(5), belay_call(connector, .address = belay_listener_address(
                                                                       self->listener))),
                  -ETIMEDOUT);
-    POLL_UNTIL(count_descriptors() == self->descriptors);
+    AWAIT_UNTIL(count_descriptors() == self->descriptors);
 
     /* TCP takes a second to try again, so that is tried only once. */
     if (belay_listener_port(self->listener) && belay_worker_count() != 2)
@@ -292,7 +292,7 @@ BELAY_STATIC_TASK(impatient)
         if (self->status == -ETIMEDOUT)
             continue;
         BELAY_CHECK(self->status);
-        EXPECT_GIVES(belay_read_exactly(self->stream, &self->number, sizeof(int)), sizeof(int));
+        EXPECT_AWAIT(belay_read_exactly(self->stream, &self->number, sizeof(int)), sizeof(int));
         /* A reset leaves no port waiting, so the test can run again and again. */
         belay_stream_abort(self->stream);
         belay_stream_close(self->stream);
@@ -334,17 +334,6 @@ TEST_ON_WORKERS(accepts_that_time_out_lose_no_connection)
     belay_listener_close(listener);
 }
 
-static atomic_int shortages;
-
-static void count_shortages(const belay_report *report, void *context)
-{
-    (void)context;
-    if (report->status == -EMFILE) {
-        EXPECT_CONTAINS(report->message, "127.0.0.1:");
-        shortages++;
-    }
-}
-
 struct starve {
     belay_listener *listener;
     belay_group group;
@@ -363,14 +352,16 @@ BELAY_STATIC_TASK(starve)
     EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){self->spare + 1, self->limit.rlim_max}), 0);
 
     EXPECT_EQ(belay_pipe(&self->stream, &self->other), -EMFILE);
-    EXPECT_GIVES(belay_connect_to(&self->stream, belay_listener_address(self->listener)), -EMFILE);
+    EXPECT_AWAIT(belay_connect_to(&self->stream, belay_listener_address(self->listener)), -EMFILE);
     self->since_ns = cpu_time_ns();
     do
-        EXPECT_GIVES(belay_timeout(BELAY_MS(100), belay_accept(self->listener, &self->stream)),
+        EXPECT_AWAIT(belay_timeout(BELAY_MS(100), belay_accept(self->listener, &self->stream)),
                      -ETIMEDOUT);
-    while (!shortages);
+    while (!test_reports(BELAY_REPORT_NOTICE));
     EXPECT_LT(cpu_time_ns() - self->since_ns, BELAY_MS(30));
-    EXPECT_EQ(shortages, 1);
+    EXPECT_EQ(test_reports(BELAY_REPORT_NOTICE), 1);
+    EXPECT_EQ(test_last_report(BELAY_REPORT_NOTICE).status, -EMFILE);
+    EXPECT_CONTAINS(test_complaints(), "127.0.0.1:");
 
     BELAY_CHECK(belay_spawn(&self->group, acceptor, .listener = self->listener, .status = 0));
     BELAY_AWAIT(belay_sleep(BELAY_MS(5)));
@@ -383,9 +374,7 @@ BELAY_STATIC_TASK(starve)
 
 TEST_ON_WORKERS(an_accept_without_descriptors_says_so_rests_and_recovers)
 {
-    belay_config config = {.workers = workers, .on_error = count_shortages};
-
-    EXPECT_EQ(belay_run(&config, starve, .listener = listen_on_loopback(NULL)), 0);
+    TEST_RUN(starve, .listener = listen_on_loopback(NULL));
 }
 
 struct tally {
@@ -404,7 +393,7 @@ BELAY_STATIC_TASK(tally)
         BELAY_AWAIT(belay_accept(self->listener, &self->stream));
         self->per_worker[self->stream->descriptor.home]++;
         send_text(self->client, "x");
-        EXPECT_GIVES(belay_read(self->stream, &self->byte, 1), 1);
+        EXPECT_AWAIT(belay_read(self->stream, &self->byte, 1), 1);
         self->per_worker[8 + belay_worker_index()]++;
         belay_stream_close(self->stream);
         close(self->client);

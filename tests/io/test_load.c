@@ -50,10 +50,10 @@ BELAY_STATIC_TASK(one_byte)
 {
     BELAY_BEGIN;
     if (self->line == BELAY__READERS)
-        EXPECT_GIVES(belay_within(self->scope, belay_read(self->stream, &self->byte, 1)),
+        EXPECT_AWAIT(belay_within(self->scope, belay_read(self->stream, &self->byte, 1)),
                      self->status);
     else
-        EXPECT_GIVES(belay_within(self->scope, belay_write(self->stream, "x", 1)), self->status);
+        EXPECT_AWAIT(belay_within(self->scope, belay_write(self->stream, "x", 1)), self->status);
     BELAY_END;
 }
 
@@ -78,7 +78,7 @@ BELAY_STATIC_TASK(expire_all)
         BELAY_CHECK(belay_spawn(&self->group, one_byte, .stream = self->links[i].stream,
                                 .line = self->line, .status = -ETIMEDOUT, .scope = self->scope));
     }
-    POLL_UNTIL(all_wait(self->links, MANY, self->line));
+    AWAIT_UNTIL(all_wait(self->links, MANY, self->line));
     belay_scope_set_deadline(self->scope, belay_now() + BELAY_MS(1));
     BELAY_AWAIT(belay_join(&self->group));
 
@@ -87,7 +87,7 @@ BELAY_STATIC_TASK(expire_all)
         self->links[i].stream = NULL;
     }
     for (self->i = 0; self->i < MANY; self->i++)
-        POLL_UNTIL(sees_hangup(self->links[self->i].peer));
+        AWAIT_UNTIL(sees_hangup(self->links[self->i].peer));
     BELAY_END;
 }
 
@@ -346,7 +346,7 @@ struct cancel_elsewhere {
 BELAY_STATIC_TASK(cancel_elsewhere)
 {
     BELAY_BEGIN;
-    POLL_UNTIL(count_waiting(self->link->stream, self->line));
+    AWAIT_UNTIL(count_waiting(self->link->stream, self->line));
     BELAY_AWAIT(belay_sleep(BELAY_MS(2))); /* so that the other worker is usually asleep */
     belay_scope_cancel(self->scope);
     BELAY_END;
@@ -395,10 +395,10 @@ BELAY_STATIC_TASK(spinner)
 {
     BELAY_BEGIN;
     for (self->byte = 0; self->byte < 2; self->byte++)
-        EXPECT_GIVES(
+        EXPECT_AWAIT(
             belay_timeout(BELAY_MS(20), belay_wait_hangup(self->links[(int)self->byte].stream)),
             -ETIMEDOUT);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(20), belay_read(self->links[0].stream, &self->byte, 1)),
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(20), belay_read(self->links[0].stream, &self->byte, 1)),
                  -ETIMEDOUT);
     *self->state = 1;
     while (*self->state == 1)
@@ -419,15 +419,15 @@ BELAY_STATIC_TASK(beside_spinner)
     BELAY_BEGIN;
     BELAY_CHECK(
         belay_spawn_on(&self->group, 0, spinner, .links = self->links, .state = &self->state));
-    POLL_UNTIL(self->state == 1);
+    AWAIT_UNTIL(self->state == 1);
     for (self->round = 0; self->round < 10; self->round++) {
         send_text(self->links[0].peer, "ping");
-        EXPECT_GIVES(belay_read_exactly(self->links[0].stream, self->data, 4), 4);
+        EXPECT_AWAIT(belay_read_exactly(self->links[0].stream, self->data, 4), 4);
     }
     /* The cancel that this close needs is queued on the spinner's driver. */
     belay_stream_close(self->links[1].stream);
     self->links[1].stream = NULL;
-    POLL_UNTIL(sees_hangup(self->links[1].peer));
+    AWAIT_UNTIL(sees_hangup(self->links[1].peer));
     self->state = 2;
     BELAY_END;
 }
@@ -462,9 +462,9 @@ BELAY_STATIC_TASK(strand)
                     belay_within(self->scope, belay_write(self->link->stream, "x", 1)));
         EXPECT_EQ(recv(self->link->peer, &self->byte, 1, MSG_DONTWAIT), self->status == 0 ? 1 : -1);
     } else {
-        EXPECT_GIVES(belay_read(self->link->stream, &self->byte, 1), 1);
+        EXPECT_AWAIT(belay_read(self->link->stream, &self->byte, 1), 1);
     }
-    POLL_UNTIL(*self->state == 1);
+    AWAIT_UNTIL(*self->state == 1);
     *self->state = 2;
     BELAY_END;
 }
@@ -517,11 +517,11 @@ BELAY_STATIC_TASK(idle)
     BELAY_BEGIN;
     BELAY_CHECK(belay_listen(&self->listener, "127.0.0.1", 0));
     BELAY_DEFER(belay_listener_close(self->listener));
-    EXPECT_GIVES(belay_timeout(BELAY_MS(50), belay_accept(self->listener, &self->stream)),
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(50), belay_accept(self->listener, &self->stream)),
                  -ETIMEDOUT);
     self->cpu_ns = cpu_time_ns();
     self->sleeps = count_sleeps();
-    EXPECT_GIVES(belay_timeout(BELAY_MS(400), belay_accept(self->listener, &self->stream)),
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(400), belay_accept(self->listener, &self->stream)),
                  -ETIMEDOUT);
     EXPECT_LT(cpu_time_ns() - self->cpu_ns, BELAY_MS(20));
     EXPECT_LT(count_sleeps() - self->sleeps, 40);

@@ -48,7 +48,7 @@ struct reader {
 BELAY_STATIC_TASK(reader)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_read(self->stream, self->data, self->text ? strlen(self->text) : 1),
+    EXPECT_AWAIT(belay_read(self->stream, self->data, self->text ? strlen(self->text) : 1),
                  self->status);
     if (self->text)
         EXPECT_STR_EQ(self->data, self->text);
@@ -58,14 +58,14 @@ BELAY_STATIC_TASK(reader)
 TEST_WITH_LINK(a_read_gives_what_has_come_and_then_the_end)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_read(STREAM, self->data, 0), -EINVAL);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 0), -EINVAL);
     send_text(PEER, "hello");
     link_close_peer(self->link);
-    EXPECT_GIVES(belay_read(STREAM, self->data, 2), 2);
-    EXPECT_GIVES(belay_read(STREAM, self->data + 2, 60), 3);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 2), 2);
+    EXPECT_AWAIT(belay_read(STREAM, self->data + 2, 60), 3);
     EXPECT_BYTES(self->data, "hello");
-    EXPECT_GIVES(belay_read(STREAM, self->data, 60), 0);
-    EXPECT_GIVES(belay_read(STREAM, self->data, 60), 0);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 60), 0);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 60), 0);
     BELAY_END;
 }
 
@@ -79,14 +79,14 @@ TEST_WITH_LINK(a_read_in_a_cancelled_scope_leaves_the_bytes)
 
     /* The bytes are in the socket the first time, and in the stream the second. */
     for (self->count = 0; self->count < 2; self->count++) {
-        EXPECT_GIVES(belay_within(self->scope, belay_read(STREAM, self->data, 4)), -ECANCELED);
-        EXPECT_GIVES(belay_within(self->scope, belay_read_exactly(STREAM, self->data, 4)),
+        EXPECT_AWAIT(belay_within(self->scope, belay_read(STREAM, self->data, 4)), -ECANCELED);
+        EXPECT_AWAIT(belay_within(self->scope, belay_read_exactly(STREAM, self->data, 4)),
                      -ECANCELED);
-        EXPECT_GIVES(belay_within(self->scope, belay_read_until(STREAM, self->data, 4, "\n")),
+        EXPECT_AWAIT(belay_within(self->scope, belay_read_until(STREAM, self->data, 4, "\n")),
                      -ECANCELED);
-        EXPECT_GIVES(belay_within(self->scope, belay_peek(STREAM, 1, &self->view)), -ECANCELED);
+        EXPECT_AWAIT(belay_within(self->scope, belay_peek(STREAM, 1, &self->view)), -ECANCELED);
         EXPECT_EQ(self->data[0], 0);
-        EXPECT_GIVES(belay_peek(STREAM, 4, &self->view), 4);
+        EXPECT_AWAIT(belay_peek(STREAM, 4, &self->view), 4);
     }
     EXPECT_BYTES(self->view, "one\n");
     BELAY_END;
@@ -104,7 +104,7 @@ TEST_WITH_LINK(a_cancelled_read_asks_nothing_of_the_kernel)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, reader, .stream = STREAM, .status = BELAY_CANCELLED));
-    POLL_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1 && count_in_flight(STREAM) == 1);
+    AWAIT_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1 && count_in_flight(STREAM) == 1);
     belay_group_cancel(&self->group);
     BELAY_AWAIT(belay_join(&self->group));
     BELAY_AWAIT(belay_sleep(BELAY_MS(1)));
@@ -118,20 +118,20 @@ TEST_WITH_LINK(a_cancelled_read_asks_nothing_of_the_kernel)
 TEST_WITH_LINK(reading_exactly_takes_all_or_nothing)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data, 0), 0);
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data, (size_t)1 << 31), -EINVAL);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data, 0), 0);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data, (size_t)1 << 31), -EINVAL);
     send_text(PEER, "abc");
     do
-        EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read_exactly(STREAM, self->data, 5)),
+        EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read_exactly(STREAM, self->data, 5)),
                      -ETIMEDOUT);
     while (belay_stream_buffered(STREAM) < 3);
     send_text(PEER, "defg");
     link_close_peer(self->link);
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data, 5), 5);
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data + 5, 5), -ENODATA);
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data + 5, 2), 2);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data, 5), 5);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data + 5, 5), -ENODATA);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data + 5, 2), 2);
     EXPECT_BYTES(self->data, "abcdefg");
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data, 5), 0);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data, 5), 0);
     BELAY_END;
 }
 
@@ -140,21 +140,21 @@ TEST_WITH_LINK(reading_until_finds_a_split_delimiter_and_keeps_to_its_limit)
     BELAY_BEGIN;
     send_text(PEER, "one\r");
     do
-        EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read_until(STREAM, self->data, 64, "\r\n")),
+        EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read_until(STREAM, self->data, 64, "\r\n")),
                      -ETIMEDOUT);
     while (belay_stream_buffered(STREAM) < 4);
     send_all(PEER, "\nlonger\r\nz\0tail", 15);
     link_close_peer(self->link);
 
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 64, "\r\n"), 5);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 64, "\r\n"), 5);
     EXPECT_BYTES(self->data, "one\r\n");
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 7, "\r\n"), -EMSGSIZE);
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 8, "\r\n"), 8);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 7, "\r\n"), -EMSGSIZE);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 8, "\r\n"), 8);
     EXPECT_BYTES(self->data, "longer\r\n");
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 64, ""), 2);
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 64, "\r\n"), -ENODATA);
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 64, "l"), 4);
-    EXPECT_GIVES(belay_read_until(STREAM, self->data, 64, "\r\n"), 0);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 64, ""), 2);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 64, "\r\n"), -ENODATA);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 64, "l"), 4);
+    EXPECT_AWAIT(belay_read_until(STREAM, self->data, 64, "\r\n"), 0);
     BELAY_END;
 }
 
@@ -162,15 +162,15 @@ TEST_WITH_LINK(a_peek_shows_bytes_until_they_are_consumed)
 {
     BELAY_BEGIN;
     send_text(PEER, "ab");
-    EXPECT_GIVES(belay_peek(STREAM, 1, &self->view), 2);
+    EXPECT_AWAIT(belay_peek(STREAM, 1, &self->view), 2);
     send_text(PEER, "cd");
-    EXPECT_GIVES(belay_peek(STREAM, 3, &self->view), 4);
+    EXPECT_AWAIT(belay_peek(STREAM, 3, &self->view), 4);
     belay_stream_consume(STREAM, 1);
     link_close_peer(self->link);
-    EXPECT_GIVES(belay_peek(STREAM, 10, &self->view), 3);
+    EXPECT_AWAIT(belay_peek(STREAM, 10, &self->view), 3);
     EXPECT_BYTES(self->view, "bcd");
     belay_stream_consume(STREAM, 3);
-    EXPECT_GIVES(belay_peek(STREAM, 1, &self->view), 0);
+    EXPECT_AWAIT(belay_peek(STREAM, 1, &self->view), 0);
     BELAY_END;
 }
 
@@ -178,10 +178,10 @@ TEST_WITH_LINK(a_hangup_is_seen_past_unread_bytes)
 {
     BELAY_BEGIN;
     send_text(PEER, "unread");
-    EXPECT_GIVES(belay_timeout(BELAY_MS(2), belay_wait_hangup(STREAM)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(2), belay_wait_hangup(STREAM)), -ETIMEDOUT);
     link_close_peer(self->link);
-    EXPECT_GIVES(belay_wait_hangup(STREAM), 0);
-    EXPECT_GIVES(belay_wait_hangup(STREAM), 0);
+    EXPECT_AWAIT(belay_wait_hangup(STREAM), 0);
+    EXPECT_AWAIT(belay_wait_hangup(STREAM), 0);
     BELAY_AWAIT(belay_call(reader, .stream = STREAM, .status = 6, .text = "unread"));
     BELAY_END;
 }
@@ -194,7 +194,7 @@ TEST_WITH_LINK(readers_take_turns_in_order)
 
         BELAY_CHECK(belay_spawn(&self->group, reader, .stream = STREAM, .status = 2,
                                 .text = texts[self->count]));
-        POLL_UNTIL(count_waiting(STREAM, BELAY__READERS) == self->count + 1);
+        AWAIT_UNTIL(count_waiting(STREAM, BELAY__READERS) == self->count + 1);
     }
     send_text(PEER, "abcdef");
     BELAY_END;
@@ -204,13 +204,13 @@ TEST_WITH_LINK(a_close_ends_a_read_and_spares_the_next_user_of_the_number)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, reader, .stream = STREAM, .status = -EBADF));
-    POLL_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1);
+    AWAIT_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1);
     belay_stream_close(STREAM);
     STREAM = NULL;
     BELAY_AWAIT(belay_join(&self->group));
 
     /* The other end sees the close, whichever way it faces. */
-    POLL_UNTIL(write(PEER, "x", 1) < 0);
+    AWAIT_UNTIL(write(PEER, "x", 1) < 0);
     link_close_peer(self->link);
     *self->link = link_over_unix();
     send_text(PEER, "new");
@@ -226,9 +226,9 @@ TEST_WITH_LINK(a_sharer_keeps_a_closed_stream_but_cannot_use_it)
     send_text(PEER, "ab");
     BELAY_AWAIT(belay_call(reader, .stream = STREAM, .status = 1, .text = "a"));
     belay_stream_close(belay_stream_retain(STREAM));
-    EXPECT_GIVES(belay_read(STREAM, self->data, 1), -EBADF);
-    EXPECT_GIVES(belay_write(STREAM, "x", 1), -EBADF);
-    EXPECT_GIVES(belay_wait_hangup(STREAM), -EBADF);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 1), -EBADF);
+    EXPECT_AWAIT(belay_write(STREAM, "x", 1), -EBADF);
+    EXPECT_AWAIT(belay_wait_hangup(STREAM), -EBADF);
     EXPECT_EQ(belay_stream_fd(STREAM), -EBADF);
     EXPECT_EQ(belay_stream_set_option(STREAM, SOL_SOCKET, SO_KEEPALIVE, 1), -EBADF);
     BELAY_END;
@@ -238,13 +238,13 @@ TEST_WITH_LINK(a_detached_descriptor_has_lost_nothing_and_blocks_again)
 {
     BELAY_BEGIN;
     send_text(PEER, "ab");
-    EXPECT_GIVES(belay_peek(STREAM, 2, &self->view), 2);
-    EXPECT_GIVES(belay_stream_detach(STREAM), -EBUSY);
+    EXPECT_AWAIT(belay_peek(STREAM, 2, &self->view), 2);
+    EXPECT_AWAIT(belay_stream_detach(STREAM), -EBUSY);
     belay_stream_consume(STREAM, 2);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read(STREAM, self->data, 1)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(STREAM, self->data, 1)), -ETIMEDOUT);
 
     BELAY_AWAIT_INTO(self->count, belay_stream_detach(STREAM));
-    EXPECT_GIVES(belay_read(STREAM, self->data, 1), -EBADF);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 1), -EBADF);
     EXPECT_EQ(fcntl(self->count, F_GETFL) & O_NONBLOCK, 0);
     send_text(PEER, "cd");
     BELAY_AWAIT(belay_sleep(BELAY_MS(1)));
@@ -256,30 +256,30 @@ TEST_WITH_LINK(a_detached_descriptor_has_lost_nothing_and_blocks_again)
 TEST_WITH_LINK(a_select_takes_bytes_only_if_its_read_wins)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_select(&self->count, belay_on_read(STREAM, self->data, 64),
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_read(STREAM, self->data, 64),
                               belay_on_readable(STREAM), belay_on_hangup(STREAM),
                               belay_on_read(NULL, self->data, 64), belay_on_timeout(BELAY_MS(1))),
                  4);
     send_text(PEER, "abc");
-    EXPECT_GIVES(belay_select(&self->count, belay_on_hangup(STREAM), belay_on_readable(STREAM)), 1);
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_hangup(STREAM), belay_on_readable(STREAM)), 1);
     EXPECT_EQ(self->count, 3);
-    EXPECT_GIVES(belay_select_ordered(&self->count, belay_on_timeout(0),
+    EXPECT_AWAIT(belay_select_ordered(&self->count, belay_on_timeout(0),
                                       belay_on_read(STREAM, self->data, 64)),
                  0);
-    EXPECT_GIVES(belay_select(&self->count, belay_on_read(STREAM, self->data, 64)), 0);
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_read(STREAM, self->data, 64)), 0);
     EXPECT_EQ(self->count, 3);
     EXPECT_BYTES(self->data, "abc");
 
     /* A select stands behind the readers that are in line. */
     BELAY_CHECK(belay_spawn(&self->group, reader, .stream = STREAM, .status = 1, .text = "d"));
-    POLL_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1);
+    AWAIT_UNTIL(count_waiting(STREAM, BELAY__READERS) == 1);
     send_text(PEER, "de");
-    EXPECT_GIVES(belay_select(&self->count, belay_on_read(STREAM, self->data, 64)), 0);
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_read(STREAM, self->data, 64)), 0);
     EXPECT_BYTES(self->data, "e");
 
     link_close_peer(self->link);
-    EXPECT_GIVES(belay_select(&self->count, belay_on_hangup(STREAM)), 0);
-    EXPECT_GIVES(belay_select(&self->count, belay_on_readable(STREAM)), 0);
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_hangup(STREAM)), 0);
+    EXPECT_AWAIT(belay_select(&self->count, belay_on_readable(STREAM)), 0);
     EXPECT_EQ(self->count, 0);
     BELAY_END;
 }
@@ -298,8 +298,8 @@ BELAY_STATIC_TASK(read_to_reset)
     PEER = -1;
     while (self->write_first && self->status == 0)
         BELAY_CATCH(self->status, belay_write(STREAM, "x", 1));
-    EXPECT_GIVES(belay_read(STREAM, self->data, 8), -ECONNRESET);
-    EXPECT_GIVES(belay_read_exactly(STREAM, self->data, 8), -ECONNRESET);
+    EXPECT_AWAIT(belay_read(STREAM, self->data, 8), -ECONNRESET);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, self->data, 8), -ECONNRESET);
     BELAY_END;
 }
 

@@ -21,23 +21,23 @@ BELAY_STATIC_TASK(look)
 {
     BELAY_BEGIN;
     EXPECT_EQ(pipe(self->ends), 0);
-    EXPECT_GIVES(belay_wait_fd(self->ends[1], POLLIN | POLLOUT), POLLOUT);
-    EXPECT_GIVES(belay_timeout(0, belay_wait_fd(self->ends[1], POLLOUT)), -ETIMEDOUT);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_wait_fd(self->ends[0], POLLIN)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[1], POLLIN | POLLOUT), POLLOUT);
+    EXPECT_AWAIT(belay_timeout(0, belay_wait_fd(self->ends[1], POLLOUT)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_wait_fd(self->ends[0], POLLIN)), -ETIMEDOUT);
     send_text(self->ends[1], "x");
-    EXPECT_GIVES(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
-    EXPECT_GIVES(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
     EXPECT_EQ(read(self->ends[0], (char[2]){0}, 2), 1);
     EXPECT_EQ(fcntl(self->ends[0], F_GETFL) & O_NONBLOCK, 0);
-    EXPECT_GIVES(belay_wait_fd(self->ends[0], 1 << 30), -EINVAL);
-    EXPECT_GIVES(belay_wait_fd(-1, POLLIN), -EBADF);
-    EXPECT_GIVES(belay_wait_fd(INT32_MAX, POLLIN), -EBADF);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[0], 1 << 30), -EINVAL);
+    EXPECT_AWAIT(belay_wait_fd(-1, POLLIN), -EBADF);
+    EXPECT_AWAIT(belay_wait_fd(INT32_MAX, POLLIN), -EBADF);
     close(self->ends[1]);
-    EXPECT_GIVES(belay_wait_fd(self->ends[0], POLLIN), POLLHUP);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[0], POLLIN), POLLHUP);
     close(self->ends[0]);
 
     self->ends[0] = open("/proc/self/exe", O_RDONLY);
-    EXPECT_GIVES(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
+    EXPECT_AWAIT(belay_wait_fd(self->ends[0], POLLIN), POLLIN);
     close(self->ends[0]);
     BELAY_END;
 }

@@ -62,15 +62,15 @@ struct look_up {
 BELAY_STATIC_TASK(look_up)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_resolve(self->found, 8, " [::1]\r\n", 80), 1);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, " [::1]\r\n", 80), 1);
     expect_address(self->found, "[::1]:80");
     memset(self->long_name, 'a', 255);
-    EXPECT_GIVES(belay_resolve(self->found, 8, self->long_name, 80), -ENAMETOOLONG);
-    EXPECT_GIVES(belay_resolve(self->found, 8, " ", 80), -EINVAL);
-    EXPECT_GIVES(belay_resolve(self->found, 8, NULL, 80), -EINVAL);
-    EXPECT_GIVES(belay_resolve(self->found, 8, "localhost", 65536), -EINVAL);
-    EXPECT_GIVES(belay_resolve(self->found, 0, "localhost", 80), -EINVAL);
-    EXPECT_GIVES(belay_timeout(0, belay_resolve(self->found, 8, "localhost", 80)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, self->long_name, 80), -ENAMETOOLONG);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, " ", 80), -EINVAL);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, NULL, 80), -EINVAL);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "localhost", 65536), -EINVAL);
+    EXPECT_AWAIT(belay_resolve(self->found, 0, "localhost", 80), -EINVAL);
+    EXPECT_AWAIT(belay_timeout(0, belay_resolve(self->found, 8, "localhost", 80)), -ETIMEDOUT);
     EXPECT_EQ(lookups, 0);
 
     BELAY_AWAIT_INTO(self->count, belay_resolve(self->found, 8, " localhost\n", 443));
@@ -79,15 +79,15 @@ BELAY_STATIC_TASK(look_up)
         EXPECT(belay_address_is_loopback(&self->found[i]));
         EXPECT_EQ(belay_address_port(&self->found[i]), 443);
     }
-    EXPECT_GIVES(belay_resolve(self->found, 8, "missing.test", 80), -ENXIO);
-    EXPECT_GIVES(belay_resolve(self->found, 8, "busy.test", 80), -EAGAIN);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "missing.test", 80), -ENXIO);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "busy.test", 80), -EAGAIN);
 
-    EXPECT_GIVES(belay_resolve(self->found, 8, "127.0.0.1+127.0.0.2+127.0.0.3+::1", 1), 4);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "127.0.0.1+127.0.0.2+127.0.0.3+::1", 1), 4);
     expect_address(&self->found[0], "127.0.0.1:1");
     expect_address(&self->found[1], "[::1]:1");
     expect_address(&self->found[2], "127.0.0.2:1");
     expect_address(&self->found[3], "127.0.0.3:1");
-    EXPECT_GIVES(belay_resolve(self->found, 2, "::1+::1+127.0.0.2", 2), 2);
+    EXPECT_AWAIT(belay_resolve(self->found, 2, "::1+::1+127.0.0.2", 2), 2);
     expect_address(&self->found[1], "127.0.0.2:2");
     expect_address(&self->found[2], "127.0.0.2:1");
     BELAY_END;
@@ -131,12 +131,12 @@ BELAY_STATIC_TASK(reach)
     for (; self->index < 3; self->index++) {
         BELAY_AWAIT(belay_call(dial, .host = hosts[self->index], .port = self->port));
         BELAY_AWAIT(belay_accept(self->listener, &self->server));
-        EXPECT_GIVES(belay_read_exactly(self->server, self->data, 2), 2);
+        EXPECT_AWAIT(belay_read_exactly(self->server, self->data, 2), 2);
         belay_stream_close(self->server);
     }
-    EXPECT_GIVES(belay_call(dial, .host = "127.0.0.2+127.0.0.3", .port = self->port),
+    EXPECT_AWAIT(belay_call(dial, .host = "127.0.0.2+127.0.0.3", .port = self->port),
                  -ECONNREFUSED);
-    EXPECT_GIVES(belay_call(dial, .host = "missing.test", .port = self->port), -ENXIO);
+    EXPECT_AWAIT(belay_call(dial, .host = "missing.test", .port = self->port), -ENXIO);
     BELAY_END;
 }
 
@@ -200,9 +200,9 @@ BELAY_STATIC_TASK(overtake)
     self->addresses[0].storage.ss_family = AF_MAX;
     BELAY_CHECK(
         belay_address_parse(&self->addresses[1], "127.0.0.2", belay_listener_port(self->free)));
-    EXPECT_GIVES(belay_connect_any(&self->stream, self->addresses, 1), -EAFNOSUPPORT);
-    EXPECT_GIVES(belay_connect_any(&self->stream, self->addresses, 2), -ECONNREFUSED);
-    EXPECT_GIVES(belay_connect_any(&self->stream, self->addresses, 0), -EINVAL);
+    EXPECT_AWAIT(belay_connect_any(&self->stream, self->addresses, 1), -EAFNOSUPPORT);
+    EXPECT_AWAIT(belay_connect_any(&self->stream, self->addresses, 2), -ECONNREFUSED);
+    EXPECT_AWAIT(belay_connect_any(&self->stream, self->addresses, 0), -EINVAL);
     BELAY_END;
 }
 

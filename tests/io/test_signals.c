@@ -29,12 +29,12 @@ struct catch_up {
 BELAY_STATIC_TASK(catch_up)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_timeout(0, belay_signals_wait(self->signals)), -ETIMEDOUT);
-    EXPECT_GIVES(belay_signals_wait(self->signals), SIGUSR1);
-    EXPECT_GIVES(belay_signals_wait(self->signals), SIGUSR2);
-    EXPECT_GIVES(belay_signals_wait(self->signals), SIGUSR1);
-    EXPECT_GIVES(belay_signals_wait(self->signals), SIGUSR1);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_signals_wait(self->signals)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(0, belay_signals_wait(self->signals)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_signals_wait(self->signals), SIGUSR1);
+    EXPECT_AWAIT(belay_signals_wait(self->signals), SIGUSR2);
+    EXPECT_AWAIT(belay_signals_wait(self->signals), SIGUSR1);
+    EXPECT_AWAIT(belay_signals_wait(self->signals), SIGUSR1);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_signals_wait(self->signals)), -ETIMEDOUT);
     BELAY_END;
 }
 
@@ -110,7 +110,7 @@ BELAY_STATIC_TASK(tally)
         self->count += self->status == SIGUSR1;
     }
     pthread_join(self->thread, NULL);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_signals_wait(self->signals)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_signals_wait(self->signals)), -ETIMEDOUT);
     BELAY_END;
 }
 
@@ -171,7 +171,7 @@ BELAY_STATIC_TASK(close_under)
     /* Serial, so the child runs only once the wait has begun. */
     BELAY_CHECK(belay_group_open(&self->group, .serial = true));
     BELAY_CHECK(belay_spawn(&self->group, closer, .signals = self->signals));
-    EXPECT_GIVES(belay_signals_wait(self->signals), -EBADF);
+    EXPECT_AWAIT(belay_signals_wait(self->signals), -EBADF);
     BELAY_END;
 }
 

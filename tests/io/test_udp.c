@@ -19,27 +19,27 @@ BELAY_STATIC_TASK(exchange)
     BELAY_DEFER(belay_udp_close(self->client));
 
     BELAY_AWAIT(belay_udp_send(self->client, "ping", 4, NULL));
-    EXPECT_GIVES(belay_timeout(0, belay_udp_receive(self->server, self->data, 4, NULL)),
+    EXPECT_AWAIT(belay_timeout(0, belay_udp_receive(self->server, self->data, 4, NULL)),
                  -ETIMEDOUT);
-    EXPECT_GIVES(belay_udp_receive(self->server, self->data, 4, &self->from), 4);
+    EXPECT_AWAIT(belay_udp_receive(self->server, self->data, 4, &self->from), 4);
     EXPECT_STR_EQ(self->data, "ping");
     EXPECT_EQ(belay_address_port(&self->from), belay_address_port(belay_udp_address(self->client)));
 
-    EXPECT_GIVES(belay_timeout(0, belay_udp_send(self->server, "no", 2, &self->from)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(0, belay_udp_send(self->server, "no", 2, &self->from)), -ETIMEDOUT);
     BELAY_AWAIT(belay_udp_send(self->server, "", 0, &self->from));
     BELAY_AWAIT(belay_udp_send(self->server, "too long", 8, &self->from));
     pattern_fill(self->data, sizeof self->data, 0);
     BELAY_AWAIT(belay_udp_send(self->server, self->data, sizeof self->data, &self->from));
     memset(self->data, 0, sizeof self->data);
-    EXPECT_GIVES(belay_udp_receive(self->client, self->data, 4, NULL), 0);
-    EXPECT_GIVES(belay_udp_receive(self->client, self->data, 4, NULL), -EMSGSIZE);
-    EXPECT_GIVES(belay_udp_receive(self->client, self->data, sizeof self->data, NULL),
+    EXPECT_AWAIT(belay_udp_receive(self->client, self->data, 4, NULL), 0);
+    EXPECT_AWAIT(belay_udp_receive(self->client, self->data, 4, NULL), -EMSGSIZE);
+    EXPECT_AWAIT(belay_udp_receive(self->client, self->data, sizeof self->data, NULL),
                  sizeof self->data);
     pattern_expect(self->data, sizeof self->data, 0);
 
-    EXPECT_GIVES(belay_udp_send(self->server, "x", 1, NULL), -EDESTADDRREQ);
+    EXPECT_AWAIT(belay_udp_send(self->server, "x", 1, NULL), -EDESTADDRREQ);
     BELAY_CHECK(belay_address_unix(&self->from, "@none"));
-    EXPECT_GIVES(belay_udp_send(self->server, "x", 1, &self->from), -EAFNOSUPPORT);
+    EXPECT_AWAIT(belay_udp_send(self->server, "x", 1, &self->from), -EAFNOSUPPORT);
     BELAY_END;
 }
 
@@ -150,5 +150,5 @@ TEST_ON_WORKERS(receives_that_time_out_lose_no_datagram)
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     belay_udp_close(udp);
     close(sender);
-    EXPECT_STR_EQ(heard.text, "");
+    EXPECT_STR_EQ(test_complaints(), "");
 }

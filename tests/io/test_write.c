@@ -41,7 +41,7 @@ enum { LARGE = 10 << 20 };
 /* Waits for the sink to finish, with the error `wanted`. */
 #define EXPECT_SINK_ENDS(wanted)             \
     do {                                     \
-        POLL_UNTIL(self->sink.done);         \
+        AWAIT_UNTIL(self->sink.done);        \
         sink_join(&self->sink);              \
         EXPECT_EQ(self->sink.error, wanted); \
     } while (0)
@@ -70,7 +70,7 @@ struct writer {
 BELAY_STATIC_TASK(writer)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_write(self->stream, self->data, self->size), self->status);
+    EXPECT_AWAIT(belay_write(self->stream, self->data, self->size), self->status);
     BELAY_END;
 }
 
@@ -79,16 +79,16 @@ TEST_WITH_LINK(writes_of_every_size_arrive_whole_before_a_shutdown)
     BELAY_BEGIN;
     sink_start(&self->sink, PEER);
     for (self->count = 0; self->done + self->count <= LARGE; self->count += self->count / 4 + 1) {
-        EXPECT_GIVES(belay_write(STREAM, self->data + self->done, self->count), 0);
+        EXPECT_AWAIT(belay_write(STREAM, self->data + self->done, self->count), 0);
         self->done += self->count;
     }
-    EXPECT_GIVES(belay_stream_shutdown(STREAM), 0);
-    EXPECT_GIVES(belay_write(STREAM, "x", 1), -EPIPE);
+    EXPECT_AWAIT(belay_stream_shutdown(STREAM), 0);
+    EXPECT_AWAIT(belay_write(STREAM, "x", 1), -EPIPE);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done);
 
     send_text(PEER, "more");
-    EXPECT_GIVES(belay_read_exactly(STREAM, &self->count, 4), 4);
+    EXPECT_AWAIT(belay_read_exactly(STREAM, &self->count, 4), 4);
     BELAY_END;
 }
 
@@ -101,15 +101,15 @@ TEST_WITH_LINK(concurrent_writes_keep_their_order_and_never_interleave)
                             .size = LARGE / 2));
     self->done += LARGE / 2;
     for (self->count = 1; self->count < 20; self->count++) {
-        POLL_UNTIL(count_waiting(STREAM, BELAY__WRITERS) == self->count);
+        AWAIT_UNTIL(count_waiting(STREAM, BELAY__WRITERS) == self->count);
         size_t size = 1 + test_random_below(self->count % 2 ? 100 : 100000);
         BELAY_CHECK(belay_spawn(&self->group, writer, .stream = STREAM,
                                 .data = self->data + self->done, .size = size));
         self->done += size;
     }
-    POLL_UNTIL(count_waiting(STREAM, BELAY__WRITERS) == self->count);
+    AWAIT_UNTIL(count_waiting(STREAM, BELAY__WRITERS) == self->count);
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_stream_shutdown(STREAM), 0);
+    EXPECT_AWAIT(belay_stream_shutdown(STREAM), 0);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done);
     BELAY_END;
@@ -127,9 +127,9 @@ TEST_WITH_LINK(a_vectored_write_takes_any_number_of_pieces)
         self->done += size;
     }
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_writev(STREAM, self->pieces, 0), 0);
-    EXPECT_GIVES(belay_writev(STREAM, self->pieces, 3), 0);
-    EXPECT_GIVES(belay_writev(STREAM, self->pieces + 3, 4997), 0);
+    EXPECT_AWAIT(belay_writev(STREAM, self->pieces, 0), 0);
+    EXPECT_AWAIT(belay_writev(STREAM, self->pieces, 3), 0);
+    EXPECT_AWAIT(belay_writev(STREAM, self->pieces + 3, 4997), 0);
     close_stream(self->link);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done);
@@ -142,11 +142,11 @@ TEST_WITH_LINK(a_write_cancelled_part_way_resets_the_connection)
     BELAY_CHECK(belay_stream_set_option(STREAM, SOL_SOCKET, SO_SNDBUF, 100000));
     BELAY_CHECK(belay_spawn(&self->group, writer, .stream = STREAM, .data = self->data,
                             .size = LARGE, .status = BELAY_CANCELLED));
-    POLL_UNTIL(unread_bytes(PEER) > 0);
+    AWAIT_UNTIL(unread_bytes(PEER) > 0);
     belay_group_cancel(&self->group);
     BELAY_AWAIT(belay_join(&self->group));
-    EXPECT_GIVES(belay_write(STREAM, "x", 1), -ECONNABORTED);
-    EXPECT_GIVES(belay_read(STREAM, &self->count, 1), -ECONNABORTED);
+    EXPECT_AWAIT(belay_write(STREAM, "x", 1), -ECONNABORTED);
+    EXPECT_AWAIT(belay_read(STREAM, &self->count, 1), -ECONNABORTED);
 
     sink_start(&self->sink, PEER);
     EXPECT_SINK_ENDS(-ECONNRESET);
@@ -159,7 +159,7 @@ TEST_WITH_LINK(a_close_under_a_write_resets_the_connection)
     BELAY_CHECK(belay_stream_set_option(STREAM, SOL_SOCKET, SO_SNDBUF, 100000));
     BELAY_CHECK(belay_spawn(&self->group, writer, .stream = STREAM, .data = self->data,
                             .size = LARGE, .status = -EBADF));
-    POLL_UNTIL(unread_bytes(PEER) > 0);
+    AWAIT_UNTIL(unread_bytes(PEER) > 0);
     close_stream(self->link);
     sink_start(&self->sink, PEER);
     EXPECT_SINK_ENDS(-ECONNRESET);
@@ -170,9 +170,9 @@ TEST_WITH_LINK(a_write_cancelled_before_its_first_byte_leaves_the_stream_usable)
 {
     BELAY_BEGIN;
     self->done = fill_socket(STREAM);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(2), belay_write(STREAM, "never", 5)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(2), belay_write(STREAM, "never", 5)), -ETIMEDOUT);
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_write(STREAM, self->data + self->done, 5), 0);
+    EXPECT_AWAIT(belay_write(STREAM, self->data + self->done, 5), 0);
     close_stream(self->link);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done + 5);
@@ -183,7 +183,7 @@ TEST_WITH_LINK(partial_writes_give_exact_counts_under_timeouts)
 {
     BELAY_BEGIN;
     self->done = fill_socket(STREAM);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_write_some(STREAM, "never", 5)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_write_some(STREAM, "never", 5)), -ETIMEDOUT);
     BELAY_CHECK(belay_stream_set_option(STREAM, SOL_SOCKET, SO_SNDBUF, 100000));
     sink_start(&self->sink, PEER);
     while (self->done < LARGE / 2) {
@@ -193,7 +193,7 @@ TEST_WITH_LINK(partial_writes_give_exact_counts_under_timeouts)
         EXPECT(self->count > 0 || self->count == -ETIMEDOUT);
         self->done += self->count > 0 ? self->count : 0;
     }
-    EXPECT_GIVES(belay_timeout(0, belay_write_some(STREAM, "never", 5)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(0, belay_write_some(STREAM, "never", 5)), -ETIMEDOUT);
     close_stream(self->link);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done);
@@ -213,12 +213,12 @@ BELAY_STATIC_TASK(farewell)
     BELAY_AWAIT(belay_sleep(BELAY_FOREVER));
     BELAY_FINALLY;
     if (self->shielded)
-        EXPECT_GIVES(belay_shield(belay_write(STREAM, self->data, 100)), 0);
+        EXPECT_AWAIT(belay_shield(belay_write(STREAM, self->data, 100)), 0);
     else
         /* belay-check: allow */
-        EXPECT_GIVES(belay_write(STREAM, self->data, 100), BELAY_CANCELLED);
+        EXPECT_AWAIT(belay_write(STREAM, self->data, 100), BELAY_CANCELLED);
     /* belay-check: allow */
-    EXPECT_GIVES(belay_yield(), BELAY_CANCELLED);
+    EXPECT_AWAIT(belay_yield(), BELAY_CANCELLED);
     BELAY_END;
 }
 
@@ -226,7 +226,7 @@ TEST_WITH_LINK(a_flush_in_a_cancelled_task_is_missed_loudly)
 {
     BELAY_BEGIN;
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_timeout(1, belay_call(farewell, .link = self->link, .data = self->data)),
+    EXPECT_AWAIT(belay_timeout(1, belay_call(farewell, .link = self->link, .data = self->data)),
                  -ETIMEDOUT);
     EXPECT_SINK_ENDS(-ECONNRESET);
     EXPECT_EQ(self->sink.size, 0);
@@ -237,7 +237,7 @@ TEST_WITH_LINK(a_flush_under_a_shield_completes)
 {
     BELAY_BEGIN;
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_timeout(1, belay_call(farewell, .link = self->link, .data = self->data,
+    EXPECT_AWAIT(belay_timeout(1, belay_call(farewell, .link = self->link, .data = self->data,
                                              .shielded = true)),
                  -ETIMEDOUT);
     EXPECT_SINK_ENDS(0);
@@ -249,7 +249,7 @@ TEST_WITH_LINK(an_abort_resets_the_connection_at_once)
 {
     BELAY_BEGIN;
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_timeout(BELAY_MS(1), belay_read(STREAM, &self->count, 1)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(STREAM, &self->count, 1)), -ETIMEDOUT);
     belay_stream_abort(STREAM);
     EXPECT_SINK_ENDS(-ECONNRESET);
     BELAY_END;
@@ -269,11 +269,11 @@ TEST_WITH_LINK(a_file_is_sent_from_an_offset)
     self->fd = file_of(self->data, LARGE);
     BELAY_DEFER(close(self->fd));
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_send_file(STREAM, -1, 0, 10), -EBADF);
-    EXPECT_GIVES(belay_send_file(STREAM, self->fd, -1, 10), -EINVAL);
-    EXPECT_GIVES(belay_send_file(STREAM, self->fd, LARGE, 10), -ENODATA);
-    EXPECT_GIVES(belay_write(STREAM, self->data, 1234), 0);
-    EXPECT_GIVES(belay_send_file(STREAM, self->fd, 1234, LARGE - 2000), 0);
+    EXPECT_AWAIT(belay_send_file(STREAM, -1, 0, 10), -EBADF);
+    EXPECT_AWAIT(belay_send_file(STREAM, self->fd, -1, 10), -EINVAL);
+    EXPECT_AWAIT(belay_send_file(STREAM, self->fd, LARGE, 10), -ENODATA);
+    EXPECT_AWAIT(belay_write(STREAM, self->data, 1234), 0);
+    EXPECT_AWAIT(belay_send_file(STREAM, self->fd, 1234, LARGE - 2000), 0);
     close_stream(self->link);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, LARGE - 2000 + 1234);
@@ -287,7 +287,7 @@ TEST_WITH_LINK(a_file_that_ends_early_resets_the_connection)
     self->fd = file_of(self->data, 100);
     BELAY_DEFER(close(self->fd));
     sink_start(&self->sink, PEER);
-    EXPECT_GIVES(belay_send_file(STREAM, self->fd, 0, 101), -ENODATA);
+    EXPECT_AWAIT(belay_send_file(STREAM, self->fd, 0, 101), -ENODATA);
     EXPECT_SINK_ENDS(-ECONNRESET);
     BELAY_END;
 }
@@ -299,7 +299,7 @@ TEST_WITH_LINK(a_blocked_write_sleeps_although_the_peer_has_shut_down)
     fill_socket(STREAM);
     EXPECT_EQ(shutdown(PEER, SHUT_WR), 0);
     self->since_ns = cpu_time_ns();
-    EXPECT_GIVES(belay_timeout(BELAY_MS(100), belay_write(STREAM, self->data, 1000)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(100), belay_write(STREAM, self->data, 1000)), -ETIMEDOUT);
     EXPECT_LT(cpu_time_ns() - self->since_ns, BELAY_MS(30));
     BELAY_END;
 }
@@ -348,7 +348,7 @@ BELAY_STATIC_TASK(through_pipe)
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, writer, .stream = self->writer, .data = self->sent,
                             .size = LARGE));
-    EXPECT_GIVES(belay_read_exactly(self->reader, self->received, LARGE), LARGE);
+    EXPECT_AWAIT(belay_read_exactly(self->reader, self->received, LARGE), LARGE);
     pattern_expect(self->received, LARGE, 0);
     BELAY_END;
 }

@@ -3,7 +3,7 @@
  */
 #include <belay.h>
 
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 
 enum { CODE = 7 };
 
@@ -61,12 +61,6 @@ BELAY_STATIC_TASK(drain)
     BELAY_END;
 }
 
-static void ignore(const belay_report *report, void *context)
-{
-    (void)context;
-    EXPECT_EQ(report->kind == BELAY_REPORT_ERROR, false);
-}
-
 TEST_ON_WORKERS(work_that_ends_within_the_delay_is_not_cancelled)
 {
     belay_config config = {.workers = (unsigned)workers};
@@ -76,7 +70,8 @@ TEST_ON_WORKERS(work_that_ends_within_the_delay_is_not_cancelled)
 
 TEST_ON_WORKERS(work_that_outlasts_the_delay_is_cancelled_and_then_dropped)
 {
-    belay_config config = {.workers = (unsigned)workers, .on_error = ignore};
-
-    EXPECT_GE(belay_run(&config, drain, .delay_ns = BELAY_MS(10), .work_ns = BELAY_FOREVER), 1);
+    EXPECT_GE(
+        belay_run(test_config(workers), drain, .delay_ns = BELAY_MS(10), .work_ns = BELAY_FOREVER),
+        1);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 0);
 }

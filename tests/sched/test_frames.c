@@ -1,5 +1,5 @@
 /* One frame from start to end: its channels, its finally section, its defers and its memory. */
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 #include "tests/traps/sixty.h"
 
 #include <belay.h>
@@ -13,7 +13,6 @@ static const int channels[CHANNELS] = {VALUE, -EIO, BELAY_CANCELLED};
 /* Tasks leave letters here, in the order of events. */
 static char steps[128];
 static atomic_int step_count;
-static atomic_int reported_errors, last_reported_error;
 
 static void step(char letter)
 {
@@ -22,13 +21,9 @@ static void step(char letter)
     steps[index] = letter;
 }
 
-static void count_error(const belay_report *report, void *context)
+static int last_reported_error(void)
 {
-    (void)context;
-    if (report->kind == BELAY_REPORT_ERROR) {
-        last_reported_error = report->status;
-        reported_errors++;
-    }
+    return test_reports(BELAY_REPORT_ERROR) ? test_last_report(BELAY_REPORT_ERROR).status : 0;
 }
 
 /* The scope around the frame under test. */
@@ -66,11 +61,12 @@ BELAY_STATIC_TASK(root)
 
 static int run_frame(int workers, const belay_task_type *type, const void *arguments, size_t size)
 {
-    belay_config config = {.workers = workers, .stack_bytes = 512 << 10, .on_error = count_error};
+    belay_config config = {.workers = workers, .stack_bytes = 512 << 10, .on_error = test_hook};
     int status = UNTOUCHED;
 
     memset(steps, 0, sizeof steps);
-    step_count = reported_errors = last_reported_error = 0;
+    step_count = 0;
+    test_forget_reports();
     EXPECT_EQ(belay_run(&config, root, .observer = {type, arguments, size, &status}), 0);
     return status;
 }
@@ -367,8 +363,8 @@ TEST_ON_WORKERS(a_failing_defer_is_reported_and_changes_nothing)
 {
     EXPECT_EQ(RUN(failing_defer, 0), VALUE);
     EXPECT_STR_EQ(steps, "1");
-    EXPECT_EQ(reported_errors, 1);
-    EXPECT_EQ(last_reported_error, -ENOSPC);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 1);
+    EXPECT_EQ(last_reported_error(), -ENOSPC);
 }
 
 /* Finally sections */
@@ -403,7 +399,7 @@ TEST_ON_WORKERS(a_finally_section_can_change_the_outcome_only_to_an_error)
             EXPECT_EQ(RUN(two_endings, body, endings[i], combined), combined);
             EXPECT_STR_EQ(steps, "fDd");
             /* The second of two errors is not lost. */
-            EXPECT_EQ(last_reported_error, fails && belay_is_error(body) ? endings[i] : 0);
+            EXPECT_EQ(last_reported_error(), fails && belay_is_error(body) ? endings[i] : 0);
         }
     }
 }
@@ -501,7 +497,7 @@ TEST_ON_WORKERS(a_childs_error_beats_a_value_or_a_cancellation_but_not_an_earlie
         bool failed_first = belay_is_error(ending);
         EXPECT_EQ(RUN(parent, ending, .child = failing), failed_first ? ending : -EPIPE);
         EXPECT_STR_EQ(steps + 1, "FevDe");
-        EXPECT_EQ(last_reported_error, failed_first ? -EPIPE : 0);
+        EXPECT_EQ(last_reported_error(), failed_first ? -EPIPE : 0);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Where workers and tasks really run. tests/unit/test_plan.c covers the choice of places. */
 #include "sched/topology/quota.h"
 #include "sched/topology/topology.h"
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 
 #include <belay.h>
 #include <pthread.h>
@@ -94,31 +94,24 @@ TEST(workers_are_pinned_within_the_callers_affinity_which_is_left_alone)
     }
 }
 
-static char complaint[256];
-
-static void keep_complaint(const struct belay_report *report, void *context)
-{
-    (void)context;
-    snprintf(complaint, sizeof complaint, "%s", report->message);
-}
-
 TEST(asking_for_a_cpu_outside_the_affinity_is_an_error_that_names_it)
 {
     int cpu = lowest(restrict_to(1));
     char list[32];
     snprintf(list, sizeof list, "%d,%d", cpu, cpu ^ 1);
-    belay_config config = {.cpus = list, .on_error = keep_complaint};
+    belay_config config = {.cpus = list, .on_error = test_hook};
     EXPECT_EQ(belay_run(&config, survey), -EINVAL);
     snprintf(list, sizeof list, "CPU %d ", cpu ^ 1);
-    EXPECT_CONTAINS(complaint, list);
+    EXPECT_CONTAINS(test_complaints(), list);
 }
 
 TEST(a_bad_variable_reaches_the_error_hook)
 {
     setenv("BELAY_PLACEMENT", "diagonal", 1);
-    belay_config config = {.on_error = keep_complaint};
+    belay_config config = {.on_error = test_hook};
     EXPECT_EQ(belay_run(&config, survey), -EINVAL);
-    EXPECT_CONTAINS(complaint, "BELAY_PLACEMENT is \"diagonal\", but must be packed or spread");
+    EXPECT_CONTAINS(test_complaints(),
+                    "BELAY_PLACEMENT is \"diagonal\", but must be packed or spread");
 }
 
 TEST(unpinned_workers_keep_to_the_cpus_setting)

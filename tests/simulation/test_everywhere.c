@@ -1,11 +1,12 @@
 /*
  * belay_cancel_everywhere() passes a sound task, and finds each kind of planted leak.
  */
+#include <belay/test.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tests/simulation/heard.h"
+#include "tests/support/tasks.h"
 
 enum leak { NO_LEAK, DESCRIPTOR, LOCK, TASK, BUSY_TASK, TIMER, OWN_STATE, ONLY_IN_A_DROP };
 
@@ -85,7 +86,7 @@ static bool nothing_is_in_use(void *context, int status)
 
 static int explore(enum leak leak)
 {
-    belay_simulation simulation = {.on_error = hear, .check = nothing_is_in_use};
+    belay_simulation simulation = {.on_error = test_hook, .check = nothing_is_in_use};
 
     return belay_cancel_everywhere(&simulation, subject, .leak = leak);
 }
@@ -93,16 +94,16 @@ static int explore(enum leak leak)
 static void expect_caught(enum leak leak, const char *words)
 {
     EXPECT_EQ(explore(leak), -EPROTO);
-    EXPECT_CONTAINS(heard, words);
-    EXPECT_CONTAINS(heard, "belay_sleep(BELAY_MS(1))");
-    EXPECT_EQ(heard_line, leaky_line);
+    EXPECT_CONTAINS(test_complaints(), words);
+    EXPECT_CONTAINS(test_complaints(), "belay_sleep(BELAY_MS(1))");
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).line, leaky_line);
 }
 
 TEST(a_sound_task_is_cancelled_and_dropped_at_both_ends_of_each_wait)
 {
     EXPECT_GT(explore(NO_LEAK), 8);
     EXPECT_GE(cancels, 8);
-    EXPECT_STR_EQ(heard, "");
+    EXPECT_STR_EQ(test_complaints(), "");
 }
 
 TEST(a_descriptor_that_is_left_open_is_caught)

@@ -1,9 +1,10 @@
 /*
  * The simulation: its clock, its seeded choices and its faults.
  */
+#include <belay/test.h>
 #include <time.h>
 
-#include "tests/simulation/heard.h"
+#include "tests/support/tasks.h"
 
 struct long_nap {
     int64_t started_ns;
@@ -138,7 +139,7 @@ TEST(a_seed_replays_its_run_and_other_seeds_differ)
 TEST(sockets_are_reset_on_request)
 {
     struct history history = {0};
-    belay_simulation simulation = {.reset_one_in = 1, .on_error = hear};
+    belay_simulation simulation = {.reset_one_in = 1, .on_error = test_hook};
 
     EXPECT_EQ(belay_simulate(&simulation, conversation, .history = &history), -ECONNRESET);
 }
@@ -172,14 +173,14 @@ BELAY_STATIC_TASK(lock_both_ways)
 
 TEST(some_seed_finds_a_deadlock_and_names_its_awaits)
 {
-    belay_simulation simulation = {.on_error = hear};
+    belay_simulation simulation = {.on_error = test_hook};
     int status;
 
     while ((status = belay_simulate(&simulation, lock_both_ways)) == 0)
         EXPECT_LT(++simulation.seed, 200);
     EXPECT_EQ(status, -EDEADLK);
-    EXPECT_CONTAINS(heard, "take_both");
-    EXPECT_CONTAINS(heard, "cannot come");
+    EXPECT_STR_EQ(test_last_report(BELAY_REPORT_DROPPED).task, "take_both");
+    EXPECT_CONTAINS(test_complaints(), "cannot come");
     EXPECT_EQ(belay_simulate(&simulation, lock_both_ways), -EDEADLK);
 }
 

@@ -5,7 +5,7 @@
 #define TESTS_SUPPORT_SOCKETS_H
 
 #include "io/stream.h"
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 
 #include <belay.h>
 
@@ -13,19 +13,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* Waits, in a task, for something that gives no event. */
-#define POLL_UNTIL(condition) \
-    while (!(condition))      \
-    BELAY_AWAIT(belay_sleep(BELAY_US(100)))
-
-/* Awaits an operation, which must give this value, error or cancellation. */
-#define EXPECT_GIVES(op, wanted)         \
-    do {                                 \
-        int test__status;                \
-        BELAY_OBSERVE(test__status, op); \
-        EXPECT_EQ(test__status, wanted); \
-    } while (0)
 
 /* A belay_stream and the other end of its connection. */
 struct link {

@@ -18,13 +18,17 @@ static struct {
     char message[1024];
     char task[128];
 } reports[REPORT_KINDS];
+static char complaints[4096];
 
-static void record(const belay_report *report, void *context)
+void test_hook(const belay_report *report, void *context)
 {
     __typeof__(*reports) *kept = &reports[report->kind];
 
-    EXPECT_EQ(context, reports);
+    (void)context;
     pthread_mutex_lock(&reports_lock);
+    size_t used = strlen(complaints);
+    if (report->status || report->kind == BELAY_REPORT_ERROR)
+        snprintf(complaints + used, sizeof complaints - used, "%s\n", report->message);
     kept->count++;
     snprintf(kept->message, sizeof kept->message, "%s", report->message);
     snprintf(kept->task, sizeof kept->task, "%s", report->task ? report->task : "");
@@ -34,6 +38,12 @@ static void record(const belay_report *report, void *context)
                                 .task = kept->task,
                                 .line = report->line};
     pthread_mutex_unlock(&reports_lock);
+}
+
+static void record(const belay_report *report, void *context)
+{
+    EXPECT_EQ(context, reports);
+    test_hook(report, NULL);
 }
 
 const belay_config *test_config(int workers)
@@ -59,6 +69,24 @@ belay_report test_last_report(belay_report_kind kind)
     pthread_mutex_unlock(&reports_lock);
     EXPECT(last.message);
     return last;
+}
+
+const char *test_complaints(void)
+{
+    static _Thread_local char copy[sizeof complaints];
+
+    pthread_mutex_lock(&reports_lock);
+    memcpy(copy, complaints, sizeof copy);
+    pthread_mutex_unlock(&reports_lock);
+    return copy;
+}
+
+void test_forget_reports(void)
+{
+    pthread_mutex_lock(&reports_lock);
+    memset(reports, 0, sizeof reports);
+    complaints[0] = '\0';
+    pthread_mutex_unlock(&reports_lock);
 }
 
 void test_nap(int64_t ns)

@@ -17,10 +17,16 @@
 /* How often to repeat a race: `quick` times, or many more if BELAY_TEST_LONG is set. */
 int test_rounds(int quick);
 
-/* Settings whose error hook counts the reports, and keeps the latest of each kind. */
+/* An error hook that counts the reports and keeps the latest of each kind, and settings with it. */
+void test_hook(const belay_report *report, void *context);
 const belay_config *test_config(int workers);
 int test_reports(belay_report_kind kind);
 belay_report test_last_report(belay_report_kind kind);
+
+/* The first few kilobytes of the reports of errors, one to a line. */
+const char *test_complaints(void);
+
+void test_forget_reports(void);
 
 /* Runs a task on `workers`, and expects it to give 0. */
 #define TEST_RUN(...) EXPECT_EQ(belay_run(test_config(workers), __VA_ARGS__), 0)

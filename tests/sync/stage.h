@@ -10,7 +10,7 @@
 
 #include "sched/sync/channel.h"
 #include "sched/sync/gate.h"
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 
 #include <belay.h>
 
@@ -182,15 +182,6 @@ static inline void dawdle(void)
         }                            \
     } while (0)
 
-/* The reports that have reached the error hook, by kind. */
-static atomic_int reports[BELAY_REPORT_STALL + 1];
-
-static inline void count_report(const belay_report *report, void *context)
-{
-    (void)context;
-    reports[report->kind]++;
-}
-
 struct direct {
     const belay_task_type *scene;
 };
@@ -216,10 +207,8 @@ BELAY_STATIC_TASK(produce)
 
 static inline void play(const belay_task_type *scene, int workers)
 {
-    belay_config config = {.workers = (unsigned)workers, .on_error = count_report};
-
-    EXPECT_EQ(belay_run(&config, produce, .scene = scene), 0);
-    EXPECT_EQ(reports[BELAY_REPORT_ERROR], 0);
+    TEST_RUN(produce, .scene = scene);
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 0);
 }
 
 /* A test on 1, 2 and 8 workers. The director's body follows, and its frame has these props. */
@@ -248,17 +237,7 @@ static inline void play(const belay_task_type *scene, int workers)
 #define REPEAT(counter, times) for ((counter) = 0; (counter) < (times); (counter)++)
 
 /* An operation in a scope that is cancelled from the start. */
-#define EXPECT_CANCELLED_AT_ONCE(op)                     \
-    do {                                                 \
-        BELAY_CATCH(self->status, belay_timeout(0, op)); \
-        EXPECT_EQ(self->status, -ETIMEDOUT);             \
-    } while (0)
-
-#define EXPECT_GIVES(op, wanted)         \
-    do {                                 \
-        BELAY_CATCH(self->status, op);   \
-        EXPECT_EQ(self->status, wanted); \
-    } while (0)
+#define EXPECT_CANCELLED_AT_ONCE(op) EXPECT_AWAIT(belay_timeout(0, op), -ETIMEDOUT)
 
 static inline int put(belay_channel *channel, int item)
 {

@@ -56,8 +56,8 @@ SCENE(an_item_of_the_wrong_size_is_refused)
     BELAY_BEGIN;
     OPEN(self->channel, 2);
     EXPECT_EQ(put(self->channel, 1), 0);
-    EXPECT_GIVES(belay_channel_send(self->channel, &self->start_ns), -EINVAL);
-    EXPECT_GIVES(belay_channel_receive(self->channel, &self->start_ns), -EINVAL);
+    EXPECT_AWAIT(belay_channel_send(self->channel, &self->start_ns), -EINVAL);
+    EXPECT_AWAIT(belay_channel_receive(self->channel, &self->start_ns), -EINVAL);
     EXPECT_EQ(belay_channel_try_receive(self->channel, &self->start_ns), -EINVAL);
     EXPECT_EQ(belay_channel_length(self->channel), 1);
     BELAY_END;
@@ -198,10 +198,10 @@ SCENE(after_a_close_senders_keep_their_items_and_receivers_drain)
     belay_channel_close(self->channel);
     EXIT_WITH(self->b, -EPIPE);
     EXIT_WITH(self->c, -EPIPE);
-    EXPECT_GIVES(belay_channel_send(self->channel, &self->item), -EPIPE);
-    EXPECT_GIVES(belay_channel_receive(self->channel, &self->item), 1);
+    EXPECT_AWAIT(belay_channel_send(self->channel, &self->item), -EPIPE);
+    EXPECT_AWAIT(belay_channel_receive(self->channel, &self->item), 1);
     EXPECT_EQ(self->item, 8);
-    EXPECT_GIVES(belay_channel_receive(self->channel, &self->item), 0);
+    EXPECT_AWAIT(belay_channel_receive(self->channel, &self->item), 0);
     BELAY_END;
 }
 
@@ -255,7 +255,7 @@ SCENE(a_oneshot_carries_one_reply)
     BELAY_DEFER(belay_channel_release(self->channel));
     LINE_UP(RECEIVE);
     EXPECT_EQ(put(self->channel, 7), 0);
-    EXPECT_GIVES(belay_channel_send(self->channel, &self->item), -EPIPE);
+    EXPECT_AWAIT(belay_channel_send(self->channel, &self->item), -EPIPE);
     EXIT_WITH(self->b, 1);
     EXIT_WITH(self->c, 0);
     EXPECT_EQ(self->b.item, 7);

@@ -16,7 +16,7 @@ SCENE(a_set_wakes_every_waiter_even_if_a_clear_follows)
     EXIT_WITH(self->a, 0);
     EXIT_WITH(self->b, 0);
     EXPECT(!belay_event_is_set(&self->event));
-    EXPECT_GIVES(belay_timeout(BELAY_US(100), belay_event_wait(&self->event)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(BELAY_US(100), belay_event_wait(&self->event)), -ETIMEDOUT);
     BELAY_END;
 }
 
@@ -24,9 +24,9 @@ SCENE(a_set_event_stays_set_but_does_not_beat_a_cancel)
 {
     BELAY_BEGIN;
     belay_event_set(&self->event);
-    EXPECT_GIVES(belay_event_wait(&self->event), 0);
+    EXPECT_AWAIT(belay_event_wait(&self->event), 0);
     EXPECT_CANCELLED_AT_ONCE(belay_event_wait(&self->event));
-    EXPECT_GIVES(belay_event_wait(&self->event), 0);
+    EXPECT_AWAIT(belay_event_wait(&self->event), 0);
     BELAY_END;
 }
 
@@ -272,7 +272,7 @@ SCENE(a_condition_wait_that_times_out_has_the_mutex)
     BELAY_BEGIN;
     BELAY_AWAIT(belay_mutex_lock(&self->mutex));
     EXPECT_CANCELLED_AT_ONCE(belay_condition_wait(&self->condition, &self->mutex));
-    EXPECT_GIVES(belay_timeout(BELAY_US(200), belay_condition_wait(&self->condition, &self->mutex)),
+    EXPECT_AWAIT(belay_timeout(BELAY_US(200), belay_condition_wait(&self->condition, &self->mutex)),
                  -ETIMEDOUT);
     EXPECT_EQ(WAITERS(self->condition), 0);
     EXPECT_EQ(belay_mutex_unlock(&self->mutex), 0);
@@ -289,7 +289,7 @@ SCENE(a_drop_ends_a_condition_wait_without_the_mutex_and_passes_on_its_notice)
     DROP(self->b);
     belay_mutex_unlock(&self->mutex);
     EXIT_WITH(self->c, 0);
-    EXPECT_EQ(reports[BELAY_REPORT_MISUSE], 0);
+    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 0);
     BELAY_END;
 }
 

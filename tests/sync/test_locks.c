@@ -23,7 +23,7 @@ SCENE(a_cancelled_scope_takes_no_free_lock)
 /* The director holds the mutex, with b and then c in line. */
 #define LINE_UP_AT_MUTEX(enter)                          \
     do {                                                 \
-        EXPECT_GIVES(belay_mutex_lock(&self->mutex), 0); \
+        EXPECT_AWAIT(belay_mutex_lock(&self->mutex), 0); \
         enter(self->b, .act = LOCK, .on = &self->mutex); \
         UNTIL(WAITERS(self->mutex) == 1);                \
         enter(self->c, .act = LOCK, .on = &self->mutex); \
@@ -140,7 +140,7 @@ SCENE(poison_passes_over_a_cancelled_waiter)
     CANCEL(self->b);
     EXIT(self->a);
     EXIT_WITH(self->b, BELAY_CANCELLED);
-    EXPECT_GIVES(belay_mutex_lock(&self->mutex), BELAY_POISONED);
+    EXPECT_AWAIT(belay_mutex_lock(&self->mutex), BELAY_POISONED);
     BELAY_END;
 }
 
@@ -151,15 +151,15 @@ SCENE(misusing_a_lock_gives_an_error_and_changes_nothing)
     EXPECT_GETS(self->a, 0);
     EXPECT_EQ(belay_mutex_unlock(&self->mutex), -EPERM);
     EXPECT_EQ(belay_semaphore_release(&self->semaphore), -EPERM);
-    EXPECT_GIVES(belay_condition_wait(&self->condition, &self->mutex), -EPERM);
-    EXPECT_EQ(reports[BELAY_REPORT_MISUSE], 3);
+    EXPECT_AWAIT(belay_condition_wait(&self->condition, &self->mutex), -EPERM);
+    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 3);
     EXPECT_EQ(belay_mutex_try_lock(&self->mutex), -EAGAIN);
     EXIT(self->a);
 
-    EXPECT_GIVES(belay_mutex_lock(&self->mutex), 0);
-    EXPECT_GIVES(belay_mutex_lock(&self->mutex), -EDEADLK);
-    EXPECT_GIVES(belay_rwlock_read(&self->rwlock), 0);
-    EXPECT_GIVES(belay_rwlock_write(&self->rwlock), -EDEADLK);
+    EXPECT_AWAIT(belay_mutex_lock(&self->mutex), 0);
+    EXPECT_AWAIT(belay_mutex_lock(&self->mutex), -EDEADLK);
+    EXPECT_AWAIT(belay_rwlock_read(&self->rwlock), 0);
+    EXPECT_AWAIT(belay_rwlock_write(&self->rwlock), -EDEADLK);
     BELAY_END;
 }
 
@@ -175,7 +175,7 @@ TEST(a_plain_thread_cannot_own_a_lock)
 /* A reader holds the lock, with a writer b and then a reader c in line. */
 #define LINE_UP_AT_RWLOCK()                                \
     do {                                                   \
-        EXPECT_GIVES(belay_rwlock_read(&self->rwlock), 0); \
+        EXPECT_AWAIT(belay_rwlock_read(&self->rwlock), 0); \
         ENTER(self->b, .act = WRITE, .on = &self->rwlock); \
         UNTIL(WAITERS(self->rwlock) == 1);                 \
         ENTER(self->c, .act = READ, .on = &self->rwlock);  \
@@ -218,7 +218,7 @@ SCENE(only_a_writer_poisons_and_only_a_writer_repairs)
         ENTER(self->a, .act = self->round < 2 ? READ : WRITE, .on = &self->rwlock);
         EXIT_WITH(self->a, BELAY_POISONED);
     }
-    EXPECT_GIVES(belay_rwlock_read(&self->rwlock), 0);
+    EXPECT_AWAIT(belay_rwlock_read(&self->rwlock), 0);
     BELAY_END;
 }
 
@@ -282,8 +282,8 @@ SCENE(permits_come_back_unless_they_are_forgotten)
     EXPECT_GETS(self->a, 0);
     DROP(self->a);
 
-    EXPECT_GIVES(belay_semaphore_acquire(&self->semaphore, 4), 0);
-    EXPECT_GIVES(belay_semaphore_acquire(&self->semaphore, 2), 0);
+    EXPECT_AWAIT(belay_semaphore_acquire(&self->semaphore, 4), 0);
+    EXPECT_AWAIT(belay_semaphore_acquire(&self->semaphore, 2), 0);
     EXPECT_EQ(belay_semaphore_forget(&self->semaphore), 0);
     EXPECT_EQ(belay_semaphore_available(&self->semaphore), 1);
     EXPECT_EQ(belay_semaphore_release(&self->semaphore), 0);

@@ -11,7 +11,7 @@ SCENE(an_ordered_select_takes_the_first_ready_case_and_no_other)
     EXPECT_EQ(put(self->other, 2), 0);
     EXPECT_CANCELLED_AT_ONCE(belay_select(&self->result, ON_RECEIVE(self->channel)));
     REPEAT(self->round, 3) {
-        EXPECT_GIVES(belay_select_ordered(&self->result, ON_RECEIVE(self->channel),
+        EXPECT_AWAIT(belay_select_ordered(&self->result, ON_RECEIVE(self->channel),
                                           ON_RECEIVE(self->other), belay_on_timeout(0)),
                      self->round);
         EXPECT_EQ(self->result, self->round < 2);
@@ -39,14 +39,14 @@ SCENE(a_case_gives_its_own_error_or_end)
     BELAY_BEGIN;
     OPEN(self->channel, 0);
     belay_channel_close(self->channel);
-    EXPECT_GIVES(belay_select(&self->result, belay_on_send(self->channel, &self->item)), 0);
+    EXPECT_AWAIT(belay_select(&self->result, belay_on_send(self->channel, &self->item)), 0);
     EXPECT_EQ(self->result, -EPIPE);
-    EXPECT_GIVES(belay_select(&self->result, ON_RECEIVE(self->channel)), 0);
+    EXPECT_AWAIT(belay_select(&self->result, ON_RECEIVE(self->channel)), 0);
     EXPECT_EQ(self->result, 0);
-    EXPECT_GIVES(belay_select(&self->result, belay_on_send(self->channel, &self->start_ns)), 0);
+    EXPECT_AWAIT(belay_select(&self->result, belay_on_send(self->channel, &self->start_ns)), 0);
     EXPECT_EQ(self->result, -EINVAL);
-    EXPECT_GIVES(belay_select(NULL, ON_RECEIVE(self->channel)), -EINVAL);
-    EXPECT_GIVES(belay_select_array(&self->result, self->a.cases, BELAY_MAX_SELECT_CASES + 1,
+    EXPECT_AWAIT(belay_select(NULL, ON_RECEIVE(self->channel)), -EINVAL);
+    EXPECT_AWAIT(belay_select_array(&self->result, self->a.cases, BELAY_MAX_SELECT_CASES + 1,
                                     BELAY_SELECT_FAIR),
                  -EINVAL);
     BELAY_END;
@@ -57,7 +57,7 @@ SCENE(the_earliest_timer_ends_a_select_whose_other_cases_never_happen)
     BELAY_BEGIN;
     OPEN(self->channel, 0);
     self->start_ns = belay_now();
-    EXPECT_GIVES(belay_select(&self->result, belay_on_timeout(BELAY_SEC(3600)), {0},
+    EXPECT_AWAIT(belay_select(&self->result, belay_on_timeout(BELAY_SEC(3600)), {0},
                               ON_RECEIVE(NULL), belay_on_event(NULL), belay_on_tick(NULL),
                               belay_on_timeout(BELAY_MS(2)), belay_on_timeout(BELAY_FOREVER),
                               ON_RECEIVE(self->channel), /* It cannot meet itself. */
@@ -65,7 +65,7 @@ SCENE(the_earliest_timer_ends_a_select_whose_other_cases_never_happen)
                  5);
     EXPECT_GE(belay_now() - self->start_ns, BELAY_MS(2));
     EXPECT_EQ(channel_waiters(self->channel), 0);
-    EXPECT_GIVES(
+    EXPECT_AWAIT(
         belay_timeout(BELAY_US(100), belay_select_array(&self->result, NULL, 0, BELAY_SELECT_FAIR)),
         -ETIMEDOUT);
     BELAY_END;
@@ -173,7 +173,7 @@ SCENE(a_select_starts_again_after_a_false_alarm)
 {
     BELAY_BEGIN;
     self->i = 3;
-    EXPECT_GIVES(belay_select(&self->result, belay_on_event(&self->event),
+    EXPECT_AWAIT(belay_select(&self->result, belay_on_event(&self->event),
                               {.type = &countdown, .object = &self->i}),
                  1);
     EXPECT_EQ(self->result, 42);
@@ -189,7 +189,7 @@ SCENE(a_select_can_have_its_most_cases)
         cases[i] = belay_on_event(&self->event);
     self->i = 1;
     cases[60000] = (belay_case){.type = &countdown, .object = &self->i};
-    EXPECT_GIVES(
+    EXPECT_AWAIT(
         belay_select_array(&self->result, cases, BELAY_MAX_SELECT_CASES, BELAY_SELECT_FAIR), 60000);
     BELAY_END;
 }
@@ -218,16 +218,16 @@ SCENE(ticks_stay_on_their_schedule_however_late_the_task_is)
 SCENE(missed_ticks_are_counted_and_a_cancelled_wait_uses_none)
 {
     BELAY_BEGIN;
-    EXPECT_GIVES(belay_interval_tick(&self->interval), -EINVAL);
+    EXPECT_AWAIT(belay_interval_tick(&self->interval), -EINVAL);
     self->interval = belay_every(BELAY_SEC(1000));
     self->start_ns = self->interval.next_ns;
     self->interval.next_ns -= BELAY_SEC(3000);
     EXPECT_CANCELLED_AT_ONCE(belay_interval_tick(&self->interval));
-    EXPECT_GIVES(belay_interval_tick(&self->interval), 3);
-    EXPECT_GIVES(belay_timeout(BELAY_US(100), belay_interval_tick(&self->interval)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_interval_tick(&self->interval), 3);
+    EXPECT_AWAIT(belay_timeout(BELAY_US(100), belay_interval_tick(&self->interval)), -ETIMEDOUT);
     EXPECT_EQ(self->interval.next_ns, self->start_ns);
 
     self->interval = (belay_interval){.period_ns = 1, .next_ns = INT64_MIN};
-    EXPECT_GIVES(belay_interval_tick(&self->interval), INT32_MAX);
+    EXPECT_AWAIT(belay_interval_tick(&self->interval), INT32_MAX);
     BELAY_END;
 }
