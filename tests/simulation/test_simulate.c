@@ -179,7 +179,7 @@ TEST(some_seed_finds_a_deadlock_and_names_its_awaits)
     while ((status = belay_simulate(&simulation, lock_both_ways)) == 0)
         EXPECT_LT(++simulation.seed, 200);
     EXPECT_EQ(status, -EDEADLK);
-    EXPECT_STR_EQ(test_last_report(BELAY_REPORT_DROPPED).task, "take_both");
+    EXPECT_CONTAINS(test_transcript(), "take_both at " __FILE__);
     EXPECT_CONTAINS(test_complaints(), "cannot come");
     EXPECT_EQ(belay_simulate(&simulation, lock_both_ways), -EDEADLK);
 }

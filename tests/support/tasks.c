@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { LONG_FACTOR = 50, REPORT_KINDS = 16 };
+enum { LONG_FACTOR = 50, REPORT_KINDS = 16, LOG_BYTES = 4096 };
 
 int test_rounds(int quick)
 {
@@ -18,7 +18,14 @@ static struct {
     char message[1024];
     char task[128];
 } reports[REPORT_KINDS];
-static char complaints[4096];
+static char transcript[LOG_BYTES], complaints[LOG_BYTES];
+
+static void add_line(char log[static LOG_BYTES], const char *line)
+{
+    size_t used = strlen(log);
+
+    snprintf(log + used, LOG_BYTES - used, "%s\n", line);
+}
 
 void test_hook(const belay_report *report, void *context)
 {
@@ -26,9 +33,9 @@ void test_hook(const belay_report *report, void *context)
 
     (void)context;
     pthread_mutex_lock(&reports_lock);
-    size_t used = strlen(complaints);
+    add_line(transcript, report->message);
     if (report->status || report->kind == BELAY_REPORT_ERROR)
-        snprintf(complaints + used, sizeof complaints - used, "%s\n", report->message);
+        add_line(complaints, report->message);
     kept->count++;
     snprintf(kept->message, sizeof kept->message, "%s", report->message);
     snprintf(kept->task, sizeof kept->task, "%s", report->task ? report->task : "");
@@ -71,21 +78,31 @@ belay_report test_last_report(belay_report_kind kind)
     return last;
 }
 
-const char *test_complaints(void)
+static const char *copy_of(const char log[static LOG_BYTES])
 {
-    static _Thread_local char copy[sizeof complaints];
+    static _Thread_local char copy[LOG_BYTES];
 
     pthread_mutex_lock(&reports_lock);
-    memcpy(copy, complaints, sizeof copy);
+    memcpy(copy, log, sizeof copy);
     pthread_mutex_unlock(&reports_lock);
     return copy;
+}
+
+const char *test_transcript(void)
+{
+    return copy_of(transcript);
+}
+
+const char *test_complaints(void)
+{
+    return copy_of(complaints);
 }
 
 void test_forget_reports(void)
 {
     pthread_mutex_lock(&reports_lock);
     memset(reports, 0, sizeof reports);
-    complaints[0] = '\0';
+    transcript[0] = complaints[0] = '\0';
     pthread_mutex_unlock(&reports_lock);
 }
 

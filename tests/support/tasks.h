@@ -23,7 +23,8 @@ const belay_config *test_config(int workers);
 int test_reports(belay_report_kind kind);
 belay_report test_last_report(belay_report_kind kind);
 
-/* The first few kilobytes of the reports of errors, one to a line. */
+/* The first few kilobytes of the reports, one to a line: all of them, or those of errors. */
+const char *test_transcript(void);
 const char *test_complaints(void);
 
 void test_forget_reports(void);
