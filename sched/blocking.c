@@ -71,6 +71,8 @@ bool belay_job_is_cancelled(void)
     return this_helper && this_helper->job && belay__hint(this_helper->job->cancelled);
 }
 
+static void start_helper(belay_runtime *runtime);
+
 /* The functions from here to leave() are called with the pool's lock held. */
 
 /* Gives false at the deadline. */
@@ -88,17 +90,61 @@ static void finish(struct job *job, int status)
     belay_wake(job->wait);
 }
 
+static void dequeue(struct belay__blocking *pool, struct job *job)
+{
+    belay_list_remove(&pool->queued, &job->link);
+    pool->waiting--;
+}
+
+/* Gives false if none is idle. */
+static bool call_idle_helper(struct belay__blocking *pool)
+{
+    if (!pool->idle.first)
+        return false;
+
+    struct helper *helper = BELAY_CONTAINER_OF(pool->idle.first, struct helper, link);
+    belay_list_remove(&pool->idle, &helper->link);
+    helper->idle = false;
+    pool->coming++;
+    pthread_cond_signal(&helper->called);
+    return true;
+}
+
+/*
+ * Unlocks, having sent for helpers for the queued jobs. Waking one for each job would cost more
+ * than a short job does, so only as many come as are busy already, and each sends for more as it
+ * takes a job. Short jobs then share one thread, and long ones double the threads at each step.
+ */
+static void unlock_and_recruit(belay_runtime *runtime)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    unsigned to_start = 0;
+
+    while (pool->coming < pool->waiting && pool->coming < (pool->busy ?: 1)) {
+        if (call_idle_helper(pool))
+            continue;
+        if (pool->helpers >= runtime->settings.blocking_threads)
+            break;
+        pool->helpers++;
+        pool->coming++;
+        to_start++;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    while (to_start--)
+        start_helper(runtime);
+}
+
 static void run_next(struct belay__blocking *pool, struct helper *helper)
 {
     struct job *job = job_of(pool->queued.first);
 
-    belay_list_remove(&pool->queued, &job->link);
+    dequeue(pool, job);
     belay_list_append(&pool->running, &job->link);
     job->state = RUNNING;
     pool->busy++;
     pthread_cond_signal(&pool->changed);
 
-    pthread_mutex_unlock(&pool->lock);
+    unlock_and_recruit(helper->runtime);
     helper->job = job;
     int status = job->function(job->context);
     helper->job = NULL;
@@ -117,19 +163,6 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
         free(job);
 }
 
-/* Gives false if none is idle. */
-static bool call_idle_helper(struct belay__blocking *pool)
-{
-    if (!pool->idle.first)
-        return false;
-
-    struct helper *helper = BELAY_CONTAINER_OF(pool->idle.first, struct helper, link);
-    belay_list_remove(&pool->idle, &helper->link);
-    helper->idle = false;
-    pthread_cond_signal(&helper->called);
-    return true;
-}
-
 /* Gives false if nobody called for the helper in time. */
 static bool linger(struct belay__blocking *pool, struct helper *helper)
 {
@@ -141,6 +174,8 @@ static bool linger(struct belay__blocking *pool, struct helper *helper)
         ;
     if (helper->idle)
         belay_list_remove(&pool->idle, &helper->link);
+    else
+        pool->coming--;
     return !helper->idle;
 }
 
@@ -179,6 +214,7 @@ static void *run_helper(void *argument)
     this_helper = &helper;
 
     pthread_mutex_lock(&pool->lock);
+    pool->coming--;
     do {
         while (pool->queued.first)
             run_next(pool, &helper);
@@ -205,10 +241,11 @@ static void start_helper(belay_runtime *runtime)
 
     pthread_mutex_lock(&pool->lock);
     pool->helpers--;
+    pool->coming--;
     while (!pool->helpers && pool->queued.first) {
         struct job *job = job_of(pool->queued.first);
 
-        belay_list_remove(&pool->queued, &job->link);
+        dequeue(pool, job);
         finish(job, error);
     }
     pthread_cond_signal(&pool->changed);
@@ -219,7 +256,7 @@ static void start_helper(belay_runtime *runtime)
 static int cancel(struct belay__blocking *pool, struct job *job)
 {
     if (job->state == QUEUED) {
-        belay_list_remove(&pool->queued, &job->link);
+        dequeue(pool, job);
         return BELAY_CANCELLED;
     }
     belay__hint_set(job->cancelled, true);
@@ -271,13 +308,8 @@ static belay_op submit(belay_await *await, const struct job *wanted)
 
     pthread_mutex_lock(&pool->lock);
     belay_list_append(&pool->queued, &job->link);
-    bool needs_helper =
-        !call_idle_helper(pool) && pool->helpers < runtime->settings.blocking_threads;
-    pool->helpers += needs_helper;
-    pthread_mutex_unlock(&pool->lock);
-
-    if (needs_helper)
-        start_helper(runtime);
+    pool->waiting++;
+    unlock_and_recruit(runtime);
     return belay_park();
 }
 

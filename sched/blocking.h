@@ -23,6 +23,8 @@ struct belay__blocking {
     belay_list idle;    /* helpers, latest first, so that the surplus ones time out */
     unsigned helpers;   /* with those that are still starting */
     unsigned busy;      /* the length of `running` */
+    unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
+    size_t waiting;     /* jobs in `queued` */
     int64_t linger_ns;  /* how long an idle helper stays */
 
     /* Each helper that ends joins the one before, and the stop joins the last. */

@@ -99,6 +99,25 @@ TEST_ON_WORKERS(the_pool_is_bounded_and_idle_threads_go_away)
     stop_cleanly(runtime);
 }
 
+TEST_ON_WORKERS(a_burst_of_long_jobs_gets_a_thread_each_from_a_cold_pool_and_a_warm_one)
+{
+    enum { JOBS = 24 };
+    belay_runtime *runtime = start(with_threads(workers, 2 * JOBS));
+    belay_task *tasks[JOBS];
+
+    for (int round = 0; round < 5; round++) {
+        struct gate gate = {0};
+
+        for (int i = 0; i < JOBS; i++)
+            tasks[i] = submit(runtime, pass_gate, &gate);
+        BLOCK_UNTIL(gate.arrivals == JOBS);
+        gate.open = true;
+        for (int i = 0; i < JOBS; i++)
+            EXPECT_EQ(finish(tasks[i]), 0);
+    }
+    stop_cleanly(runtime);
+}
+
 TEST_ON_WORKERS(no_job_is_stranded_by_a_thread_that_is_leaving)
 {
     belay_runtime *runtime = start(with_threads(workers, 1));
