@@ -7,7 +7,17 @@
 #include "sched/wake.h"
 
 /* Between these the walker lets go of the worker's lock, so that the worker can start unwinding. */
-enum { MEMBERS_PER_VISIT = 128 };
+enum { STEPS_PER_VISIT = 256 };
+
+/*
+ * The walker's hold on one worker's lock. Neighbours in the tree mostly share a home, so it lasts
+ * from step to step: taking the lock for each would fight the worker that is unwinding behind it.
+ */
+struct visit {
+    struct belay__worker *worker; /* or NULL */
+    unsigned steps;
+    bool lane_grew;
+};
 
 enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
                                      const struct belay__origin *origin)
@@ -76,20 +86,63 @@ static struct belay__scope *resume_at(struct belay__scopes *siblings, struct bel
     return next;
 }
 
-/* Unlocks a worker, and if its lane has grown, sees to it that somebody will serve it. */
-static void end_visit(struct belay__worker *worker, bool lane_grew)
+/* Unlocks the worker, and if its lane has grown, sees to it that somebody will serve it. */
+static void end_visit(struct visit *visit)
 {
-    bool served_next = worker == belay__this_worker && !worker->task;
-    bool summon = lane_grew && !served_next && belay__hint(worker->mode) == BELAY__BUSY &&
-                  !belay__hint(worker->queue.unserved);
+    struct belay__worker *worker = visit->worker;
+    if (!worker)
+        return;
 
+    bool served_next = worker == belay__this_worker && !worker->task;
+    bool summon = visit->lane_grew && !served_next && belay__hint(worker->mode) == BELAY__BUSY &&
+                  !belay__hint(worker->queue.unserved);
     if (summon)
         belay__hint_set(worker->queue.unserved, true);
-    if (lane_grew)
+    if (visit->lane_grew)
         belay__rouse(worker);
     belay__worker_unlock(worker);
     if (summon)
         belay__summon_help(worker);
+    *visit = (struct visit){0};
+}
+
+/* Gives true if the next step can use the lock that is held; otherwise none is held any more. */
+static bool prolong_visit(struct visit *visit, unsigned worker)
+{
+    if (visit->worker && visit->worker->index == worker && ++visit->steps < STEPS_PER_VISIT)
+        return true;
+    end_visit(visit);
+    return false;
+}
+
+static void visit_worker(struct visit *visit, struct belay__worker *worker)
+{
+    if (prolong_visit(visit, worker->index))
+        return;
+    belay__worker_lock(worker);
+    visit->worker = worker;
+}
+
+static void visit_owner(struct visit *visit, struct belay__scope *scope)
+{
+    if (!prolong_visit(visit, belay__hint(scope->owner->home)))
+        visit->worker = belay__task_lock(scope->owner, scope->runtime);
+}
+
+/*
+ * One step at a task whose home is being visited: claims a scope that it opened right inside
+ * `scope`, or if none is left to claim, interrupts it.
+ */
+static enum belay__claim step(struct visit *visit, struct belay__task *task,
+                              struct belay__scope *scope, struct belay__scope **child)
+{
+    enum belay__claim claim = claim_sibling(scope, child);
+
+    if (claim == BELAY__CLAIM_BUSY)
+        end_visit(visit); /* the other walker may need this lock */
+    else if (claim == BELAY__CLAIM_NEEDLESS && task->scope == scope)
+        visit->lane_grew |= belay__interrupt(visit->worker, task);
+    return claim;
 }
 
 /*
@@ -97,63 +150,49 @@ static void end_visit(struct belay__worker *worker, bool lane_grew)
  * just come back from (NULL at first), and gives the next child that it claimed, or NULL.
  */
 
-static struct belay__scope *next_in_task(struct belay__scope *scope, struct belay__scope *finished)
+static struct belay__scope *next_in_task(struct visit *visit, struct belay__scope *scope,
+                                         struct belay__scope *finished)
 {
-    struct belay__task *task = scope->owner;
-
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
-        struct belay__worker *home = belay__task_lock(task, scope->runtime);
+        visit_owner(visit, scope);
         struct belay__scope *child = resume_at(&scope->children, finished);
-        enum belay__claim claim = claim_sibling(scope, &child);
 
-        end_visit(home, !child && task->scope == scope && belay__interrupt(home, task));
-        if (claim != BELAY__CLAIM_BUSY)
+        if (step(visit, scope->owner, scope, &child) != BELAY__CLAIM_BUSY)
             return child;
     }
 }
 
-static struct belay__scope *next_in_shard(struct belay__shard *shard, struct belay__scope *finished)
+static struct belay__scope *next_in_shard(struct visit *visit, struct belay__shard *shard,
+                                          struct belay__scope *finished)
 {
-    struct belay__scope *scope = &shard->group->scope;
-    struct belay__worker *worker = shard->worker;
-
-    belay__worker_lock(worker);
+    visit_worker(visit, shard->worker);
     if (!finished) {
         belay__shard_rewind(shard, !shard->nested);
-        if (!shard->nested) {
-            end_visit(worker, shard->sweeping);
+        visit->lane_grew |= shard->sweeping;
+        if (!shard->nested)
             return NULL;
-        }
     }
-    for (unsigned rounds = 0;; belay__worker_lock(worker)) {
-        enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
-        struct belay__scope *child = NULL;
-        bool lane_grew = false;
+    for (unsigned rounds = 0; shard->cursor; visit_worker(visit, shard->worker), finished = NULL) {
+        struct belay__task *task = shard->cursor;
+        struct belay__scope *child = resume_at(&task->scopes, finished);
+        enum belay__claim claim = step(visit, task, &shard->group->scope, &child);
 
-        for (unsigned i = 0; shard->cursor && !child && i < MEMBERS_PER_VISIT; i++) {
-            struct belay__task *task = shard->cursor;
-
-            child = resume_at(&task->scopes, finished);
-            finished = NULL;
-            claim = claim_sibling(scope, &child);
-            if (!child) {
-                lane_grew |= task->scope == scope && belay__interrupt(worker, task);
-                shard->cursor = CK_LIST_NEXT(task, member);
-            }
-        }
-        bool done = claim == BELAY__CLAIMED || !shard->cursor;
-        end_visit(worker, lane_grew);
-        if (done)
+        if (claim == BELAY__CLAIMED)
             return child;
         if (claim == BELAY__CLAIM_BUSY)
             belay__spin_relax(&rounds);
+        else
+            shard->cursor = CK_LIST_NEXT(task, member);
     }
+    return NULL;
 }
 
-static struct belay__scope *next_graft(struct belay__scope *trunk, struct belay__scope *finished)
+static struct belay__scope *next_graft(struct visit *visit, struct belay__scope *trunk,
+                                       struct belay__scope *finished)
 {
     if (!atomic_load(&trunk->has_grafts))
         return NULL;
+    end_visit(visit); /* for the order of locks, and since a graft may be in another runtime */
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
         enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
 
@@ -170,13 +209,14 @@ static struct belay__scope *next_graft(struct belay__scope *trunk, struct belay_
     }
 }
 
-static struct belay__scope *next_in_group(struct belay__group *group, struct belay__scope *finished)
+static struct belay__scope *next_in_group(struct visit *visit, struct belay__group *group,
+                                          struct belay__scope *finished)
 {
     /* The owner of a claimed scope stays in its shard: see belay__shard_move(). */
     struct belay__shard *shard = finished ? finished->owner->shard : &group->first;
 
     for (; shard; shard = belay__shard_after(shard), finished = NULL) {
-        struct belay__scope *child = next_in_shard(shard, finished);
+        struct belay__scope *child = next_in_shard(visit, shard, finished);
         if (child)
             return child;
     }
@@ -184,26 +224,28 @@ static struct belay__scope *next_in_group(struct belay__group *group, struct bel
 }
 
 /* Grafts come last, so that a within under both a scope and its handle hears of the scope first. */
-static struct belay__scope *next_child(struct belay__scope *scope, struct belay__scope *finished)
+static struct belay__scope *next_child(struct visit *visit, struct belay__scope *scope,
+                                       struct belay__scope *finished)
 {
     if (finished && finished->via_trunk)
-        return next_graft(scope, finished);
+        return next_graft(visit, scope, finished);
 
     struct belay__scope *child = NULL;
     if (scope->kind == BELAY__GROUP)
-        child = next_in_group(belay__group_of(scope), finished);
+        child = next_in_group(visit, belay__group_of(scope), finished);
     else if (scope->kind != BELAY__HANDLE)
-        child = next_in_task(scope, finished);
-    return child ? child : next_graft(scope, NULL);
+        child = next_in_task(visit, scope, finished);
+    return child ? child : next_graft(visit, scope, NULL);
 }
 
-void belay__cancel_claimed(struct belay__scope *scope)
+BELAY__HOT BELAY__APART void belay__cancel_claimed(struct belay__scope *scope)
 {
     struct belay__scope *at = scope;
     struct belay__scope *finished = NULL;
+    struct visit visit = {0};
 
     for (;;) {
-        struct belay__scope *child = next_child(at, finished);
+        struct belay__scope *child = next_child(&visit, at, finished);
 
         if (!child && at == scope)
             break;
@@ -213,6 +255,7 @@ void belay__cancel_claimed(struct belay__scope *scope)
         else
             at = at->via_trunk ? belay__hint(belay__graft_of(at)->trunk) : at->parent;
     }
+    end_visit(&visit);
     unclaim(scope);
 }
 

@@ -6,9 +6,13 @@
 
 #define HOUR_NS BELAY_SEC(3600)
 
-const char *const victim_waits[] = {
-    [WAIT_SLEEP] = "sleep", [WAIT_YIELD] = "yield",   [WAIT_CHANNEL] = "channel",
-    [WAIT_EVENT] = "event", [WAIT_SOCKET] = "socket", NULL};
+const char *const victim_waits[] = {[WAIT_SLEEP] = "sleep",
+                                    [WAIT_TIMEOUT] = "timeout",
+                                    [WAIT_YIELD] = "yield",
+                                    [WAIT_CHANNEL] = "channel",
+                                    [WAIT_EVENT] = "event",
+                                    [WAIT_SOCKET] = "socket",
+                                    NULL};
 
 /* Relaxed throughout: it publishes nothing, since a cancel and a join come before any check. */
 static atomic_llong unstarted;
@@ -79,6 +83,9 @@ BELAY_STATIC_TASK(victim)
     switch (self->victims->wait) {
     case WAIT_SLEEP:
         BELAY_AWAIT(belay_sleep(HOUR_NS));
+        break;
+    case WAIT_TIMEOUT:
+        BELAY_AWAIT(belay_timeout(HOUR_NS, belay_sleep(BELAY_FOREVER)));
         break;
     case WAIT_YIELD:
         for (;;)

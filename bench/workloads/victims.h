@@ -7,7 +7,7 @@
 
 #include "bench/workloads/loopback.h"
 
-enum victim_wait { WAIT_SLEEP, WAIT_YIELD, WAIT_CHANNEL, WAIT_EVENT, WAIT_SOCKET };
+enum victim_wait { WAIT_SLEEP, WAIT_TIMEOUT, WAIT_YIELD, WAIT_CHANNEL, WAIT_EVENT, WAIT_SOCKET };
 
 /* Their names, for --wait. */
 extern const char *const victim_waits[];

@@ -25,10 +25,10 @@ expect_json '.[0] | .samples == 5 and .p50 <= .p99 and .p99 <= .max and .value =
     .bg_turns_min <= .bg_turns_max and .parameters.victims == 3' "${small[@]}" --samples 5
 
 for rate in 0 5k; do
-    expect_json '[.[].parameters.wait] == ["sleep", "yield", "channel", "event", "socket"] and
+    expect_json '[.[].parameters.wait] == ["sleep", "timeout", "yield", "channel", "event", "socket"] and
         all(.samples == 3 and .parameters.cleanup_ns == 1500 and has("traffic_per_s"))' \
         "${small[@]}" --samples 3 --depth 3 --cleanup 1.5us --traffic 2 --rate $rate \
-        --sweep wait=sleep,yield,channel,event,socket
+        --sweep wait=sleep,timeout,yield,channel,event,socket
 done
 
 # More samples than one wave holds.
