@@ -7,7 +7,11 @@
 #
 # A test that exits with 77 is shown as skipped.
 
-pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
+pkg_check_modules(check IMPORTED_TARGET check)
+if(NOT check_FOUND)
+    message(STATUS "The tests are left out: they need Check, which tests/run installs")
+    return()
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
