@@ -59,7 +59,7 @@ BELAY_STATIC_TASK(connect_backend)
     for (;;) {
         int status;
         BELAY_CATCH(status,
-                    belay_connect_host(self->conn, (*self->backend)->host, (*self->backend)->port));
+                    belay_connect(self->conn, (*self->backend)->host, (*self->backend)->port));
         if (status >= 0 || (*self->backend)->next == self->first)
             BELAY_RETURN(status);
         *self->backend = (*self->backend)->next;
