@@ -1,7 +1,8 @@
+#include "io/host.h"
+
 #include <belay/address.h>
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -26,11 +27,7 @@ union any {
 /* Copies the host without its spaces and brackets. False if it is too long to be an address. */
 static bool trim(const char *host, char text[static HOST_TEXT_SIZE])
 {
-    while (isspace((unsigned char)*host))
-        host++;
-    size_t size = strlen(host);
-    while (size > 0 && isspace((unsigned char)host[size - 1]))
-        size--;
+    size_t size = belay__host_trim(&host);
     if (size >= 2 && host[0] == '[' && host[size - 1] == ']') {
         host++;
         size -= 2;

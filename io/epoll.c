@@ -3,6 +3,7 @@
  */
 #include "io/doorbell.h"
 #include "io/table.h"
+#include "sched/clock.h"
 #include "sched/spin.h"
 
 #include <belay/time.h>
@@ -11,7 +12,6 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -148,7 +148,7 @@ static int ask_kernel(struct epoll *epoll, struct epoll_event *events, int64_t t
 {
     /* The kernel may add up to 0.5% to a timeout. Come back early, and sleep the rest afresh. */
     int64_t ns = timeout_ns > BELAY_MS(1) ? timeout_ns - timeout_ns / 128 : timeout_ns;
-    struct timespec timeout = {ns / BELAY_SEC(1), ns % BELAY_SEC(1)};
+    struct timespec timeout = belay__timespec(ns);
 
     return (int)syscall(SYS_epoll_pwait2, epoll->fd, events, EVENT_BATCH,
                         timeout_ns == BELAY_FOREVER ? NULL : &timeout, NULL, (size_t)0);

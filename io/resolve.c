@@ -1,12 +1,13 @@
 /*
  * Looking up host names, and connecting to the first of their addresses that accepts.
  */
+#include "io/host.h"
+
 #include <belay/blocking.h>
 #include <belay/resolve.h>
 #include <belay/retry.h>
 #include <belay/wait.h>
 
-#include <ctype.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,11 +27,7 @@ static int name_parse(struct name *name, const char *host, int port)
 {
     if (!host || port < 0 || port > UINT16_MAX)
         return -EINVAL;
-    while (isspace((unsigned char)*host))
-        host++;
-    size_t size = strlen(host);
-    while (size > 0 && isspace((unsigned char)host[size - 1]))
-        size--;
+    size_t size = belay__host_trim(&host);
     if (size == 0 || size > LONGEST_NAME)
         return size ? -ENAMETOOLONG : -EINVAL;
 

@@ -4,9 +4,9 @@
  */
 #include "sched/sync/channel.h"
 
-#include <belay/runtime.h>
+#include "sched/clock.h"
 
-#include <time.h>
+#include <belay/runtime.h>
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
@@ -101,11 +101,11 @@ int belay_channel_try_receive_sized(belay_channel *channel, void *item, size_t s
 
 static void sleep_thread(sem_t *woken, int64_t limit_ns)
 {
-    const int64_t second_ns = BELAY_SEC(1);
-    int64_t deadline_ns = belay_time_add(belay_now(), limit_ns);
-    struct timespec deadline = {deadline_ns / second_ns, deadline_ns % second_ns};
+    if (limit_ns <= 0)
+        return;
 
-    while (limit_ns > 0 && sem_clockwait(woken, CLOCK_MONOTONIC, &deadline) < 0 && errno == EINTR)
+    struct timespec deadline = belay__timespec(belay_time_add(belay_now(), limit_ns));
+    while (sem_clockwait(woken, CLOCK_MONOTONIC, &deadline) < 0 && errno == EINTR)
         continue;
 }
 

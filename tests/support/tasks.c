@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "sched/clock.h"
 
 enum { LONG_FACTOR = 50, REPORT_KINDS = 16, LOG_BYTES = 4096 };
 
@@ -108,7 +109,9 @@ void test_forget_reports(void)
 
 void test_nap(int64_t ns)
 {
-    nanosleep(&(struct timespec){ns / BELAY_SEC(1), ns % BELAY_SEC(1)}, NULL);
+    struct timespec pause = belay__timespec(ns);
+
+    nanosleep(&pause, NULL);
 }
 
 void test_compute(int64_t ns)
