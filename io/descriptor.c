@@ -265,11 +265,12 @@ int belay__case_unwatch(belay_watch *watch, bool take)
 {
     struct belay__descriptor *descriptor = watch->what.object;
 
-    (void)take;
     belay__descriptor_lock(descriptor);
     belay_list_remove(&descriptor->selects, &watch->link);
+    /* A closed descriptor may not outlast this call, so the select must not come back to it. */
+    int status = take && descriptor->error ? descriptor->error : BELAY_STILL_WAITING;
     belay__descriptor_unlock(descriptor);
-    return BELAY_STILL_WAITING;
+    return status;
 }
 
 void belay__descriptor_cancel(struct belay__descriptor *descriptor)
@@ -302,10 +303,19 @@ static bool is_in_use(const struct belay__descriptor *descriptor)
     return descriptor->in_flight > 0;
 }
 
-void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
+/* Only TCP has a reset. Anything else refuses these calls, or is none the worse for them. */
+static void reset_connection(int fd)
 {
     static const struct linger at_once = {.l_onoff = 1};
+    static const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
 
+    /* Disconnecting acts now. Closing would wait for every duplicate, even in another process. */
+    if (connect(fd, &nobody, sizeof nobody) < 0)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
+{
     if (is_in_use(descriptor)) {
         belay__spin_unlock(&descriptor->lock);
         return;
@@ -313,12 +323,12 @@ void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
 
     int fd = descriptor->fd;
     bool reset = descriptor->reset;
-    bool forgotten = descriptor->references == 0;
+    bool forgotten = descriptor->references == 0 && !descriptor->selects.first;
 
     descriptor->fd = -1;
     belay__spin_unlock(&descriptor->lock);
     if (fd >= 0 && reset)
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once); /* a pipe refuses */
+        reset_connection(fd);
     if (fd >= 0)
         close(fd);
     if (forgotten)

@@ -7,7 +7,8 @@
  *
  * The kernel looks a descriptor's number up only when a request is submitted, and the first in a
  * line makes its call unlocked. So closing only sets `error`: the number is given back when the
- * lines are empty and nothing is in flight, and the memory when the references have gone too.
+ * lines are empty and nothing is in flight, and the memory when the references and selects have
+ * gone too.
  *
  * An operation on a descriptor is
  *

@@ -47,12 +47,30 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+/*
+ * The kernel tells only one caller of a reset, and shows the others a clean end. So such an end is
+ * not believed until any send that may have been told has come back.
+ */
 static void end_input(belay_stream *stream, int error)
 {
+    stream->end_in_doubt = !error && stream->sending;
+    if (stream->end_in_doubt)
+        return;
     stream->input_ended = true;
     if (!stream->input_error)
         stream->input_error = error;
     belay__descriptor_wake(&stream->descriptor, BELAY__ONLOOKERS);
+}
+
+void belay__stream_end_send(belay_stream *stream, int error)
+{
+    stream->sending = false;
+    if (BELAY__UNLIKELY(error) && !stream->input_ended)
+        stream->input_error = error;
+    if (BELAY__UNLIKELY(stream->end_in_doubt)) {
+        end_input(stream, 0);
+        belay__descriptor_wake(&stream->descriptor, BELAY__READERS);
+    }
 }
 
 /* Takes in the result of a receive or a direct call. */
@@ -119,7 +137,8 @@ static bool driver_receives(const belay_stream *stream)
 /* Whether to make a direct call now. It must not overtake a receive. */
 static bool should_call(const belay_stream *stream)
 {
-    return !stream->receive.io && !stream->input_ended && !stream->descriptor.error &&
+    return !stream->receive.io && !stream->input_ended && !stream->end_in_doubt &&
+           !stream->descriptor.error &&
            belay__descriptor_is_ready(&stream->descriptor, BELAY__READERS);
 }
 
@@ -151,6 +170,8 @@ static int await_input(belay_stream *stream)
 
     if (BELAY__UNLIKELY(descriptor->error))
         return descriptor->error;
+    if (BELAY__UNLIKELY(stream->end_in_doubt))
+        return BELAY_STILL_WAITING;
     if (stream->receive.io) {
         belay__descriptor_follow(descriptor, &stream->receive);
         return BELAY_STILL_WAITING;
@@ -354,13 +375,23 @@ belay_op belay_peek_op(belay_await *await, belay_stream *stream, size_t at_least
     return start_read(await, &type, stream, read, at_least > 0 && at_least <= INT_MAX);
 }
 
-void belay_stream_consume(belay_stream *stream, size_t size)
+int belay_stream_consume(belay_stream *stream, size_t size)
 {
     belay__descriptor_lock(&stream->descriptor);
-    if (size > stream->inbox.size)
-        belay__program_bug(__FILE__, __LINE__, "belay_stream_consume() of more than is buffered");
-    belay__inbox_take(&stream->inbox, NULL, size);
+    size_t buffered = stream->inbox.size;
+    /* A reader in line remembers how far it has searched. */
+    int error = stream->descriptor.lines[BELAY__READERS].first ? -EBUSY : 0;
+    if (size > buffered)
+        error = -EINVAL;
+    if (!error)
+        belay__inbox_take(&stream->inbox, NULL, size);
     belay__descriptor_unlock(&stream->descriptor);
+
+    if (BELAY__UNLIKELY(error))
+        belay__report(BELAY_REPORT_MISUSE, error,
+                      "belay_stream_consume: of %zu bytes, with %zu buffered%s", size, buffered,
+                      error == -EBUSY ? " and another task reading" : "");
+    return error;
 }
 
 size_t belay_stream_buffered(belay_stream *stream)

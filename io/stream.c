@@ -158,7 +158,7 @@ static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait
     const belay_list *lines = descriptor->lines;
 
     if (stream->inbox.size || lines[BELAY__READERS].first || lines[BELAY__WRITERS].first ||
-        wait->link.previous || wait->link.next)
+        descriptor->selects.first || wait->link.previous || wait->link.next)
         return -EBUSY;
     if (descriptor->in_flight) {
         belay__descriptor_cancel(descriptor);

@@ -26,6 +26,7 @@ struct belay_stream {
     size_t wanted;       /* what the inbox must be allowed to hold for the latest reader */
     int input_error;     /* what the end of the input gives: 0 if it was clean */
     bool input_ended;    /* nothing more will enter the inbox */
+    bool end_in_doubt;   /* the kernel showed a clean end while `sending` */
     uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
 
     uint8_t kind;      /* enum belay__stream_kind; constant */
@@ -34,6 +35,8 @@ struct belay_stream {
     struct belay__operation send;
     int send_result;  /* of the latest `send` */
     int output_error; /* what writes give from now on, or 0 */
+    unsigned unsent;  /* counts the writes that were cancelled before their first byte */
+    bool sending;     /* the kernel has a send, whose result has not come */
 };
 
 static inline belay_stream *belay__stream_of(struct belay__descriptor *descriptor)
@@ -54,6 +57,9 @@ int belay__set_blocking(int fd, bool blocking);
 
 /* The lock is held. */
 void belay__stream_abort(belay_stream *stream);
+
+/* The lock is held. A send has ended, with the connection's `error` if that is not 0. */
+void belay__stream_end_send(belay_stream *stream, int error);
 
 /* The `complete` functions of its two operations. */
 void belay__stream_received(struct belay__operation *receive, struct belay__completion completion);

@@ -22,12 +22,12 @@ struct write {
     const struct iovec *pieces;
     size_t count;
     off_t offset;
-    int file;     /* -1 unless it is sending one */
-    bool partial; /* any number of bytes will do */
-    bool tried;   /* it has been first in line */
-    bool amends;  /* it follows a write that was cancelled, so its success allows a clean close */
-    bool begun;   /* some have been sent */
-    bool batched; /* the stream's `send` was started for it, and the result is not yet counted */
+    int file;        /* -1 unless it is sending one */
+    unsigned unsent; /* the stream's, when it was first tried: the writes that it makes up for */
+    bool partial;    /* any number of bytes will do */
+    bool tried;      /* it has been first in line */
+    bool begun;      /* some have been sent */
+    bool batched;    /* the stream's `send` was started for it, and the result is not yet counted */
     const belay_stream *stream;
 };
 
@@ -96,6 +96,20 @@ static int call_kernel(int fd, void *context)
     return belay__status_of(send(fd, write->data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
+/* Whether the error is the connection's own, which its peer knows of already. */
+static bool is_disconnection(int error)
+{
+    return error == -EPIPE || error == -ECONNRESET || error == -ETIMEDOUT ||
+           error == -ECONNABORTED || error == -ECONNREFUSED || error == -EHOSTUNREACH ||
+           error == -EHOSTDOWN || error == -ENETUNREACH || error == -ENONET;
+}
+
+/* -EPIPE comes after the peer has ended its side cleanly, so it says nothing of the input. */
+static void end_send(belay_stream *stream, int result)
+{
+    belay__stream_end_send(stream, is_disconnection(result) && result != -EPIPE ? result : 0);
+}
+
 void belay__stream_sent(struct belay__operation *send, struct belay__completion completion)
 {
     belay_stream *stream = BELAY_CONTAINER_OF(send, belay_stream, send);
@@ -103,6 +117,7 @@ void belay__stream_sent(struct belay__operation *send, struct belay__completion 
     belay__descriptor_lock(&stream->descriptor);
     belay__descriptor_landed(&stream->descriptor, send);
     stream->send_result = completion.result;
+    end_send(stream, completion.result);
     belay__descriptor_wake(&stream->descriptor, BELAY__WRITERS);
     belay__descriptor_unlock(&stream->descriptor);
 }
@@ -119,27 +134,16 @@ static bool join_batch(belay_stream *stream, struct write *write)
         driver->send(io, &stream->send, stream->descriptor.fd, write->data, write->size) < 0)
         return false;
     stream->descriptor.in_flight++;
-    write->batched = true;
+    stream->sending = write->batched = true;
     return true;
-}
-
-/* Whether the error is the connection's own, which its peer knows of already. */
-static bool is_disconnection(int error)
-{
-    return error == -EPIPE || error == -ECONNRESET || error == -ETIMEDOUT ||
-           error == -EHOSTUNREACH || error == -ENETUNREACH;
 }
 
 static int fail(belay_stream *stream, const struct write *write, int error)
 {
-    if (is_disconnection(error)) {
+    if (is_disconnection(error))
         stream->output_error = error;
-        /* The kernel tells only one caller. Readers would take what follows for a clean end. */
-        if (error != -EPIPE && !stream->input_ended)
-            stream->input_error = error;
-    } else if (write->begun) {
+    else if (write->begun)
         belay__stream_abort(stream);
-    }
     return error;
 }
 
@@ -152,7 +156,8 @@ static int account(belay_stream *stream, struct write *write, int result)
     advance(write, (size_t)result);
     if (!write->partial && write->size > 0)
         return BELAY_STILL_WAITING;
-    if (BELAY__UNLIKELY(write->amends) && !stream->descriptor.error)
+    if (BELAY__UNLIKELY(stream->descriptor.reset) && write->unsent == stream->unsent &&
+        !stream->descriptor.error)
         stream->descriptor.reset = false;
     return write->partial ? result : 0;
 }
@@ -167,10 +172,12 @@ static int account_for_batch(belay_stream *stream, struct write *write)
 static int send_directly(belay_stream *stream, belay_wait *wait, struct write *write)
 {
     for (size_t sent = 0; sent < BELAY__TURN_BYTES;) {
+        stream->sending = true;
         int result =
             belay__descriptor_call(&stream->descriptor, BELAY__WRITERS, call_kernel, write, 0);
-        int status = account(stream, write, result);
+        end_send(stream, result);
 
+        int status = account(stream, write, result);
         if (status != BELAY_STILL_WAITING)
             return status;
         if (result == -EAGAIN) {
@@ -189,7 +196,7 @@ static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
 
     if (!write->tried) {
         write->tried = true;
-        write->amends = descriptor->reset;
+        write->unsent = stream->unsent;
     }
     if (write->batched) {
         int status = stream->send.io ? BELAY_STILL_WAITING : account_for_batch(stream, write);
@@ -218,8 +225,10 @@ static void hurry(belay_stream *stream)
 
 static void note_unsent(belay_stream *stream, const struct write *write)
 {
-    if (!write->partial && write->size > 0 && !stream->output_error)
+    if (!write->partial && write->size > 0 && !stream->output_error) {
         stream->descriptor.reset = true;
+        stream->unsent++;
+    }
 }
 
 static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wait, int status)

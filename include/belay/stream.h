@@ -76,8 +76,13 @@ BELAY_API belay_op belay_read_until_op(belay_await *await, belay_stream *stream,
 BELAY_API belay_op belay_peek_op(belay_await *await, belay_stream *stream, size_t at_least,
                                  const char **data) BELAY_MUST_USE;
 
-/** Discards `size` bytes that belay_peek() showed. More than are buffered stops the program. */
-BELAY_API void belay_stream_consume(belay_stream *stream, size_t size);
+/**
+ * Discards `size` bytes that belay_peek() showed. Gives 0.
+ *
+ * Gives -EINVAL if fewer are buffered, or -EBUSY if a task is waiting to read. Then it discards
+ * nothing, and the error hook hears of it too.
+ */
+BELAY_API int belay_stream_consume(belay_stream *stream, size_t size);
 
 /** How many bytes the stream has taken from the kernel that nobody has read yet. */
 BELAY_API size_t belay_stream_buffered(belay_stream *stream);

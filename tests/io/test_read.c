@@ -284,6 +284,65 @@ TEST_WITH_LINK(a_select_takes_bytes_only_if_its_read_wins)
     BELAY_END;
 }
 
+static int count_selects(belay_stream *stream)
+{
+    int count = 0;
+
+    belay__descriptor_lock(&stream->descriptor);
+    for (belay_link *link = stream->descriptor.selects.first; link; link = link->next)
+        count++;
+    belay__descriptor_unlock(&stream->descriptor);
+    return count;
+}
+
+struct selector {
+    belay_stream *stream;
+    int status;
+    int result;
+};
+
+BELAY_STATIC_TASK(selector)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_select_ordered(&self->result, belay_on_readable(self->stream),
+                                      belay_on_hangup(self->stream)),
+                 0);
+    EXPECT_EQ(self->result, self->status);
+    BELAY_END;
+}
+
+TEST_WITH_LINK(a_stream_cannot_be_detached_under_a_select)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn(&self->group, selector, .stream = STREAM, .status = 1));
+    AWAIT_UNTIL(count_selects(STREAM) == 2);
+    EXPECT_AWAIT(belay_stream_detach(STREAM), -EBUSY);
+    send_text(PEER, "x");
+    BELAY_END;
+}
+
+struct close_under_select {
+    struct link *link;
+    belay_group group;
+};
+
+BELAY_STATIC_TASK(close_under_select)
+{
+    BELAY_BEGIN;
+    for (int i = 0; i < 100; i++)
+        BELAY_CHECK(belay_spawn(&self->group, selector, .stream = STREAM, .status = -EBADF));
+    AWAIT_UNTIL(count_selects(STREAM) == 200);
+    belay_stream_close(STREAM);
+    STREAM = NULL;
+    BELAY_END;
+}
+
+/* On one worker, where a select that is watching is certain to be parked. */
+TEST(the_last_close_ends_a_parked_select_as_it_does_a_read)
+{
+    RUN_ON_EVERY_KIND(test_config(1), close_under_select)
+}
+
 struct read_to_reset {
     struct link *link;
     bool write_first;
@@ -311,6 +370,55 @@ TEST(a_reset_is_never_a_clean_end_even_if_a_write_heard_of_it_first)
         EXPECT_EQ(belay_run(NULL, read_to_reset, .link = &link, .write_first = write_first), 0);
         link_close(&link);
     }
+}
+
+static void *reset_soon(void *argument)
+{
+    struct link *link = argument;
+
+    test_nap((int64_t)test_random_below(BELAY_US(100)));
+    close_with_reset(link->peer);
+    return NULL;
+}
+
+struct write_until_refused {
+    belay_stream *stream;
+    int status;
+};
+
+BELAY_STATIC_TASK(write_until_refused)
+{
+    BELAY_BEGIN;
+    while (self->status == 0) {
+        /* The kernel holds a receive's news back until the worker next enters it, to send. */
+        test_compute((int64_t)test_random_below(BELAY_US(30)));
+        BELAY_CATCH(self->status, belay_write(self->stream, "x", 1));
+    }
+    BELAY_END;
+}
+
+struct a_reset_is_no_clean_end_when_a_write_and_a_read_race_to_hear_of_it {
+    struct link link;
+    belay_group group;
+    pthread_t thread;
+    int round;
+};
+
+TEST_TASK(a_reset_is_no_clean_end_when_a_write_and_a_read_race_to_hear_of_it)
+{
+    BELAY_BEGIN;
+    for (; self->round < test_rounds(200); self->round++) {
+        self->link = link_over_tcp();
+        BELAY_CHECK(
+            belay_spawn(&self->group, reader, .stream = self->link.stream, .status = -ECONNRESET));
+        BELAY_CHECK(belay_spawn_on(&self->group, self->round % belay_worker_count(),
+                                   write_until_refused, .stream = self->link.stream));
+        self->thread = test_start_thread(reset_soon, &self->link);
+        BELAY_AWAIT(belay_join(&self->group));
+        test_join_thread(self->thread);
+        belay_stream_close(self->link.stream);
+    }
+    BELAY_END;
 }
 
 enum { DRIPPED_BYTES = 1 << 19, GUARD = 32, ROOM = 3000 };
@@ -426,14 +534,11 @@ TEST_ON_WORKERS(reads_lose_nothing_in_the_smallest_ring_and_pool)
 
 struct misuse {
     struct link link;
-    bool consume;
 };
 
 BELAY_STATIC_TASK(misuse)
 {
     BELAY_BEGIN;
-    if (self->consume)
-        belay_stream_consume(self->link.stream, 1);
     char local[8];
     /* belay-check: allow */
     BELAY_AWAIT(belay_read(self->link.stream, local, sizeof local));
@@ -442,12 +547,44 @@ BELAY_STATIC_TASK(misuse)
 
 TEST_ABORTS(a_buffer_on_the_stack_stops_the_program, "test_read.c")
 {
-    belay_run(NULL, misuse, .link = link_over_unix(), .consume = false);
+    belay_run(NULL, misuse, .link = link_over_unix());
 }
 
-TEST_ABORTS(consuming_what_has_not_come_stops_the_program, "more than is buffered")
+struct read_line {
+    belay_stream *stream;
+    char data[8];
+};
+
+BELAY_STATIC_TASK(read_line)
 {
-    belay_run(NULL, misuse, .link = link_over_unix(), .consume = true);
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_read_until(self->stream, self->data, sizeof self->data, "\n"), 5);
+    EXPECT_BYTES(self->data, "abcd\n");
+    BELAY_END;
+}
+
+struct a_wrong_consume_is_an_error_and_discards_nothing {
+    struct link link;
+    belay_group group;
+    const char *view;
+};
+
+TEST_TASK(a_wrong_consume_is_an_error_and_discards_nothing)
+{
+    BELAY_BEGIN;
+    self->link = link_over_unix();
+    BELAY_DEFER(link_close(&self->link));
+    send_text(self->link.peer, "abcd");
+    EXPECT_AWAIT(belay_peek(self->link.stream, 4, &self->view), 4);
+    EXPECT_EQ(belay_stream_consume(self->link.stream, 5), -EINVAL);
+    EXPECT_CONTAINS(test_last_report(BELAY_REPORT_MISUSE).message, "5 bytes, with 4 buffered");
+
+    BELAY_CHECK(belay_spawn(&self->group, read_line, .stream = self->link.stream));
+    AWAIT_UNTIL(count_waiting(self->link.stream, BELAY__READERS));
+    EXPECT_EQ(belay_stream_consume(self->link.stream, 3), -EBUSY);
+    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 2);
+    send_text(self->link.peer, "\n");
+    BELAY_END;
 }
 
 TEST(only_streams_can_be_adopted)

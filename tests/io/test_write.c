@@ -179,6 +179,22 @@ TEST_WITH_LINK(a_write_cancelled_before_its_first_byte_leaves_the_stream_usable)
     BELAY_END;
 }
 
+TEST_WITH_LINK(an_earlier_write_does_not_make_up_for_one_cancelled_behind_it)
+{
+    BELAY_BEGIN;
+    self->done = fill_socket(STREAM);
+    EXPECT_AWAIT(belay_timeout(0, belay_write(STREAM, "never", 5)), -ETIMEDOUT);
+    BELAY_CHECK(belay_spawn(&self->group, writer, .stream = STREAM, .data = self->data + self->done,
+                            .size = 20000));
+    AWAIT_UNTIL(count_waiting(STREAM, BELAY__WRITERS) == 1);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_write(STREAM, "never", 5)), -ETIMEDOUT);
+    sink_start(&self->sink, PEER);
+    BELAY_AWAIT(belay_join(&self->group));
+    close_stream(self->link);
+    EXPECT_SINK_ENDS(-ECONNRESET);
+    BELAY_END;
+}
+
 TEST_WITH_LINK(partial_writes_give_exact_counts_under_timeouts)
 {
     BELAY_BEGIN;
@@ -250,6 +266,17 @@ TEST_WITH_LINK(an_abort_resets_the_connection_at_once)
     BELAY_BEGIN;
     sink_start(&self->sink, PEER);
     EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(STREAM, &self->count, 1)), -ETIMEDOUT);
+    belay_stream_abort(STREAM);
+    EXPECT_SINK_ENDS(-ECONNRESET);
+    BELAY_END;
+}
+
+TEST_WITH_LINK(an_abort_reaches_the_peer_although_a_duplicate_is_open)
+{
+    BELAY_BEGIN;
+    self->fd = dup(belay_stream_fd(STREAM));
+    BELAY_DEFER(close(self->fd));
+    sink_start(&self->sink, PEER);
     belay_stream_abort(STREAM);
     EXPECT_SINK_ENDS(-ECONNRESET);
     BELAY_END;
