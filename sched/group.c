@@ -78,6 +78,12 @@ struct belay__group *belay__group_open_default(struct belay__worker *worker, bel
     return group;
 }
 
+void belay__group_annex_init(struct belay__group_annex *annex, struct belay__group *group)
+{
+    *annex = (struct belay__group_annex){.winner = -1};
+    belay__limits_init(&annex->limits, group->first.worker, &group->scope);
+}
+
 struct belay__group_annex *belay__group_annex(struct belay__group *group)
 {
     struct belay__group_annex *annex = belay__group_annex_if_any(group);
@@ -87,8 +93,7 @@ struct belay__group_annex *belay__group_annex(struct belay__group *group)
     struct belay__group_annex *made = malloc(sizeof *made);
     if (!made)
         return NULL;
-    *made = (struct belay__group_annex){.winner = -1};
-    belay__limits_init(&made->limits, group->first.worker, &group->scope);
+    belay__group_annex_init(made, group);
     /* Release pairs with belay__group_annex_if_any(), and acquire with a rival's release here. */
     if (atomic_compare_exchange_strong_explicit(&group->annex, &annex, made, memory_order_acq_rel,
                                                 memory_order_acquire))

@@ -73,6 +73,8 @@ struct belay__group *belay__group_open_default(struct belay__worker *worker, bel
  */
 int belay__group_reach(belay_group *handle, struct belay__group **group, bool *held);
 
+void belay__group_annex_init(struct belay__group_annex *annex, struct belay__group *group);
+
 /* The group's annex, made if need be, or NULL. */
 struct belay__group_annex *belay__group_annex(struct belay__group *group);
 

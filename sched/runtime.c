@@ -20,6 +20,7 @@
 struct root {
     struct belay__group group; /* first, so that freeing it frees the root */
     belay_group handle;
+    struct belay__group_annex annex; /* so that the grace period of a stop needs no memory */
 };
 
 belay_runtime *belay__runtime_retain(belay_runtime *runtime)
@@ -45,6 +46,8 @@ int belay__runtime_open_root(struct belay__worker *worker)
     if (!root)
         return -ENOMEM;
     belay__group_init_root(&root->group, &root->handle, worker);
+    belay__group_annex_init(&root->annex, &root->group);
+    atomic_init(&root->group.annex, &root->annex);
     worker->root = &root->group;
     return 0;
 }
@@ -69,7 +72,7 @@ BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
 
     belay__group_seclude(root);
     belay__scope_await_walker(&root->scope);
-    belay__group_clear(root);
+    belay__shards_free(root);
     if (belay__count_down(&runtime->open_roots))
         for (unsigned i = 0; i < runtime->plan.workers; i++)
             belay__lock_and_rouse(runtime->workers[i]);
@@ -150,7 +153,6 @@ void belay__runtime_wind_down(belay_runtime *runtime, int64_t grace_ns)
     belay_cancel_options options = {.grace_ns = grace_ns};
 
     belay__hint_set(runtime->stopping, true);
-    /* With no memory for a grace period nothing is dropped, and the deadline tells the caller. */
     for (unsigned i = 0; i < runtime->plan.workers; i++)
         belay__group_cancel(runtime->workers[i]->root, BELAY_BY_SHUTDOWN, &options);
     for (unsigned i = 0; i < runtime->plan.workers; i++)
