@@ -195,9 +195,11 @@ static bool is_clients_own(int error)
            error == -EHOSTUNREACH || error == -ENETUNREACH;
 }
 
+/* -ENOSPC is epoll's limit on watches. */
 static bool is_shortage(int error)
 {
-    return error == -EMFILE || error == -ENFILE || error == -ENOBUFS || error == -ENOMEM;
+    return error == -EMFILE || error == -ENFILE || error == -ENOBUFS || error == -ENOMEM ||
+           error == -ENOSPC;
 }
 
 static int call_accept(int fd, void *context)

@@ -85,7 +85,10 @@ BELAY_API int belay_listener_port(const belay_listener *listener);
 /** As belay_stream_fd(), for a listener. Connections inherit most options that are set on it. */
 BELAY_API int belay_listener_fd(belay_listener *listener);
 
-/** As belay_stream_close(), for a listener. Its port or path can be used again at once. */
+/**
+ * As belay_stream_close(), for a listener. Its port or path can be used again at once; an abstract
+ * name only when the kernel, and any child that has yet to `exec`, has let go of the descriptor.
+ */
 BELAY_API void belay_listener_close(belay_listener *listener);
 
 /** As belay_stream_retain(), for a listener. */

@@ -26,7 +26,7 @@ static const struct source sources[] = {
     {"HWLOC_XMLFILE", hwloc_topology_set_xml, "a file that \"lstopo FILE.xml\" wrote"},
 };
 
-/* Returns NULL on failure. With no source, it loads this machine. */
+/* Returns NULL, with errno set, on failure. With no source, it loads this machine. */
 static hwloc_topology_t load(const struct source *source, const char *value)
 {
     hwloc_topology_t topology;
@@ -38,7 +38,9 @@ static hwloc_topology_t load(const struct source *source, const char *value)
         source ? source->select(topology, value) : hwloc_topology_set_flags(topology, flags);
     if (!error && hwloc_topology_load(topology) == 0)
         return topology;
+    error = errno;
     hwloc_topology_destroy(topology);
+    errno = error;
     return NULL;
 }
 
@@ -146,8 +148,9 @@ int belay__machine_load(struct belay__machine *machine, const struct belay__cpus
     hwloc_topology_t topology = discover();
     if (topology)
         return flatten(machine, topology, usable, why, why_size);
+    int error = errno == ENOMEM || errno == EMFILE || errno == ENFILE ? -errno : -ENODEV;
     snprintf(why, why_size, "hwloc cannot discover this machine's CPUs");
-    return -ENODEV;
+    return error;
 }
 
 void belay__machine_free(struct belay__machine *machine)
