@@ -20,6 +20,7 @@ enum {
     CHOICES_PER_LIST = 16,
     PREEMPT_ONE_IN = 4,
     SHORTEN_ONE_IN = 3,
+    LATE_NEWS_WAITS = 100,
 };
 
 /* SplitMix64. */
@@ -173,6 +174,14 @@ static bool is_still(struct belay__worker *worker)
     return !has_jobs;
 }
 
+/* A busy kernel may put off even a loopback packet, and that is no deadlock. */
+static bool hears_late_news(struct belay__worker *worker)
+{
+    for (int i = 0; i < LATE_NEWS_WAITS && !belay__queue_length(&worker->queue); i++)
+        worker->driver->type->wait(worker->driver, REAL_WAIT_NS);
+    return belay__queue_length(&worker->queue);
+}
+
 BELAY__COLD void belay__simulation_wait(struct belay__worker *worker, int64_t until_ns)
 {
     struct belay__simulation *simulation = worker->simulation;
@@ -184,9 +193,9 @@ BELAY__COLD void belay__simulation_wait(struct belay__worker *worker, int64_t un
     else if (simulation->stage == BELAY__SETTLING &&
              (!has_tasks(worker) || until_ns > simulation->settled_ns))
         belay__simulation_conclude(worker);
-    else if (until_ns == BELAY_FOREVER)
+    else if (until_ns == BELAY_FOREVER && !hears_late_news(worker))
         break_deadlock(worker);
-    else if (until_ns > simulation->now_ns)
+    else if (until_ns != BELAY_FOREVER && until_ns > simulation->now_ns)
         simulation->now_ns = until_ns;
 }
 
