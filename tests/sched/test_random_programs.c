@@ -1,12 +1,14 @@
 /*
- * Random trees of tasks on real threads, with a plain thread that meddles.
+ * Random trees of tasks: on real threads with a plain thread that meddles, and in simulation.
  *
  * A task waits for ever only where some cancel is sure to reach it, and in most rounds nothing else
- * would end that wait. So a lost cancel or wake shows as a hang.
+ * would end that wait. So a lost cancel or wake shows as a hang, or in simulation as a deadlock.
  */
 #include "tests/support/tasks.h"
 
-enum { FRAMES_PER_ROUND = 300, MAX_DEPTH = 7, STEPS = 4, SLOTS = 4 };
+#include <belay/test.h>
+
+enum { FRAMES_PER_ROUND = 300, MAX_DEPTH = 7, STEPS = 4, SLOTS = 4, CHANNELS = 2 };
 
 /* A scope as the test sees it. It lives in the frame that opened the scope. */
 struct place {
@@ -28,6 +30,10 @@ static atomic_bool round_drops; /* it ends with a grace period, so even a shield
 static atomic_long started, ended, detached;
 static _Atomic(belay_scope *) slots[SLOTS]; /* handles that anyone may take */
 static struct test_gate gate;
+static belay_channel *channels[CHANNELS]; /* each one's index is its capacity */
+static atomic_long in_transit;            /* the sum of the items sent, less those received */
+static belay_mutex mutex;
+static int mutex_holders; /* under `mutex` */
 
 static int pick(int choices)
 {
@@ -37,6 +43,11 @@ static int pick(int choices)
 static int64_t moment_ns(void)
 {
     return pick(4) ? pick(40000) : pick(400000);
+}
+
+static int64_t patience_ns(const struct place *place)
+{
+    return place->doomed && pick(2) ? BELAY_FOREVER : moment_ns();
 }
 
 static void enter(struct place *place, struct place *above, bool doomed)
@@ -264,6 +275,48 @@ static void act(struct place *place)
         EXPECT_GE(belay_deadline(), 0);
 }
 
+struct use_channel {
+    struct place *place;
+    int item;
+    int result;
+};
+
+BELAY_STATIC_TASK(use_channel)
+{
+    BELAY_BEGIN;
+    self->item = 1 + pick(1000);
+    if (pick(2)) {
+        BELAY_AWAIT(belay_timeout(patience_ns(self->place),
+                                  belay_channel_send(channels[pick(CHANNELS)], &self->item)));
+        in_transit += self->item;
+        BELAY_RETURN(0);
+    }
+    if (pick(2))
+        BELAY_AWAIT(belay_timeout(patience_ns(self->place),
+                                  belay_channel_receive(channels[pick(CHANNELS)], &self->item)));
+    else
+        BELAY_AWAIT(
+            belay_timeout(patience_ns(self->place),
+                          belay_select(&self->result, belay_on_receive(channels[0], &self->item),
+                                       belay_on_receive(channels[1], &self->item))));
+    in_transit -= self->item;
+    BELAY_END;
+}
+
+struct use_mutex {
+    struct place *place;
+};
+
+BELAY_STATIC_TASK(use_mutex)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_mutex_lock(&mutex));
+    EXPECT_EQ(mutex_holders++, 0);
+    BELAY_DEFER(mutex_holders--; EXPECT_EQ(belay_mutex_unlock(&mutex), 0));
+    BELAY_AWAIT(belay_yield());
+    BELAY_END;
+}
+
 struct pause_once {
     struct place *place;
 };
@@ -297,9 +350,10 @@ BELAY_STATIC_TASK(pause_once)
 static const belay_task_type *next_step(const struct place *place)
 {
     static const belay_task_type *const steps[] = {
-        BELAY_TASK_TYPE(pause_once), BELAY_TASK_TYPE(pause_once), BELAY_TASK_TYPE(in_timeout),
-        BELAY_TASK_TYPE(in_shield),  BELAY_TASK_TYPE(in_handle),  BELAY_TASK_TYPE(in_group),
-        BELAY_TASK_TYPE(in_group),
+        BELAY_TASK_TYPE(pause_once), BELAY_TASK_TYPE(pause_once),  BELAY_TASK_TYPE(in_timeout),
+        BELAY_TASK_TYPE(in_shield),  BELAY_TASK_TYPE(in_handle),   BELAY_TASK_TYPE(in_group),
+        BELAY_TASK_TYPE(in_group),   BELAY_TASK_TYPE(use_channel), BELAY_TASK_TYPE(use_channel),
+        BELAY_TASK_TYPE(use_mutex),
     };
 
     return steps[budget > 0 && place->depth < MAX_DEPTH ? pick(sizeof steps / sizeof *steps) : 0];
@@ -375,18 +429,49 @@ static void *meddle(void *done)
     return NULL;
 }
 
+static void set_stage(void)
+{
+    gate = TEST_GATE_INIT;
+    for (int i = 0; i < CHANNELS; i++)
+        channels[i] = belay_channel_new(sizeof(int), i);
+}
+
+static void clear_stage(void)
+{
+    for (int i = 0; i < SLOTS; i++)
+        belay_scope_release(atomic_exchange(&slots[i], NULL));
+    for (int i = 0; i < CHANNELS; i++) {
+        for (int item; belay_channel_try_receive(channels[i], &item) == 1;)
+            in_transit -= item;
+        belay_channel_release(channels[i]);
+    }
+    EXPECT_EQ(in_transit, 0);
+    EXPECT_GT(ended, 1000);
+    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 0);
+}
+
 TEST_ON_WORKERS(random_programs_end_and_clean_up)
 {
     static atomic_bool done;
 
-    gate = TEST_GATE_INIT;
+    set_stage();
     pthread_t meddler = test_start_thread(meddle, &done);
     TEST_RUN(play, .rounds = test_rounds(150));
     done = true;
     test_join_thread(meddler);
+    clear_stage();
+}
 
-    for (int i = 0; i < SLOTS; i++)
-        belay_scope_release(slots[i]);
-    EXPECT_GT(ended, 1000);
-    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 0);
+TEST(random_programs_end_and_clean_up_in_simulation)
+{
+    const belay_config *config = test_config(1);
+    belay_simulation simulation = {.on_error = config->on_error, .context = config->error_context};
+    int rounds = test_rounds(50);
+
+    for (int run = 0; run < test_rounds(8); run++) {
+        simulation.seed = test_random();
+        set_stage();
+        EXPECT_EQ(belay_simulate(&simulation, play, .rounds = rounds), 0);
+        clear_stage();
+    }
 }
