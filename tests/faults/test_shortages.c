@@ -1,0 +1,153 @@
+/*
+ * Each request for memory, a thread, a ring or a descriptor is refused in turn: alone, and then
+ * with the next few, so that cleaning up finds none either.
+ */
+#include "tests/faults/scene.h"
+#include "tests/faults/shortage.h"
+
+#include <belay/test.h>
+
+static const int bursts[] = {1, 5};
+
+struct inventory {
+    long outstanding;
+    int descriptors;
+};
+
+static struct inventory take_inventory(void)
+{
+    return (struct inventory){shortage_outstanding(), count_descriptors()};
+}
+
+/* The pool's threads are detached, and may free their runtime. So a leak shows as a hang. */
+static void expect_nothing_left(struct inventory before)
+{
+    BLOCK_UNTIL(shortage_outstanding() == before.outstanding);
+    EXPECT_EQ(count_descriptors(), before.descriptors);
+}
+
+/* `run` begins the shortage, and gives whether anything was refused. */
+static void refuse_each_in_turn(bool (*run)(const void *subject, int granted, int refused),
+                                const void *subject)
+{
+    struct inventory before = take_inventory();
+
+    for (size_t i = 0; i < sizeof bursts / sizeof *bursts; i++) {
+        int granted = 0;
+
+        while (run(subject, granted, bursts[i])) {
+            expect_nothing_left(before);
+            granted++;
+        }
+        EXPECT_GT(granted, 0);
+    }
+}
+
+static void expect_success_or_the_cause(int status, int granted, int refused)
+{
+    if (status != 0 && !shortage_gave(status))
+        FAIL("with %d requests granted and %d refused: %s", granted, refused,
+             belay_strerror(status));
+}
+
+static bool start(const void *config, int granted, int refused)
+{
+    int reports = test_reports(BELAY_REPORT_STARTUP);
+    belay_runtime *runtime;
+
+    shortage_begin(granted, refused);
+    int status = belay_runtime_start(&runtime, config);
+    bool was_short = shortage_end();
+
+    expect_success_or_the_cause(status, granted, refused);
+    EXPECT_EQ(test_reports(BELAY_REPORT_STARTUP), reports + (status < 0));
+    if (status == 0)
+        EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+    else
+        EXPECT_CONTAINS(test_last_report(BELAY_REPORT_STARTUP).message, belay_strerror(status));
+    return was_short;
+}
+
+TEST(a_start_names_what_it_lacked)
+{
+    refuse_each_in_turn(start, test_config(3));
+}
+
+TEST(a_start_may_fall_back_to_epoll_at_any_step)
+{
+    belay_config config = *test_config(2);
+
+    config.driver = BELAY_DRIVER_AUTO;
+    refuse_each_in_turn(start, &config);
+}
+
+struct park_in_shield {
+    struct test_tally *tally;
+};
+
+BELAY_STATIC_TASK(park_in_shield)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_shield(belay_call(test_park, .tally = self->tally)));
+    BELAY_END;
+}
+
+TEST(a_stop_drops_tasks_with_no_memory_at_all)
+{
+    struct test_tally tally = {0};
+    belay_runtime *runtime;
+
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(2)), 0);
+    EXPECT_EQ(belay_runtime_spawn(runtime, park_in_shield, .tally = &tally), 0);
+    BLOCK_UNTIL(tally.parked);
+    shortage_begin(0, INT32_MAX);
+    belay_runtime_stop(runtime, BELAY_MS(1));
+    BLOCK_UNTIL(tally.ended);
+    shortage_end();
+}
+
+static bool run_or_simulate(const void *simulation, int granted, int refused)
+{
+    shortage_begin(granted, refused);
+    int status =
+        simulation ? belay_simulate(simulation, test_give) : belay_run(test_config(1), test_give);
+    expect_success_or_the_cause(status, granted, refused);
+    return shortage_end();
+}
+
+TEST(a_run_or_a_simulation_gives_what_it_lacked)
+{
+    const belay_config *config = test_config(1);
+
+    refuse_each_in_turn(run_or_simulate, NULL);
+    refuse_each_in_turn(run_or_simulate, &(belay_simulation){.on_error = config->on_error,
+                                                             .context = config->error_context});
+}
+
+static bool play(const void *scene, int granted, int refused)
+{
+    belay_runtime *runtime;
+    belay_task *task = NULL;
+
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(2)), 0);
+    shortage_begin(granted, refused);
+    int status = belay_submit(runtime, &task, scene_play, .scene = scene);
+    if (status == 0)
+        EXPECT_EQ(belay_task_wait_blocking(task, BELAY_FOREVER, &status), 0);
+    belay_task_release(task);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+    bool was_short = shortage_end();
+
+    expect_success_or_the_cause(status, granted, refused);
+    scene_audit(scene, status);
+    EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 0);
+    return was_short;
+}
+
+static void test_scene(const struct scene *scene)
+{
+    for (int round = 0; round < test_rounds(1); round++)
+        refuse_each_in_turn(play, scene);
+}
+
+EACH_SCENE(TEST_SCENE)
