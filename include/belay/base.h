@@ -5,6 +5,8 @@
 #ifndef BELAY_BASE_H
 #define BELAY_BASE_H
 
+#include <belay/heed.h>
+
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>

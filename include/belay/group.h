@@ -74,11 +74,11 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * open and the caller is not its owner; -EAGAIN at the group's limit; or the error that a child of
  * a BELAY_FAIL_FAST group has failed with. Not a checkpoint.
  */
-#define belay_spawn(group, ...) belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__))
+#define belay_spawn(group, ...) BELAY__HEED(belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /** As belay_spawn(), for a child that runs on this worker only. -EINVAL if there is none such. */
 #define belay_spawn_on(group, worker, ...) \
-    belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__))
+    BELAY__HEED(belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /** As belay_spawn(), for a task function held as a value. See belay_call_type(). */
 BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,

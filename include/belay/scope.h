@@ -126,7 +126,8 @@ BELAY_API void belay_scope_release(belay_scope *scope);
  * Gives 0; or, with nothing run, -ENOMEM, or -ESHUTDOWN if there is no such runtime or it is
  * stopping.
  */
-#define belay_scope_spawn(scope, ...) belay__scope_spawn(scope, BELAY__NEW_TASK(__VA_ARGS__))
+#define belay_scope_spawn(scope, ...) \
+    BELAY__HEED(belay__scope_spawn(scope, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * Cancels a scope. On return, every unshielded scope below it reads as cancelled too.

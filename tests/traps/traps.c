@@ -84,6 +84,8 @@ BELAY_TASK(operations)
     belay_spawn(&self->group, child);
 #elif defined WRONG_SCOPE_SPAWN_IGNORED /* warning: ignoring return value */
     belay_scope_spawn(self->scope, child);
+#elif defined WRONG_SEND_IGNORED        /* warning: ignoring return value */
+    belay_channel_try_send(NULL, &self->rc);
 #else
     BELAY_CHECK(belay_spawn(&self->group, child));
     BELAY_CHECK(belay_scope_spawn(self->scope, child));

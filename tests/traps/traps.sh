@@ -15,9 +15,11 @@ strict=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion)
 stricter=(-Wdeclaration-after-statement -Wcast-qual -Wcast-align -Wundef -Wmissing-prototypes
     -Wimplicit-fallthrough)
 
+include_as=-I
+
 # Leaves the messages in $said.
 compile() {
-    said=$("$cc" -I ../../include -S -o /dev/null "$@" 2>&1)
+    said=$("$cc" "$include_as" ../../include -S -o /dev/null "$@" 2>&1)
 }
 
 expect_silence() {
@@ -45,6 +47,15 @@ for level in -O0 -Og -O2; do
     compile $level "${strict[@]}" surroundings.c || true
     expect_marked_messages surroundings.c "$said"
 done
+
+# Once installed, the headers are system headers, of which compilers say less. With gcc that
+# loses one trap.
+include_as=-isystem
+while read -r name pattern; do
+    [[ $cc$name == gccWRONG_OPERATION_BEFORE_A_COMMA ]] || expect_trap "$name" "$pattern" -O2
+done <<<"$traps"
+expect_silence -O2 "${strict[@]}" traps.c
+include_as=-I
 
 # Tools such as ccache preprocess first, which moves the pragmas onto lines of their own.
 expect_silence -O2 "${strict[@]}" -no-integrated-cpp demanding.c
