@@ -17,7 +17,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* What the handler touches. Sequentially consistent. */
+/*
+ * What the handler touches. Sequentially consistent, to pair catch_signal() with close_bell():
+ * either the handler finds the bell gone, or it is counted among the ringers.
+ */
 static atomic_ulong caught[NSIG];
 static atomic_int bell = -1;
 static atomic_uint ringers; /* handlers that may have read `bell` */

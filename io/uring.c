@@ -36,7 +36,8 @@ static struct belay__uring *uring_of(void *driver)
 /* Requests that the kernel has not taken. Without the table lock it is only a hint. */
 static unsigned queued(const struct belay__uring *uring)
 {
-    unsigned head = IO_URING_READ_ONCE(*uring->ring.sq.khead);
+    /* Acquire pairs with the kernel's release, so the tail that is read next is not behind it. */
+    unsigned head = io_uring_smp_load_acquire(uring->ring.sq.khead);
 
     return IO_URING_READ_ONCE(*uring->ring.sq.ktail) - head;
 }
@@ -233,6 +234,7 @@ static unsigned collect(struct belay__uring *uring, struct delivery batch[static
             belay__table_remove(&uring->table, slot);
     }
     belay__spin_unlock(&uring->table_lock);
+    /* Release pairs with the kernel's read of the head: the entries may now be overwritten. */
     io_uring_smp_store_release(queue->khead, head);
     return count;
 }

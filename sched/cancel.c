@@ -190,6 +190,7 @@ static struct belay__scope *next_in_shard(struct visit *visit, struct belay__sha
 static struct belay__scope *next_graft(struct visit *visit, struct belay__scope *trunk,
                                        struct belay__scope *finished)
 {
+    /* Sequentially consistent, to pair with belay__graft_attach(). */
     if (!atomic_load(&trunk->has_grafts))
         return NULL;
     end_visit(visit); /* for the order of locks, and since a graft may be in another runtime */

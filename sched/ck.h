@@ -23,6 +23,11 @@
 
 #include <ck_pr.h>
 
+/* ck_md.h is made for one architecture, and with another's every fence would quietly vanish. */
+#if defined(__aarch64__) && !defined(CK_MD_RMO)
+#error "these Concurrency Kit headers were configured for a more strongly ordered machine"
+#endif
+
 #ifdef BELAY__TSAN
 #define BELAY__CK_LOAD(type, from) __atomic_load_n((type const *)(from), __ATOMIC_ACQUIRE)
 #define BELAY__CK_STORE(type, to, value) \

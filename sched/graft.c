@@ -69,6 +69,7 @@ BELAY__APART void belay__graft_detach(struct belay__graft *graft)
         bool in_use = graft->readers || belay__scope_state(&graft->scope) & BELAY__WALKING;
         if (!in_use) {
             CK_LIST_REMOVE(graft, link);
+            /* Release pairs with lock_trunk(). */
             atomic_store_explicit(&graft->trunk, NULL, memory_order_release);
         }
         belay__graft_unlock(trunk);

@@ -91,6 +91,7 @@ BELAY__APART void belay_scope_release(belay_scope *scope)
     free(scope);
 }
 
+/* Relaxed: the caller holds the graft lock, which the last release takes before it frees. */
 static bool retain_if_alive(belay_scope *handle)
 {
     size_t references = belay__hint(handle->references);

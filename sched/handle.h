@@ -11,7 +11,7 @@
 struct belay_scope {
     struct belay__graft graft;
     atomic_size_t references;
-    atomic_bool interrupted;
+    atomic_bool interrupted;          /* relaxed: it carries nothing else */
     belay__spinlock lock;             /* for `limits`, and for setting `runtime` */
     _Atomic(belay_runtime *) runtime; /* counted; the first to use the handle, or NULL */
     belay_runtime *timekeeper;        /* counted, under `lock`; has `limits` if `runtime` has not */
@@ -32,6 +32,7 @@ void belay__handles_orphan_all(struct belay__scope *parent);
 /* Cancels the handles that were made in a scope that is closing, and cuts them loose. */
 static inline void belay__handles_orphan(struct belay__scope *parent)
 {
+    /* Relaxed: only tasks inside it graft onto it, and the closer is that task or has joined it. */
     if (BELAY__UNLIKELY(belay__hint(parent->has_grafts)))
         belay__handles_orphan_all(parent);
 }

@@ -167,7 +167,7 @@ static bool search(struct belay__worker *worker)
         may_choose = now_ns < until_ns && worth_spinning(worker, &saw_busy_ns, now_ns);
         if (!may_choose && !stakeout.victim)
             return false;
-        ck_pr_stall();
+        belay__spin_pause();
     }
 }
 

@@ -68,6 +68,7 @@ void belay__group_finish(struct belay__worker *worker, struct belay__group *grou
 
 static bool has_finished(struct belay__group *group)
 {
+    /* Acquire pairs with wake_joiner(). */
     return atomic_load_explicit(&group->finished, memory_order_acquire);
 }
 

@@ -31,6 +31,7 @@ void belay__lock_bias(struct belay__lock *lock)
 {
     if (!can_bias || !belay__spin_try_lock(&lock->spin))
         return;
+    /* Relaxed: visitors read these only under `spin`. */
     atomic_store_explicit(&lock->noticed, false, memory_order_relaxed);
     atomic_store_explicit(&lock->biased, true, memory_order_relaxed);
     belay__spin_unlock(&lock->spin);
@@ -39,6 +40,7 @@ void belay__lock_bias(struct belay__lock *lock)
 /* The acquires pair with the owner's stores to `noticed` and `inside`, in lock.h. */
 BELAY__COLD static void revoke_bias(struct belay__lock *lock)
 {
+    /* Relaxed: the owner either says that it has seen this, or is made to by membarrier(). */
     atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
     for (unsigned rounds = 0;; belay__spin_relax(&rounds)) {
         if (atomic_load_explicit(&lock->noticed, memory_order_acquire))

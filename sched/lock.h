@@ -46,8 +46,7 @@ static inline bool belay__lock_is_biased(struct belay__lock *lock)
 /* Gives up the bias, to spare the next visitor. The owner only, not holding the lock. */
 static inline void belay__lock_unbias(struct belay__lock *lock)
 {
-    /* Both releases pair with belay__lock_visit(), which then sees all that the owner did inside.
-     */
+    /* These pair with revoke_bias() and belay__lock_visit(), to show what the owner did inside. */
     atomic_store_explicit(&lock->noticed, true, memory_order_release);
     atomic_store_explicit(&lock->biased, false, memory_order_release);
 }

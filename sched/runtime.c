@@ -59,6 +59,7 @@ struct belay__group *belay__runtime_hold_root(belay_runtime *runtime)
     if (belay__hint(runtime->stopping))
         return NULL;
     if (!worker) {
+        /* Relaxed: it only spreads the load. */
         unsigned turn = atomic_fetch_add_explicit(&runtime->next_root, 1, memory_order_relaxed);
         worker = runtime->workers[turn % runtime->plan.workers];
     }
@@ -90,7 +91,8 @@ static int start_crew(belay_runtime *runtime, struct belay__crew_failure *failur
     while (error && failure->in_driver && *++driver) {
         earlier = *failure;
         error = belay__crew_start(runtime, *driver, failure);
-        if (!error && !atomic_exchange(&told_of_fallback, true))
+        /* Relaxed: it only picks who tells. */
+        if (!error && !atomic_exchange_explicit(&told_of_fallback, true, memory_order_relaxed))
             belay__report_to(&runtime->settings, NULL, BELAY_REPORT_NOTICE, 0, "using %s: %s",
                              (*driver)->name, earlier.why);
     }

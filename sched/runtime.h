@@ -49,10 +49,13 @@ void belay__runtime_await_end(belay_runtime *runtime);
 belay_runtime *belay__runtime_retain(belay_runtime *runtime);
 void belay__runtime_release(belay_runtime *runtime);
 
-/* Relaxed: whoever makes it true then rouses each worker under its lock. */
+/*
+ * Acquire pairs with belay__runtime_root_finished(): all that the tasks did precedes the teardown.
+ * No worker sleeps through it, since whoever makes it true then rouses each under its lock.
+ */
 static inline bool belay__runtime_finished(belay_runtime *runtime)
 {
-    return atomic_load_explicit(&runtime->open_roots, memory_order_relaxed) == 0;
+    return atomic_load_explicit(&runtime->open_roots, memory_order_acquire) == 0;
 }
 
 /* Gives a worker its root. Gives 0 or -ENOMEM. */

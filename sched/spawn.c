@@ -36,7 +36,7 @@ BELAY__APART static int endow(struct belay__task *task, struct belay__group *gro
         annex->locals = belay__locals_retain(locals);
     if (from && from->serial)
         belay__serial_enrol(task, from->serial);
-    if (from)
+    if (from) /* relaxed: it only hands out numbers */
         annex->index = atomic_fetch_add_explicit(&from->spawns, 1, memory_order_relaxed);
     return 0;
 }

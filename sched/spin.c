@@ -8,7 +8,7 @@ enum { PAUSE_ROUNDS = 200, YIELD_ROUNDS = 400, KEEP_AWAY_PAUSES = 100 };
 BELAY__COLD void belay__spin_relax(unsigned *rounds)
 {
     if (*rounds < PAUSE_ROUNDS) {
-        ck_pr_stall();
+        belay__spin_pause();
     } else if (*rounds < YIELD_ROUNDS) {
         sched_yield();
     } else {
@@ -31,6 +31,6 @@ BELAY__COLD void belay__spin_lock_contended(belay__spinlock *lock)
 BELAY__COLD void belay__spin_lock_after_pause(belay__spinlock *lock)
 {
     for (unsigned i = 0; i < KEEP_AWAY_PAUSES; i++)
-        ck_pr_stall();
+        belay__spin_pause();
     belay__spin_lock(lock);
 }

@@ -12,6 +12,17 @@
 /* Zero is unlocked. It is one `unsigned`, so public structs can reserve room for it. */
 typedef ck_spinlock_fas_t belay__spinlock;
 
+/* Some tens of nanoseconds of doing nothing. */
+static inline void belay__spin_pause(void)
+{
+#ifdef __aarch64__
+    /* ck_pr_stall() is empty here and `yield` takes no time, so waits would end as they began. */
+    __asm__ volatile("isb" ::: "memory");
+#else
+    ck_pr_stall();
+#endif
+}
+
 /*
  * One round of a wait loop; `*rounds` starts at 0. It soon gives up the CPU, since the thread that
  * is waited for may have been preempted.

@@ -3,6 +3,7 @@
  */
 #include "sched/sync/channel.h"
 
+#include "sched/count.h"
 #include "sched/report.h"
 
 #include <stdlib.h>
@@ -78,8 +79,7 @@ size_t belay_channel_length(belay_channel *channel)
 
 belay_channel *belay_channel_retain(belay_channel *channel)
 {
-    /* Relaxed: the caller's own reference keeps it alive. */
-    atomic_fetch_add_explicit(&channel->references, 1, memory_order_relaxed);
+    belay__count_up(&channel->references);
     return channel;
 }
 
@@ -94,8 +94,7 @@ static bool has_waiters(belay_channel *channel)
 
 void belay_channel_release(belay_channel *channel)
 {
-    /* Pairs with the other releases: the last one sees everything that their owners did. */
-    if (!channel || atomic_fetch_sub_explicit(&channel->references, 1, memory_order_acq_rel) > 1)
+    if (!channel || !belay__count_down(&channel->references))
         return;
     if (has_waiters(channel))
         belay__program_bug(__FILE__, __LINE__,

@@ -36,8 +36,8 @@ void belay_watch_wake(belay_watch *watch)
     struct selection *selection = watch->belay__select;
 
     watch->belay__woken = true;
-    /* resume() reads this with no lock, so it must be visible before the task's state is read. */
-    atomic_store(&selection->woken, true);
+    /* Relaxed: the home's lock in belay_wake() carries it to has_news() in the task's next turn. */
+    atomic_store_explicit(&selection->woken, true, memory_order_relaxed);
     belay_wake(selection->wait);
 }
 
@@ -61,6 +61,7 @@ bool belay__watch_is_decided(const belay_watch *watch)
 {
     struct selection *selection = watch->belay__select;
 
+    /* Relaxed: a caller that is told no too late finds out from belay__watch_claim(). */
     return atomic_load_explicit(&selection->winner, memory_order_relaxed) != NULL;
 }
 
@@ -153,8 +154,8 @@ static int end_round(struct selection *selection, bool cancelled)
 
 static bool has_news(struct selection *selection)
 {
-    /* Pairs with belay_watch_wake(). */
-    return atomic_load(&selection->woken) ||
+    /* Relaxed: see belay_watch_wake(). What the news is, each object's lock tells. */
+    return atomic_load_explicit(&selection->woken, memory_order_relaxed) ||
            (selection->deadline_ns != BELAY_FOREVER && belay_now() >= selection->deadline_ns);
 }
 

@@ -51,7 +51,8 @@ static hwloc_topology_t discover(void)
     if (known)
         return known;
     hwloc_topology_t fresh = load(NULL, NULL);
-    if (!fresh || atomic_compare_exchange_strong(&discovered, &known, fresh))
+    if (!fresh || atomic_compare_exchange_strong_explicit(
+                      &discovered, &known, fresh, memory_order_acq_rel, memory_order_acquire))
         return fresh;
     hwloc_topology_destroy(fresh);
     return known;
