@@ -15,6 +15,10 @@ packages_for() {
     tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
+    models) echo spin gcc libc6-dev ;;
+    vm) echo qemu-system-x86 cpio jq binutils ;;
+    aarch64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
+    aarch64-sysroot) echo libck-dev libck0 liburing-dev liburing2 libhwloc-dev libhwloc15 ;;
     packaging) echo git dpkg-dev file doxygen libudev-dev ;;
     *)
         echo "No packages are listed for \"$1\"." >&2
