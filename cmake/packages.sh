@@ -14,6 +14,7 @@ packages_for() {
     tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
     tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;
     clang) echo clang libclang-rt-dev ;;
+    coverage) echo gcovr ;;
     lint) echo clang-format clang-tidy shellcheck git ;;
     models) echo spin gcc libc6-dev ;;
     vm) echo qemu-system-x86 cpio jq binutils ;;

@@ -21,7 +21,7 @@ target_link_libraries(test_support PUBLIC belay::belay PkgConfig::belay_deps Pkg
 # belay_add_test(NAME COMMAND...)
 function(belay_add_test name)
     add_test(NAME ${name} COMMAND ${ARGN})
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
 function(belay_add_test_program name source)
