@@ -17,7 +17,7 @@ static unsigned class_bytes(unsigned size_class)
     if (size_class <= BELAY__FINE_BLOCK_BYTES / 8)
         return size_class * 8;
     unsigned step = size_class - BELAY__FINE_BLOCK_BYTES / 8;
-    return (4 + step % 4) << (6 + step / 4);
+    return (4 + step % 4) << (7 + step / 4);
 }
 
 static char *map(size_t size)

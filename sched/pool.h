@@ -29,8 +29,8 @@
 
 enum {
     BELAY__SLAB_BYTES = 64 * 1024,
-    BELAY__FINE_BLOCK_BYTES = 256, /* classes are 8 bytes apart up to here, then four a doubling */
-    BELAY__SIZE_CLASSES = 53,
+    BELAY__FINE_BLOCK_BYTES = 512, /* classes are 8 bytes apart up to here, then four a doubling */
+    BELAY__SIZE_CLASSES = 81,
 #ifdef BELAY__ASAN
     BELAY__MAX_BLOCK_BYTES = 0,
 #else
@@ -90,7 +90,7 @@ BELAY__INLINE unsigned belay__size_class(size_t size)
     if (BELAY__LIKELY(size <= BELAY__FINE_BLOCK_BYTES))
         return (unsigned)(size + 7) / 8;
     unsigned doubling = 63U - (unsigned)__builtin_clzll(size - 1);
-    return 29 + 4 * (doubling - 8) + (unsigned)((size - 1) >> (doubling - 2));
+    return 61 + 4 * (doubling - 9) + (unsigned)((size - 1) >> (doubling - 2));
 }
 
 BELAY__INLINE struct belay__slab *belay__slab_of(void *block)
