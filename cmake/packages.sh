@@ -10,6 +10,7 @@ packages_for() {
     programs) echo libjansson-dev node-llhttp libhiredis-dev uthash-dev ;;
     bench) echo gnuplot-nox ;;
     hedge) echo curl ;;
+    redis) echo redis-tools ;;
     compare) echo wrk ;;
     tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
     tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;
