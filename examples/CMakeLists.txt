@@ -12,9 +12,12 @@ target_link_libraries(examples_common PUBLIC belay::belay llhttp)
 
 belay_add_example(echo_server examples_common)
 belay_add_example(http_server examples_common)
-belay_add_example(hedge_proxy examples_common)
-target_sources(hedge_proxy PRIVATE proxy/backend.c proxy/forward.c)
+
+add_library(examples_proxy STATIC proxy/backend.c proxy/forward.c)
+target_link_libraries(examples_proxy PUBLIC examples_common)
+belay_add_example(hedge_proxy examples_proxy)
 
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
-belay_add_example(kv_server examples_common PkgConfig::hiredis Threads::Threads)
-target_sources(kv_server PRIVATE kv/blob.c kv/commands.c kv/pubsub.c kv/resp.c kv/store.c)
+add_library(examples_kv STATIC kv/blob.c kv/commands.c kv/pubsub.c kv/resp.c kv/store.c)
+target_link_libraries(examples_kv PUBLIC examples_common PkgConfig::hiredis Threads::Threads)
+belay_add_example(kv_server examples_kv)

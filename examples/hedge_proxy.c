@@ -167,7 +167,7 @@ int main(int argc, char **argv)
     static const struct setting settings[] = {
         {"backend", "HOST:PORT", "A server to ask; repeat it for more", .take = backends_add},
         {"hedge-ms", "N", "How long to wait before asking again", &hedge_ms, .most = MAX_MS},
-        HTTP_TIMEOUT_SETTING,
+        HTTP_SETTINGS,
         {0},
     };
 

@@ -58,7 +58,7 @@ static const struct http_route routes[] = {
 
 int main(int argc, char **argv)
 {
-    static const struct setting settings[] = {HTTP_TIMEOUT_SETTING, {0}};
+    static const struct setting settings[] = {HTTP_SETTINGS, {0}};
 
     server_configure(argc, argv, "Serves GET /, GET /sleep?ms=N and POST /echo.", 8080, settings);
     return http_run(routes);

@@ -145,63 +145,84 @@ BELAY_STATIC_TASK(run_commands)
     BELAY_END;
 }
 
+/* Serves a client from its first bytes until no command is half read. Gives whether to go on. */
+struct burst {
+    struct session session;
+    const char *data;
+    int size;
+};
+
+BELAY_STATIC_TASK(burst)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(resp_parser_free(&self->session.parser), buffer_free(&self->session.output));
+    while (self->size) {
+        bool open;
+        BELAY_AWAIT_INTO(open, belay_call(run_commands, .session = &self->session,
+                                          .data = self->data, .size = self->size));
+        belay_stream_consume(self->session.conn, self->size);
+        if (!open || !self->session.parser.pending)
+            BELAY_RETURN(open);
+        BELAY_AWAIT_INTO(self->size, belay_peek(self->session.conn, 1, &self->data));
+    }
+    BELAY_END;
+}
+
 /* Sends a subscriber its messages until it has something to say. */
 struct forward_messages {
-    struct session *session;
+    struct subscriber *subscriber;
     struct blob *message;
+    struct buffer output;
     int result;
 };
 
 BELAY_STATIC_TASK(forward_messages)
 {
     BELAY_BEGIN;
+    BELAY_DEFER(buffer_free(&self->output));
     for (;;) {
         int chosen;
-        buffer_free(&self->session->output);
         BELAY_AWAIT_INTO(
-            chosen, belay_within(server_draining(),
-                                 belay_select(&self->result, belay_on_readable(self->session->conn),
-                                              belay_on_receive(self->session->subscriber.mailbox,
-                                                               &self->message))));
+            chosen, belay_within(
+                        server_draining(),
+                        belay_select(&self->result, belay_on_readable(self->subscriber->conn),
+                                     belay_on_receive(self->subscriber->mailbox, &self->message))));
         BELAY_CHECK(self->result);
         if (chosen == 0)
             break;
-        pubsub_collect(&self->session->subscriber, self->message, &self->session->output);
-        BELAY_AWAIT(send_replies(self->session));
+        pubsub_collect(self->subscriber, self->message, &self->output);
+        BELAY_AWAIT(
+            belay_call(server_flush, .conn = self->subscriber->conn, .output = &self->output));
+        buffer_free(&self->output);
     }
     BELAY_END;
 }
 
+/* All that an idle client needs. */
 struct client {
-    struct session session;
+    struct subscriber subscriber;
     const char *data;
-    int size;
 };
 
 BELAY_STATIC_TASK(client)
 {
     BELAY_BEGIN;
-    self->session.subscriber.conn = self->session.conn;
-    BELAY_DEFER(pubsub_leave(&self->session.subscriber));
-    BELAY_DEFER(resp_parser_free(&self->session.parser), buffer_free(&self->session.output));
+    BELAY_DEFER(pubsub_leave(&self->subscriber));
     bool open;
     do {
-        if (self->session.subscriber.count)
-            BELAY_AWAIT(belay_call(forward_messages, .session = &self->session));
-        if (self->session.parser.pending) /* not idle, so a drain lets it finish */
-            BELAY_AWAIT_INTO(self->size, belay_peek(self->session.conn, 1, &self->data));
-        else
-            BELAY_AWAIT_INTO(
-                self->size,
-                belay_within(server_draining(), belay_peek(self->session.conn, 1, &self->data)));
-        if (self->size == 0)
+        if (self->subscriber.count)
+            BELAY_AWAIT(belay_call(forward_messages, .subscriber = &self->subscriber));
+
+        int size;
+        BELAY_AWAIT_INTO(size, belay_within(server_draining(),
+                                            belay_peek(self->subscriber.conn, 1, &self->data)));
+        if (size == 0)
             BELAY_RETURN(0);
-        BELAY_AWAIT_INTO(open, belay_call(run_commands, .session = &self->session,
-                                          .data = self->data, .size = self->size));
-        belay_stream_consume(self->session.conn, self->size);
-        buffer_free(&self->session.output);
-    } while (open && (self->session.parser.pending || !server_is_draining()));
-    BELAY_AWAIT(belay_call(server_linger, .conn = self->session.conn));
+        BELAY_AWAIT_INTO(open, belay_call(burst, .session.conn = self->subscriber.conn,
+                                          .session.subscriber = &self->subscriber,
+                                          .data = self->data, .size = size));
+    } while (open && !server_is_draining());
+    BELAY_AWAIT(belay_call(server_linger, .conn = self->subscriber.conn));
     BELAY_END;
 }
 
@@ -210,5 +231,7 @@ int main(int argc, char **argv)
     server_configure(argc, argv, "Keeps strings, job queues and topics for Redis clients.", 6379,
                      NULL);
     store_init();
+    if (resp_init() < 0)
+        options_refuse("%s", belay_strerror(-ENOMEM));
     return server_run(BELAY_TASK_TYPE(client));
 }

@@ -4,7 +4,6 @@
  */
 #include "http.h"
 
-#define IDLE_NS BELAY_SEC(120)
 #define LAST_WORD_NS BELAY_MS(500)
 
 /*
@@ -16,6 +15,7 @@
 enum { BATCH_BYTES = 16 * 1024 };
 
 long long http_timeout_ms = 30000;
+long long http_idle_ms = 120000;
 
 static const struct http_route *all_routes;
 
@@ -214,9 +214,8 @@ BELAY_STATIC_TASK(connection)
     bool open;
     do {
         int size;
-        BELAY_AWAIT_INTO(
-            size, belay_within(server_draining(),
-                               belay_timeout(IDLE_NS, belay_peek(self->conn, 1, &self->data))));
+        BELAY_AWAIT_INTO(size, belay_within(server_idling(BELAY_MS(http_idle_ms)),
+                                            belay_peek(self->conn, 1, &self->data)));
         if (size == 0)
             BELAY_RETURN(0);
         BELAY_AWAIT_INTO(

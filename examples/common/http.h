@@ -21,10 +21,14 @@ struct http_route {
 /* The time for a request to arrive and be answered, and then again for the answer to be read. */
 extern long long http_timeout_ms;
 
-#define HTTP_TIMEOUT_SETTING                                                                   \
-    {                                                                                          \
-        "timeout-ms", "N", "The deadline of each request", &http_timeout_ms, 1, .most = MAX_MS \
-    }
+/* How long a connection may wait for a request to begin. */
+extern long long http_idle_ms;
+
+/* clang-format off */
+#define HTTP_SETTINGS                                                                         \
+    {"timeout-ms", "N", "The deadline of each request", &http_timeout_ms, 1, .most = MAX_MS}, \
+    {"idle-ms", "N", "When to close an idle connection", &http_idle_ms, 1, .most = MAX_MS}
+/* clang-format on */
 
 /* As server_run(). */
 int http_run(const struct http_route *routes);

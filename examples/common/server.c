@@ -5,15 +5,18 @@
 #include <sys/resource.h>
 
 #define CLEANUP_NS BELAY_SEC(1) /* from cancelling the last requests to dropping them */
-#define LINGER_NS BELAY_SEC(1)
 
 static const char *host = "127.0.0.1";
 static long long port;
 static long long workers;
 static long long grace_ms = 5000;
 
-/* One scope for each worker, so that no two workers touch the same one between requests. */
-static belay_scope **draining;
+/* Each worker has its own, so that no two touch the same scope between requests. */
+static struct scopes {
+    belay_scope *draining;  /* constant */
+    belay_scope *idling;    /* only its worker touches these two */
+    int64_t idling_full_ns; /* from then on, newcomers need a scope that expires later */
+} * scopes;
 
 static bool take_host(const char *text)
 {
@@ -40,71 +43,68 @@ void server_configure(int argc, char **argv, const char *about, int default_port
 
 belay_scope *server_draining(void)
 {
-    return draining[belay_worker_index()];
+    return scopes[belay_worker_index()].draining;
 }
 
 bool server_is_draining(void)
 {
-    return belay_scope_is_cancelled(draining[0]); /* the first to be cancelled */
+    return belay_scope_is_cancelled(scopes[0].draining); /* the first to be cancelled */
 }
 
-static void free_draining(void)
+struct expire {
+    belay_scope *scope;
+    int64_t due_ns;
+};
+
+/* Cancels a scope when it is due, or sooner if it is cancelled itself. */
+BELAY_STATIC_TASK(expire)
 {
-    for (unsigned i = 0; draining && i < belay_worker_count(); i++)
-        belay_scope_release(draining[i]);
-    free(draining);
+    BELAY_BEGIN;
+    BELAY_DEFER(belay_scope_cancel(self->scope), belay_scope_release(self->scope));
+    BELAY_AWAIT(belay_sleep_until(self->due_ns));
+    BELAY_END;
 }
 
-static int make_draining(void)
+belay_scope *server_idling(int64_t limit_ns)
 {
-    draining = calloc(belay_worker_count(), sizeof *draining);
+    struct scopes *own = &scopes[belay_worker_index()];
+    int64_t now_ns = belay_now();
+
+    if (now_ns < own->idling_full_ns)
+        return own->idling;
+
+    int64_t full_ns = now_ns + limit_ns / 8;
+    belay_scope *fresh = belay_scope_detached();
+    if (!fresh)
+        return own->draining; /* with no memory, do without the limit */
+    belay_scope_release(own->idling);
+    own->idling = belay_scope_retain(fresh);
+    if (belay_scope_spawn(own->draining, expire, .scope = fresh, .due_ns = full_ns + limit_ns) <
+        0) {
+        belay_scope_release(fresh);
+        return own->draining;
+    }
+    own->idling_full_ns = full_ns;
+    return fresh;
+}
+
+static void free_scopes(void)
+{
+    for (unsigned i = 0; scopes && i < belay_worker_count(); i++) {
+        belay_scope_release(scopes[i].draining);
+        belay_scope_release(scopes[i].idling);
+    }
+    free(scopes);
+}
+
+static int make_scopes(void)
+{
+    scopes = calloc(belay_worker_count(), sizeof *scopes);
     for (unsigned i = 0; i < belay_worker_count(); i++) {
-        if (!draining || !(draining[i] = belay_scope_detached()))
+        if (!scopes || !(scopes[i].draining = belay_scope_detached()))
             return -ENOMEM;
     }
     return 0;
-}
-
-bool socket_has(belay_stream *conn, short events)
-{
-    struct pollfd question = {.fd = belay_stream_fd(conn), .events = events};
-
-    return question.fd < 0 || poll(&question, 1, 0) > 0;
-}
-
-BELAY_TASK(server_flush)
-{
-    BELAY_BEGIN;
-    if (self->output->failed)
-        BELAY_RETURN(-ENOMEM);
-    if (self->output->size)
-        BELAY_AWAIT(belay_write(self->conn, self->output->data, self->output->size));
-    self->output->size = 0;
-    BELAY_END;
-}
-
-struct discard_input {
-    belay_stream *conn;
-    const char *data;
-    int size;
-};
-
-BELAY_STATIC_TASK(discard_input)
-{
-    BELAY_BEGIN;
-    do {
-        BELAY_AWAIT_INTO(self->size, belay_peek(self->conn, 1, &self->data));
-        belay_stream_consume(self->conn, self->size);
-    } while (self->size);
-    BELAY_END;
-}
-
-BELAY_TASK(server_linger)
-{
-    BELAY_BEGIN;
-    BELAY_AWAIT(belay_stream_shutdown(self->conn));
-    BELAY_AWAIT(belay_timeout(LINGER_NS, belay_call(discard_input, .conn = self->conn)));
-    BELAY_END;
 }
 
 struct client {
@@ -189,8 +189,8 @@ struct server {
 BELAY_STATIC_TASK(server)
 {
     BELAY_BEGIN;
-    BELAY_DEFER(free_draining());
-    BELAY_CHECK(make_draining());
+    BELAY_DEFER(free_scopes());
+    BELAY_CHECK(make_scopes());
     BELAY_CHECK(belay_signals_open(&self->signals, SIGTERM, SIGINT));
     BELAY_DEFER(belay_signals_close(self->signals));
 
@@ -200,7 +200,7 @@ BELAY_STATIC_TASK(server)
 
     /* Idle connections close now. The others may finish; then they are cancelled, then dropped. */
     for (unsigned i = 0; i < belay_worker_count(); i++)
-        belay_scope_cancel(draining[i]);
+        belay_scope_cancel(scopes[i].draining);
     BELAY_CHECK(belay_group_cancel_with(&self->clients, .delay_ns = BELAY_MS(grace_ms),
                                         .grace_ns = CLEANUP_NS));
     BELAY_AWAIT(belay_join(&self->clients));

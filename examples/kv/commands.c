@@ -212,7 +212,7 @@ int command_run(struct session *session)
     const redisReply *name = array->element[0];
     const struct command *command = commands;
     struct call call = {array->element + 1, array->elements - 1, &session->output,
-                        &session->subscriber};
+                        session->subscriber};
 
     while (command->name && !is_word(name, command->name))
         command++;
@@ -220,7 +220,7 @@ int command_run(struct session *session)
         return refuse(&call, "unknown command", name->str);
     if (call.count < command->least || call.count > command->most)
         return refuse(&call, "wrong number of arguments for", command->name);
-    if (session->subscriber.count && !command->suits_subscriber)
+    if (session->subscriber->count && !command->suits_subscriber)
         return refuse(&call, "a subscriber cannot use", command->name);
     return command_explain(session, command->run(&call));
 }

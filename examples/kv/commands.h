@@ -4,11 +4,12 @@
 
 #include "pubsub.h"
 
+/* A client that is sending commands. */
 struct session {
     belay_stream *conn;
     struct resp_parser parser;
     struct buffer output; /* replies that have not been sent yet */
-    struct subscriber subscriber;
+    struct subscriber *subscriber;
 };
 
 /* What a command leaves for the session's task to do. */

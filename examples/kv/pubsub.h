@@ -1,5 +1,4 @@
-/* Topics. A publisher never waits: each subscriber has a mailbox, and is cut off if it overflows.
- */
+/* Topics. A publisher never waits: a subscriber whose mailbox overflows is cut off. */
 #ifndef EXAMPLES_PUBSUB_H
 #define EXAMPLES_PUBSUB_H
 

@@ -1,7 +1,6 @@
 #include "resp.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -25,21 +24,16 @@ static void *create_array(const redisReadTask *task, array_length length)
     return task->parent || length > MAX_WORDS ? NULL : usual_functions.createArray(task, length);
 }
 
-static redisReader *new_reader(void)
+int resp_init(void)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the copying below */
     redisReader *reader = redisReaderCreate();
 
     if (!reader)
-        return NULL;
-    pthread_mutex_lock(&lock);
-    if (!careful_functions.createArray) {
-        careful_functions = usual_functions = *reader->fn;
-        careful_functions.createArray = create_array;
-    }
-    pthread_mutex_unlock(&lock);
-    reader->fn = &careful_functions;
-    return reader;
+        return -ENOMEM;
+    careful_functions = usual_functions = *reader->fn;
+    careful_functions.createArray = create_array;
+    redisReaderFree(reader);
+    return 0;
 }
 
 static int refuse(struct resp_parser *parser, const char *problem)
@@ -125,7 +119,7 @@ int resp_parse(struct resp_parser *parser, const char *data, size_t size)
 
     freeReplyObject(parser->command);
     parser->command = NULL;
-    if (!parser->reader && !(parser->reader = new_reader()))
+    if (!parser->reader && !(parser->reader = redisReaderCreateWithFunctions(&careful_functions)))
         return -ENOMEM;
 
     /* A line at a time, so that the reader never sees the next command, which may be inline. */

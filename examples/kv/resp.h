@@ -15,6 +15,9 @@ struct resp_parser {
     const char *problem; /* after -EPROTO */
 };
 
+/* Call it once, before any parsing. Gives 0 or -ENOMEM. */
+int resp_init(void);
+
 /* Takes bytes up to the end of one command at most. Gives their number, -EPROTO or -ENOMEM. */
 int resp_parse(struct resp_parser *parser, const char *data, size_t size);
 

@@ -5,4 +5,8 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+/* A table grows when a chain is this long. The usual 10 costs several cache misses a look-up. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
+
 #endif
