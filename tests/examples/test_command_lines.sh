@@ -26,6 +26,15 @@ for server in echo_server http_server kv_server 'hedge_proxy --backend 127.0.0.1
     expect 1 "127.0.0.1 port $port: Address already in use" "${program[@]}" --port "$port"
     kill -INT "$pid"
     expect_clean_exit
+
+    # An idle connection does not make a drain wait.
+    start "${command[@]}" --grace-ms 600000
+    at_rest=$(sockets)
+    connect idle
+    eventually "$server should accept" has_sockets $((at_rest + 1))
+    stop
+    expect 0 '' receive "${idle:?}"
+    disconnect "$idle"
 done
 
 expect 2 'at least one --backend' "$examples/hedge_proxy"

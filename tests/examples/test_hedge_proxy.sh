@@ -97,6 +97,18 @@ eventually "the request should reach the backend" grep -q /stall/drained request
 stop
 expect 0 '^HTTP/1.1 503' receive "$client"
 
+# But it lets a request finish, and accepts no more.
+start hedge_proxy --backend "$odd" --hedge-ms $never --grace-ms $never
+connect client
+send "$client" 'GET /when-told HTTP/1.1\r\n\r\n'
+eventually "the request should reach the backend" grep -q /when-told requests
+kill -TERM "$pid"
+eventually "a draining proxy should refuse connections" is_refusing
+touch told
+expect 0 '^HTTP/1.1 200.*finished$' receive "$client"
+disconnect "$client"
+expect_clean_exit
+
 # A backend that is down is passed over, even by a POST. With none left, the client is told why.
 start hedge_proxy --backend "$backend" --backend "$odd" --hedge-ms $never
 kill -TERM "$backend_pid"

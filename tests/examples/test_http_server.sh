@@ -108,6 +108,14 @@ expect 1 'reset by peer|Broken pipe' timeout $patience socat -u - "TCP:127.0.0.1
 expect_rest "$at_rest"
 stop
 
+# A connection that is idle for too long is closed.
+start http_server --idle-ms 200
+began=${EPOCHREALTIME/./}
+connect idle
+expect 0 '' receive "$idle"
+((${EPOCHREALTIME/./} - began >= 200000)) || fail "an idle connection should get its time"
+stop
+
 # A drain stops accepting, closes idle connections, and lets a request finish.
 start http_server --grace-ms 600000
 connect idle

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # shellcheck disable=SC2016,SC2317 # RESP is full of dollars, and `expect` calls the functions
 set -euo pipefail
+benchmark=$(realpath "$(dirname "$0")/../../bench/kv")
 # shellcheck source=servers.sh
 source "$(dirname "$0")/servers.sh"
 
-first='' second=''
+first='' second='' third=''
 
 cli() {
     timeout $patience redis-cli -h 127.0.0.1 -p "$port" "$@"
@@ -130,6 +131,13 @@ unsubscribed='*3\r\n$11\r\nunsubscribe\r\n$1\r\n'
 expect_reply "$first" "${unsubscribed}a\r\n:1\r\n${unsubscribed}b\r\n:0\r\n+PONG\r\n"
 expect 0 '^0$' cli publish b news
 
+redis-cli -h 127.0.0.1 -p "$port" subscribe news >shown &
+listener=$!
+eventually "redis-cli should subscribe" grep -qx 1 shown
+expect 0 '^1$' cli publish news headline
+eventually "redis-cli should show the message" grep -qx headline shown
+kill $listener
+
 # A subscriber that never reads holds up no publisher, and is cut off.
 send "$first" 'SUBSCRIBE a\r\n'
 expect_reply "$first" "${subscribed}a\r\n:1\r\n"
@@ -158,12 +166,24 @@ connect first
 send "$first" 'SUBSCRIBE a\r\n'
 expect_reply "$first" "${subscribed}a\r\n:1\r\n"
 block second 'nothing 0.5'
-stop
+connect third
+send "$third" 'PING\r\nECHO ha'
+expect_reply "$third" '+PONG\r\n'
+kill -TERM "$pid"
 expect 0 '' receive "$first"
+is_refusing || fail "a draining server should refuse connections"
+send "$third" 'lf\r\n'
+expect_reply "$third" '$4\r\nhalf\r\n'
 expect_reply "$second" '*-1\r\n'
+disconnect "$second"
+disconnect "$third"
+expect_clean_exit
 
 start kv_server --grace-ms 50
 block second 'nothing 0'
 stop
 expect 0 '' receive "$second"
+
+expect 0 'kv_server +Redis.*SET, 1( +([0-9.]+|inf)){6}.*LPOP, 16( +([0-9.]+|inf)){6}$' \
+    "$benchmark" 100 "$examples/.."
 finish

@@ -1,4 +1,5 @@
 /* Choosing a driver where io_uring is refused, and streams that outlast their driver. */
+#include "tests/support/process.h"
 #include "tests/support/sockets.h"
 
 #include <dlfcn.h>
@@ -74,12 +75,14 @@ static void expect_run(belay_driver driver, int status, const char *cause)
     belay_config config = {.workers = 4, .driver = driver, .on_error = test_hook};
     belay_report_kind kind = status ? BELAY_REPORT_STARTUP : BELAY_REPORT_NOTICE;
     int descriptors = count_descriptors();
+    size_t threads = count_threads();
 
     test_forget_reports();
     EXPECT_EQ(belay_run(&config, on_driver, .name = "epoll"), status);
     EXPECT_EQ(test_reports(BELAY_REPORT_STARTUP) + test_reports(BELAY_REPORT_NOTICE), 1);
     EXPECT_CONTAINS(test_last_report(kind).message, cause);
     EXPECT_EQ(count_descriptors(), descriptors);
+    BLOCK_UNTIL(count_threads() <= threads); /* a joined thread stays listed for a moment */
 }
 
 TEST(a_filter_on_making_rings_means_epoll_unless_io_uring_was_asked_for)

@@ -1,9 +1,9 @@
 /* Many streams, small queues, and workers that are asleep or stuck. */
+#include "tests/support/process.h"
 #include "tests/support/sockets.h"
 
 #include <poll.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 static struct link *links_new(int count)
@@ -235,16 +235,6 @@ TEST_ON_WORKERS(a_plain_thread_can_close_more_streams_than_the_ring_holds)
     server_stop(&server);
 }
 
-static size_t resident_bytes(void)
-{
-    char text[128] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-
-    EXPECT(file && fgets(text, sizeof text, file));
-    fclose(file);
-    return strtoul(strchr(text, ' '), NULL, 10) * (size_t)getpagesize();
-}
-
 struct idler {
     belay_stream *stream;
     const char *data;
@@ -271,17 +261,9 @@ TEST_ON_WORKERS(an_idle_connection_and_its_task_cost_under_a_kilobyte)
         workers > 2 ? cramped_config(workers) : (belay_config){.workers = workers};
     struct server server = {.count = IDLE};
 
-#if defined(__SANITIZE_ADDRESS__) || defined(BELAY__TSAN)
-    test_skip("a sanitizer adds to every allocation");
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-    test_skip("a sanitizer adds to every allocation");
-#endif
-#endif
-    /* Huge pages would round each heap up to 2 MB. */
-    EXPECT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
+    need_exact_memory();
     EXPECT_EQ(belay_runtime_start(&server.runtime, &config), 0);
-    size_t before = resident_bytes();
+    size_t before = resident_bytes(getpid());
     server.links = links_new(IDLE);
     for (int i = 0; i < IDLE; i++)
         EXPECT_EQ(belay_runtime_spawn(server.runtime, idler, .stream = server.links[i].stream), 0);
@@ -290,7 +272,7 @@ TEST_ON_WORKERS(an_idle_connection_and_its_task_cost_under_a_kilobyte)
         expect_to_receive(server.links[i].peer, "hello");
     }
     server_await_idle(&server);
-    EXPECT_LT((resident_bytes() - before) / IDLE - sizeof(struct link), 1024);
+    EXPECT_LT((resident_bytes(getpid()) - before) / IDLE - sizeof(struct link), 1024);
     server_stop(&server);
 }
 

@@ -1,27 +1,17 @@
 /*
  * Starting and stopping runtimes, and their error hook.
  */
-#include <glob.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support/sockets.h"
+#include "tests/support/process.h"
 #include "tests/support/tasks.h"
 
 static struct test_tally tally;
 static atomic_int runs;
-
-static size_t count_threads(void)
-{
-    glob_t found;
-
-    EXPECT_EQ(glob("/proc/self/task/*", GLOB_NOSORT, NULL, &found), 0);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
 
 static belay_runtime *start(int workers)
 {
