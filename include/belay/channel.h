@@ -68,7 +68,8 @@ BELAY_API belay_channel *belay_channel_retain(belay_channel *channel);
 /**
  * Gives up a reference. The last one disposes of the items that are left.
  *
- * NULL is allowed. Callable from any thread.
+ * Releasing the last one under a parked wait is a misuse: it closes the channel, which that wait
+ * then frees, and tells the error hook. NULL is allowed. Callable from any thread.
  */
 BELAY_API void belay_channel_release(belay_channel *channel);
 

@@ -83,22 +83,26 @@ belay_channel *belay_channel_retain(belay_channel *channel)
     return channel;
 }
 
-static bool has_waiters(belay_channel *channel)
+void belay__channel_unlock_and_free(belay_channel *channel)
 {
-    belay__spin_lock(&channel->lock);
-    bool any = channel->lines[BELAY__SENDER].waiters.first ||
-               channel->lines[BELAY__RECEIVER].waiters.first;
     belay__spin_unlock(&channel->lock);
-    return any;
+    belay_channel_discard(channel);
+    free(channel);
 }
 
 void belay_channel_release(belay_channel *channel)
 {
     if (!channel || !belay__count_down(&channel->references))
         return;
-    if (has_waiters(channel))
-        belay__program_bug(__FILE__, __LINE__,
-                           "the last reference to a channel was released during a wait on it");
-    belay_channel_discard(channel);
-    free(channel);
+
+    belay__spin_lock(&channel->lock);
+    if (BELAY__LIKELY(!channel->waits)) {
+        belay__channel_unlock_and_free(channel);
+        return;
+    }
+    channel->forgotten = true;
+    belay__channel_shut(channel);
+    belay__spin_unlock(&channel->lock);
+    belay__report(BELAY_REPORT_MISUSE, -EBUSY,
+                  "the last reference to a channel was released during a wait on it");
 }

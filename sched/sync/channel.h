@@ -25,9 +25,11 @@
 enum belay__side { BELAY__SENDER = 0, BELAY__RECEIVER = 1 };
 
 struct belay_channel {
-    belay__spinlock lock; /* Guards the next three. */
-    bool closed;
-    belay__line lines[2]; /* By side. */
+    belay__spinlock lock; /* Guards all down to `buffer`. */
+    unsigned closed : 1;
+    unsigned forgotten : 1; /* Its last reference has gone, so the last wait to end frees it. */
+    unsigned waits : 30;    /* Those that have joined a line and not yet ended, granted or not. */
+    belay__line lines[2];   /* By side. */
     struct belay__buffer buffer;
 
     atomic_size_t references;
@@ -41,6 +43,9 @@ struct belay_channel {
 /* Everything below needs the channel's lock. */
 
 void belay__channel_shut(belay_channel *channel);
+
+/* Unlocks, disposes of the items and frees the channel. */
+void belay__channel_unlock_and_free(belay_channel *channel);
 
 /* Moves `item` to or from the first waiter of the other side. False if there is nobody. */
 bool belay__rendezvous_meet(belay_channel *channel, enum belay__side side, void *item);
@@ -93,6 +98,7 @@ static inline void belay__channel_join(belay_channel *channel, enum belay__side 
                                        struct belay__waiter *waiter, struct belay__sleeper sleeper)
 {
     waiter->cargo = item;
+    channel->waits++;
     belay__line_join(&channel->lines[side], waiter, BELAY__DEMAND_ONE, sleeper);
 }
 
@@ -105,6 +111,15 @@ static inline int belay__channel_leave(belay_channel *channel, enum belay__side 
     if (belay__line_leave(&channel->lines[side], waiter, take))
         return belay__channel_commit(channel, side, waiter->cargo);
     return BELAY_STILL_WAITING;
+}
+
+/* Unlocks, after the last use of the channel by a wait that had joined a line. */
+static inline void belay__channel_end_wait(belay_channel *channel)
+{
+    if (--channel->waits == 0 && BELAY__UNLIKELY(channel->forgotten))
+        belay__channel_unlock_and_free(channel);
+    else
+        belay__spin_unlock(&channel->lock);
 }
 
 #endif

@@ -22,7 +22,10 @@ SPECIALISED int resume(belay_wait *wait, enum belay__side side, bool cancelled)
         if (status == 0)
             status = belay__channel_commit(channel, side, waiter->cargo);
     }
-    belay__spin_unlock(&channel->lock);
+    if (status == BELAY_STILL_WAITING)
+        belay__spin_unlock(&channel->lock);
+    else
+        belay__channel_end_wait(channel);
     return status;
 }
 
@@ -109,6 +112,26 @@ static void sleep_thread(sem_t *woken, int64_t limit_ns)
         continue;
 }
 
+/* Called locked, and unlocks. */
+static int wait_as_thread(belay_channel *channel, enum belay__side side, void *item,
+                          int64_t limit_ns)
+{
+    struct belay__waiter waiter;
+    sem_t woken;
+
+    sem_init(&woken, 0, 0);
+    belay__channel_join(channel, side, item, &waiter,
+                        (struct belay__sleeper){.kind = BELAY__THREAD_SLEEPS, .thread = &woken});
+    belay__spin_unlock(&channel->lock);
+    sleep_thread(&woken, limit_ns);
+
+    belay__spin_lock(&channel->lock);
+    int status = belay__channel_leave(channel, side, &waiter, true);
+    belay__channel_end_wait(channel);
+    sem_destroy(&woken);
+    return status == BELAY_STILL_WAITING ? -ETIMEDOUT : status;
+}
+
 static int transfer_blocking(belay_channel *channel, enum belay__side side, void *item, size_t size,
                              int64_t limit_ns)
 {
@@ -119,22 +142,10 @@ static int transfer_blocking(belay_channel *channel, enum belay__side side, void
 
     belay__spin_lock(&channel->lock);
     int status = belay__channel_attempt(channel, side, item);
-    if (status == BELAY_STILL_WAITING) {
-        struct belay__waiter waiter;
-        sem_t woken;
-
-        sem_init(&woken, 0, 0);
-        belay__channel_join(
-            channel, side, item, &waiter,
-            (struct belay__sleeper){.kind = BELAY__THREAD_SLEEPS, .thread = &woken});
-        belay__spin_unlock(&channel->lock);
-        sleep_thread(&woken, limit_ns);
-        belay__spin_lock(&channel->lock);
-        status = belay__channel_leave(channel, side, &waiter, true);
-        sem_destroy(&woken);
-    }
+    if (status == BELAY_STILL_WAITING)
+        return wait_as_thread(channel, side, item, limit_ns);
     belay__spin_unlock(&channel->lock);
-    return status == BELAY_STILL_WAITING ? -ETIMEDOUT : status;
+    return status;
 }
 
 int belay_channel_send_blocking_sized(belay_channel *channel, const void *item, size_t size,
@@ -185,7 +196,7 @@ static int unwatch_case(belay_watch *watch, bool take)
     belay__spin_lock(&channel->lock);
     int status =
         belay__channel_leave(channel, side_of(&watch->what), belay__waiter_of_watch(watch), take);
-    belay__spin_unlock(&channel->lock);
+    belay__channel_end_wait(channel);
     return status;
 }
 

@@ -328,21 +328,22 @@ TEST_ON_WORKERS(a_thread_feeds_a_task_that_frees_the_channel_at_the_end)
     }
 }
 
-struct release_too_soon {
-    belay_channel *channel;
-    struct actor receiver;
-};
-
-BELAY_STATIC_TASK(release_too_soon)
+SCENE(a_channel_released_under_a_waiter_lasts_until_the_wait_ends)
 {
     BELAY_BEGIN;
-    ENTER(self->receiver, .act = RECEIVE, .on = self->channel);
-    UNTIL(channel_waiters(self->channel) == 1);
-    belay_channel_release(self->channel);
+    REPEAT(self->round, 8) {
+        self->channel = belay_channel_new(sizeof(int), self->round & 1);
+        ENTER(self->a, .act = self->round & 2 ? SELECT : RECEIVE, .on = self->channel,
+              .cases = {belay_on_receive(self->channel, &self->a.item)});
+        UNTIL(channel_waiters(self->channel) == 1);
+        self->item = self->round & 4 ? 7 : 0;
+        if (self->item)
+            EXPECT_EQ(put(self->channel, self->item), 0);
+        belay_channel_release(self->channel);
+        EXIT(self->a);
+        EXPECT_EQ(self->round & 2 ? self->a.result : self->a.status, self->item != 0);
+        EXPECT_EQ(self->a.item, self->item);
+        EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), self->round + 1);
+    }
     BELAY_END;
-}
-
-TEST_ABORTS(freeing_a_channel_under_a_waiter_stops_the_program, "during a wait")
-{
-    belay_run(NULL, release_too_soon, .channel = belay_channel_new(sizeof(int), 1));
 }
