@@ -1,5 +1,6 @@
 #include "sched/hold.h"
 
+#include "sched/hold_tree.h"
 #include "sched/test/simulation.h"
 #include "sched/worker.h"
 
@@ -22,25 +23,34 @@ int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, void *object
     if (!annex)
         return -ENOMEM;
 
+    hold->belay__serial = annex->holds.first ? newest(task)->belay__serial + 1 : 0;
     hold->belay__scope = task->scope;
     hold->type = type;
     hold->object = object;
     belay_list_prepend(&annex->holds, &hold->belay__link);
+    belay__hold_tree_add(&annex->hold_tree, hold);
     return 0;
 }
 
 void belay_hold_end(belay_hold *hold)
 {
-    belay_list_remove(&belay__this_worker->task->annex->holds, &hold->belay__link);
+    struct belay__annex *annex = belay__this_worker->task->annex;
+
+    belay_list_remove(&annex->holds, &hold->belay__link);
+    belay__hold_tree_remove(&annex->hold_tree, hold);
 }
 
-belay_hold *belay_hold_find(const void *object)
+belay_hold *belay_hold_find(const belay_hold_type *type, const void *object)
 {
-    belay_hold *hold = newest(belay__task_here());
+    struct belay__task *task = belay__task_here();
+    belay_hold *hold = newest(task);
 
-    while (hold && hold->object != object)
-        hold = hold_of(hold->belay__link.next);
-    return hold;
+    if (hold && hold->object != object)
+        hold = belay__hold_tree_before(task->annex->hold_tree, object, UINT64_MAX);
+    /* A struct and its first member have the same address. */
+    while (hold && hold->object == object && hold->type->abandon != type->abandon)
+        hold = belay__hold_tree_before(task->annex->hold_tree, object, hold->belay__serial);
+    return hold && hold->object == object ? hold : NULL;
 }
 
 /* Gives the next older hold. */
@@ -67,11 +77,12 @@ BELAY__APART void belay__holds_leave_scope(struct belay__task *task, struct bela
 
 BELAY__APART void belay__holds_leave_frame(struct belay__task *task, belay__frame *frame)
 {
-    for (belay_hold *hold = newest(task); hold;) {
-        bool inside = (uintptr_t)hold->object - (uintptr_t)(frame + 1) < frame->type->size;
+    const char *start = (const char *)(frame + 1);
+    belay_hold *hold;
 
-        hold = inside ? abandon(hold) : hold_of(hold->belay__link.next);
-    }
+    while ((hold = belay__hold_tree_before(task->annex->hold_tree, start + frame->type->size, 0)) &&
+           (uintptr_t)hold->object >= (uintptr_t)start)
+        abandon(hold);
 }
 
 void belay__holds_abandon_all(struct belay__task *task)

@@ -76,6 +76,7 @@ struct belay__annex {
     belay_runtime *runtime;
     struct belay__alarm wake_at; /* in use if it has a worker */
     belay_list holds;            /* newest first */
+    belay_hold *hold_tree;       /* the same, by object */
     struct belay__locals *locals;
     struct belay__serial *serial;
     struct belay__observer *observer;

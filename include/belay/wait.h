@@ -112,6 +112,8 @@ typedef struct belay_hold_type {
 /** Something that a task must give back. Only that task touches it while it is held. */
 struct belay_hold {
     belay_link belay__link;      /**< Private. */
+    belay_hold *belay__sides[2]; /**< Private. */
+    uint64_t belay__serial;      /**< Private. */
     void *belay__scope;          /**< Private. */
     const belay_hold_type *type; /**< As given to belay_hold_begin(). */
     void *object;                /**< As given to belay_hold_begin(). */
@@ -129,8 +131,12 @@ BELAY_API int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, vo
 /** Ends a hold of the running task. */
 BELAY_API void belay_hold_end(belay_hold *hold);
 
-/** The running task's newest hold on `object`, or NULL. */
-BELAY_API belay_hold *belay_hold_find(const void *object);
+/**
+ * The running task's newest hold of this type on `object`, or NULL.
+ *
+ * Types with the same `abandon` count as one.
+ */
+BELAY_API belay_hold *belay_hold_find(const belay_hold_type *type, const void *object);
 
 BELAY_EXTERN_C_END
 

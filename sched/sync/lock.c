@@ -26,7 +26,7 @@ int belay_mutex_unlock(belay_mutex *mutex)
 
 bool belay_mutex_is_held(const belay_mutex *mutex)
 {
-    return belay_hold_find(&mutex->belay__private) != NULL;
+    return belay__gate_hold(&mutex->belay__private) != NULL;
 }
 
 belay_op belay_rwlock_read_op(belay_await *await, belay_rwlock *lock)

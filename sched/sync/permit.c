@@ -57,7 +57,7 @@ belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
     belay__gate_lock(gate);
     if (belay__line_take(&gate->line, demand)) {
         status = belay__gate_greet(gate, demand.takes);
-    } else if (kind->is_lock && belay_hold_find(gate)) {
+    } else if (kind->is_lock && belay__gate_hold(gate)) {
         status = -EDEADLK;
     } else {
         struct belay__waiter *waiter = belay__waiter_of_wait(wait);
@@ -121,7 +121,7 @@ void belay__permit_abandon(belay_hold *hold)
 
 struct belay__permit *belay__permit_find(belay__gate *gate, const char *call)
 {
-    belay_hold *hold = belay_hold_find(gate);
+    belay_hold *hold = belay__gate_hold(gate);
 
     if (BELAY__LIKELY(hold))
         return permit_of(hold);

@@ -39,6 +39,14 @@ belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
 int belay__permit_try_acquire(belay__gate *gate, const struct belay__permit_kind *kind,
                               struct belay__demand demand);
 
+/* The hold of the running task's newest permit of `gate`, of any kind; or NULL. */
+static inline belay_hold *belay__gate_hold(const belay__gate *gate)
+{
+    static const belay_hold_type any = {.abandon = belay__permit_abandon};
+
+    return belay_hold_find(&any, gate);
+}
+
 /* The running task's newest permit of `gate`; or NULL, which is reported as a misuse of `call`. */
 struct belay__permit *belay__permit_find(belay__gate *gate, const char *call);
 
