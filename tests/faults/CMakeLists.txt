@@ -1,3 +1,5 @@
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+
 file(GLOB scene_sources CONFIGURE_DEPENDS scene*.c)
 add_library(test_scenes OBJECT ${scene_sources})
 target_link_libraries(test_scenes PUBLIC test_support)
@@ -20,3 +22,7 @@ list(TRANSFORM wrappers REPLACE "^[^,]*, ([a-z0-9_]+),.*" "LINKER:--wrap=\\1")
 target_link_options(test_faults_shortages PRIVATE ${wrappers})
 
 belay_add_test(faults/every_operation ${CMAKE_CURRENT_SOURCE_DIR}/test_every_operation.sh)
+
+add_executable(test_faults_parsers test_parsers.c ${PROJECT_SOURCE_DIR}/bench/tune_figure.c)
+target_link_libraries(test_faults_parsers PRIVATE test_support PkgConfig::jansson)
+belay_add_test(faults/parsers test_faults_parsers)

@@ -1,6 +1,7 @@
 /* Reads quotas from copies of /proc and /sys that each test builds. */
 #include "sched/topology/quota.h"
-#include "tests/support/harness.h"
+#include "tests/support/mangle.h"
+#include "tests/support/tasks.h"
 
 #include <ftw.h>
 #include <limits.h>
@@ -38,7 +39,7 @@ static void write_file(const char *root, const struct file *file)
     EXPECT_EQ(fclose(stream), 0);
 }
 
-static int read_percent(const struct file *files)
+static double read_quota(const struct file *files)
 {
     char root[] = "/tmp/belay-quota-XXXXXX";
     EXPECT(mkdtemp(root));
@@ -46,7 +47,12 @@ static int read_percent(const struct file *files)
         write_file(root, files);
     double quota = belay__quota_read(root);
     EXPECT_EQ(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-    return (int)(quota * 100);
+    return quota;
+}
+
+static int read_percent(const struct file *files)
+{
+    return (int)(read_quota(files) * 100);
 }
 
 /* The quota, in hundredths of a CPU. */
@@ -117,4 +123,29 @@ TEST(what_cannot_be_read_is_no_quota)
     EXPECT_EQ(PERCENT("0::/\n", V2_MOUNT, {"cg/cpu.max", ""}), 0);
     EXPECT_EQ(PERCENT("0::/\n", V2_MOUNT, {"cg/cpu.max", "100000 0\n"}), 0);
     EXPECT_EQ(PERCENT("junk\n0::/\n", "junk\n1 - cgroup2 \n", {"cg/cpu.max", "1 1\n"}), 0);
+}
+
+TEST(mangled_files_give_a_quota_or_none)
+{
+    static const char *const cgroups[] = {"0::/a/b\n", "4:cpu,cpuacct:/a\n0::/a\n", NULL};
+    static const char *const mounts[] = {
+        V2_MOUNT, "32 25 0:28 /a /c\\147 ro master:9 - cgroup cgroup rw,cpu,cpuacct\n", NULL};
+    static const char *const limits[] = {"250000 100000\n", "max 100000\n", "-1\n", NULL};
+    int found = 0;
+
+    for (int round = 0; round < test_rounds(200); round++) {
+        char *texts[] = {mangle(cgroups), mangle(mounts), mangle(limits), mangle(limits)};
+        double quota = read_quota((const struct file[]){{"proc/self/cgroup", texts[0]},
+                                                        {"proc/self/mountinfo", texts[1]},
+                                                        {"cg/cpu.max", texts[2]},
+                                                        {"cg/cpu.cfs_quota_us", texts[2]},
+                                                        {"cg/cpu.cfs_period_us", texts[3]},
+                                                        {0}});
+
+        EXPECT(quota >= 0 && quota <= 0x1p63);
+        found += quota > 0;
+        for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+            free(texts[i]);
+    }
+    EXPECT_GT(found, 0);
 }
