@@ -5,6 +5,7 @@
 #ifndef BELAY_SCHED_BLOCK_H
 #define BELAY_SCHED_BLOCK_H
 
+#include <malloc.h>
 #include <string.h>
 
 #include <belay/frame.h>
@@ -33,7 +34,7 @@ BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const bel
 
     if (BELAY__UNLIKELY(type->alignment > BELAY__NATURAL_ALIGNMENT)) {
         lead = belay__block_lead(type, prefix);
-        block = aligned_alloc(type->alignment, lead + type->size);
+        block = memalign(type->alignment, lead + type->size);
     } else {
         block = pool ? belay__pool_alloc(pool, lead + type->size) : malloc(lead + type->size);
     }

@@ -14,18 +14,11 @@
 
 #include <stdlib.h>
 
+#include <belay/frame.h>
 #include <belay/list.h>
 
 #include "sched/ck.h"
 #include "sched/hot.h"
-
-#if defined(__SANITIZE_ADDRESS__)
-#define BELAY__ASAN 1
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define BELAY__ASAN 1
-#endif
-#endif
 
 enum {
     BELAY__SLAB_BYTES = 64 * 1024,

@@ -99,6 +99,22 @@ static int start_crew(belay_runtime *runtime, struct belay__crew_failure *failur
     return error;
 }
 
+#ifndef BELAY__TSAN
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+extern void __tsan_init(void) __attribute__((weak));
+#endif
+
+/* It would not see the scheduler's atomics, and so would take each hand-over for a race. */
+static void warn_of_blind_sanitizer(const belay_config *settings)
+{
+#ifndef BELAY__TSAN
+    if (__tsan_init)
+        belay__report_to(settings, NULL, BELAY_REPORT_NOTICE, 0,
+                         "ThreadSanitizer will report false races: build belay with it too");
+#endif
+    (void)settings;
+}
+
 static int start(belay_runtime *runtime, const belay_config *config,
                  struct belay__crew_failure *failure)
 {
@@ -112,6 +128,7 @@ static int start(belay_runtime *runtime, const belay_config *config,
     runtime->settings.cpus = NULL; /* the caller's string, which only the plan needed */
     atomic_init(&runtime->open_roots, runtime->plan.workers);
     belay__lock_prepare_process();
+    warn_of_blind_sanitizer(&runtime->settings);
     return start_crew(runtime, failure);
 }
 

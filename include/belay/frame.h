@@ -43,7 +43,7 @@ typedef struct belay_task_type {
     belay__step (*belay__step_function)(belay_await *await, void *self, int status, void *resume);
     const char *name;   /**< As written in BELAY_TASK. */
     uint32_t size;      /**< Of its struct. */
-    uint32_t alignment; /**< Of its struct. */
+    uint32_t alignment; /**< At least that of its struct. */
 } belay_task_type;
 
 /** @cond */
@@ -122,6 +122,24 @@ belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
 /* Opens a block that has a label of its own. */
 #define BELAY__BLOCK_WITH(label) BELAY__ALLOW_GNU { __label__ label; BELAY__POP
 
+#if defined(__SANITIZE_ADDRESS__)
+#define BELAY__ASAN 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define BELAY__ASAN 1
+#endif
+#endif
+
+/*
+ * Over-aligned frames bypass the pool. So AddressSanitizer sees the end of each of the program's
+ * frames, even where the library was built without it.
+ */
+#ifdef BELAY__ASAN
+#define BELAY__ALIGNMENT(name) (_Alignof(struct name) > 32 ? _Alignof(struct name) : 32)
+#else
+#define BELAY__ALIGNMENT(name) _Alignof(struct name)
+#endif
+
 /* BELAY_BEGIN ends the last pragma here, once it has declared its label; BELAY_END the others. */
 #define BELAY__DEFINE(linkage, name)                                                              \
     _Static_assert(sizeof(struct name) <= BELAY_MAX_FRAME_BYTES,                                  \
@@ -134,7 +152,7 @@ belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
                                   belay__resume);                                                 \
     }                                                                                             \
     linkage const belay_task_type belay_task__##name = {                                          \
-        belay__step_##name, #name, sizeof(struct name), _Alignof(struct name)};                   \
+        belay__step_##name, #name, sizeof(struct name), BELAY__ALIGNMENT(name)};                  \
     BELAY__PUSH BELAY__FORBID("-Wreturn-type") BELAY__FORBID_LOST_LOCALS BELAY__ALLOW_GNU         \
     static belay__step belay__body_##name(belay_await *const belay__core __attribute__((unused)), \
                                           struct name *const self, int belay__status,             \

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <hwloc.h>
 #include <liburing.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -98,6 +99,11 @@ WRAP(void *, calloc, size_t count, size_t size)
 WRAP(void *, aligned_alloc, size_t alignment, size_t size)
 {
     return refuses(ENOMEM) ? NULL : remember(__real_aligned_alloc(alignment, size));
+}
+
+WRAP(void *, memalign, size_t alignment, size_t size)
+{
+    return refuses(ENOMEM) ? NULL : remember(__real_memalign(alignment, size));
 }
 
 WRAP(void *, reallocarray, void *block, size_t count, size_t size)
