@@ -55,7 +55,7 @@ BELAY_API belay_op belay_mutex_lock_op(belay_await *await, belay_mutex *mutex) B
 BELAY_API int belay_mutex_try_lock(belay_mutex *mutex) BELAY_MUST_USE;
 
 /**
- * Gives up the mutex. In a defer of a dropped frame, it also poisons it.
+ * Gives up the mutex. While belay_is_dropping(), as in a dropped frame's defer, it also poisons it.
  *
  * Gives 0; or -EPERM, which the error hook hears of too, if the task does not hold it.
  */

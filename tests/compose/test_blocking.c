@@ -176,6 +176,8 @@ TEST_ON_WORKERS(a_running_job_sees_the_cancel_and_is_waited_for_even_by_a_drop)
     belay_scope_cancel_with(belay_task_scope(task), .grace_ns = 1);
     BLOCK_UNTIL(gate.arrivals == 2);
     EXPECT_EQ(belay_task_wait_blocking(task, BELAY_MS(20), NULL), -ETIMEDOUT);
+    BLOCK_UNTIL(test_reports(BELAY_REPORT_DROPPED));
+    EXPECT_STR_EQ(test_last_report(BELAY_REPORT_DROPPED).task, "borrow");
     gate.open = true;
     EXPECT_EQ(finish(task), -ECANCELED);
     stop_cleanly(runtime);
@@ -288,31 +290,38 @@ TEST_ON_WORKERS(a_cancel_that_races_with_a_job_leaves_its_memory_one_owner)
     EXPECT_EQ(delivered + disposed, ran);
 }
 
-static atomic_bool sleeper_ended;
-
-struct sleeper {
-    char unused;
+struct read_for_ever {
+    belay_stream *stream;
+    char byte;
 };
 
-BELAY_STATIC_TASK(sleeper)
+BELAY_STATIC_TASK(read_for_ever)
 {
     BELAY_BEGIN;
-    BELAY_DEFER(sleeper_ended = true);
-    BELAY_AWAIT(belay_sleep(BELAY_FOREVER));
+    BELAY_DEFER(belay_stream_close(self->stream));
+    BELAY_AWAIT(belay_read(self->stream, &self->byte, 1));
     BELAY_END;
 }
 
 /* The gate opens only afterwards, so returning at all shows that the stop did not wait for it. */
 static void expect_stop_to_name(belay_runtime *runtime, struct gate *gate, const char *job)
 {
-    int64_t start_ns = belay_now();
+    static struct test_tally tally;
+    struct link link = link_over_unix();
+    char byte;
 
-    EXPECT_EQ(belay_runtime_spawn(runtime, sleeper), 0);
+    EXPECT_EQ(belay_runtime_spawn(runtime, test_park, .tally = &tally), 0);
+    EXPECT_EQ(belay_runtime_spawn(runtime, read_for_ever, .stream = link.stream), 0);
+    BLOCK_UNTIL(tally.parked && count_waiting(link.stream, BELAY__READERS));
+
+    int64_t start_ns = belay_now();
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_MS(50)), -ETIMEDOUT);
     EXPECT_GE(belay_now() - start_ns, BELAY_MS(50));
     EXPECT_CONTAINS(test_complaints(), job);
     EXPECT_CONTAINS(test_complaints(), __FILE__);
-    BLOCK_UNTIL(sleeper_ended);
+    BLOCK_UNTIL(tally.ended);
+    EXPECT_EQ(read(link.peer, &byte, 1), 0);
+    link_close_peer(&link);
     gate->open = true;
     BLOCK_UNTIL(count_pool_threads() == 0);
 }

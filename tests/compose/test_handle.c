@@ -245,3 +245,43 @@ TEST_ON_WORKERS(a_cancel_that_races_with_the_end_loses_no_error)
     EXPECT_EQ(ends, ROUNDS);
     EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), abandoned);
 }
+
+struct wait_for {
+    belay_task *task;
+    int *status;
+};
+
+BELAY_STATIC_TASK(wait_for)
+{
+    BELAY_BEGIN;
+    BELAY_OBSERVE(*self->status, belay_task_wait(self->task));
+    if (*self->status == -ECANCELED)
+        EXPECT_AWAIT(belay_yield(), 0);
+    BELAY_END;
+}
+
+struct a_waiter_in_an_unrelated_group_tells_whose_cancel_it_was {
+    belay_group target, waiter;
+    belay_task *task;
+    int round, status;
+};
+
+TEST_TASK(a_waiter_in_an_unrelated_group_tells_whose_cancel_it_was)
+{
+    BELAY_BEGIN;
+    for (; self->round < test_rounds(2000); self->round++) {
+        BELAY_CHECK(belay_spawn_task(&self->target, &self->task, give, .after_ns = BELAY_FOREVER));
+        BELAY_CHECK(belay_spawn_on(&self->waiter, test_random_below(belay_worker_count()), wait_for,
+                                   .task = self->task, .status = &self->status));
+        if (test_random_below(2))
+            BELAY_AWAIT(belay_yield());
+        belay_group_cancel(self->round % 2 ? &self->waiter : &self->target);
+        BELAY_AWAIT(belay_join(&self->waiter));
+        EXPECT_EQ(self->status, self->round % 2 ? BELAY_CANCELLED : -ECANCELED);
+        EXPECT_EQ(belay_task_wait_blocking(self->task, 0, NULL), self->round % 2 ? -ETIMEDOUT : 0);
+        belay_group_cancel(&self->target);
+        BELAY_AWAIT(belay_join(&self->target));
+        belay_task_release(self->task);
+    }
+    BELAY_END;
+}

@@ -108,6 +108,39 @@ TEST(no_lockable_memory_for_the_third_ring_means_epoll_for_all)
     expect_run(BELAY_DRIVER_IO_URING, -ENOMEM, "ulimit -l");
 }
 
+/* Over the whole machine. */
+static int count_threads_in_iowait(void)
+{
+    FILE *file = fopen("/proc/stat", "re");
+    char word[64] = "";
+
+    EXPECT(file);
+    while (strcmp(word, "procs_blocked") != 0)
+        EXPECT_EQ(fscanf(file, "%63s", word), 1);
+    EXPECT_EQ(fscanf(file, "%63s", word), 1);
+    fclose(file);
+    return (int)strtol(word, NULL, 10);
+}
+
+TEST(sleeping_workers_are_not_counted_as_waiting_for_a_disk)
+{
+    enum { WORKERS = 16, FEATURE_NO_IOWAIT = 1 << 17 };
+    struct io_uring ring;
+    belay_runtime *runtime;
+
+    need_io_uring();
+    EXPECT_EQ(io_uring_queue_init(1, &ring, 0), 0);
+    io_uring_queue_exit(&ring);
+    if (!(ring.features & FEATURE_NO_IOWAIT))
+        test_skip("this kernel counts every wait on a ring as I/O wait");
+
+    EXPECT_EQ(belay_runtime_start(&runtime, test_config(WORKERS)), 0);
+    do
+        test_nap(BELAY_MS(100));
+    while (count_threads_in_iowait() >= WORKERS / 2);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
 TEST(a_smaller_ring_is_tried_before_giving_up)
 {
     belay_config config = {.workers = 2, .driver = BELAY_DRIVER_AUTO};

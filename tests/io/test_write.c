@@ -24,7 +24,7 @@ enum { LARGE = 10 << 20 };
     BELAY_DECLARE_STATIC(name);                                              \
     TEST_ON_WORKERS(name)                                                    \
     {                                                                        \
-        belay_config config = {.workers = workers};                          \
+        belay_config config = *test_config(workers);                         \
         int descriptors = count_descriptors();                               \
         struct link link = link_over_tcp();                                  \
         char *data = pattern_new(LARGE);                                     \
@@ -213,6 +213,56 @@ TEST_WITH_LINK(partial_writes_give_exact_counts_under_timeouts)
     close_stream(self->link);
     EXPECT_SINK_ENDS(0);
     EXPECT_EQ(self->sink.size, self->done);
+    BELAY_END;
+}
+
+struct write_under_fire {
+    const char *data;
+    int *interruptions;
+    struct link link;
+    struct sink sink;
+    belay_scope *scope;
+    size_t done, size;
+    int count, status;
+};
+
+BELAY_STATIC_TASK(write_under_fire)
+{
+    BELAY_BEGIN;
+    self->link = link_over_tcp();
+    BELAY_DEFER(link_close(&self->link));
+    BELAY_CHECK(belay_stream_set_option(self->link.stream, SOL_SOCKET, SO_SNDBUF, 60000));
+    sink_start(&self->sink, self->link.peer);
+    for (; self->count < 100 && belay_stream_fd(self->link.stream) >= 0; self->count++) {
+        self->size = 1 + test_random_below(test_random_below(16) ? 2000 : 90000);
+        self->scope = belay_scope_new();
+        belay_scope_cancel_with(self->scope,
+                                .delay_ns = (int64_t)test_random_below(BELAY_US(40)) - BELAY_US(2),
+                                .grace_ns = (int64_t)test_random_below(2));
+        BELAY_CATCH(self->status,
+                    belay_within(self->scope, belay_write(self->link.stream,
+                                                          self->data + self->done, self->size)));
+        belay_scope_release(self->scope);
+        EXPECT(self->status == 0 || self->status == -ECANCELED);
+        self->done += self->status ? 0 : self->size;
+        *self->interruptions += self->status != 0;
+    }
+    close_stream(&self->link);
+    EXPECT_SINK_ENDS(self->status ? -ECONNRESET : 0);
+    if (self->status)
+        EXPECT_LT(self->sink.size, self->done + self->size);
+    else
+        EXPECT_EQ(self->sink.size, self->done);
+    BELAY_END;
+}
+
+/* The sink checks the pattern, so a cancelled write that sent anything unnoticed would show. */
+TEST_WITH_LINK(a_write_cancelled_or_dropped_at_any_moment_is_whole_absent_or_a_reset)
+{
+    BELAY_BEGIN;
+    for (; self->done < (size_t)test_rounds(40) || self->count < 40; self->done++)
+        BELAY_AWAIT(
+            belay_call(write_under_fire, .data = self->data, .interruptions = &self->count));
     BELAY_END;
 }
 

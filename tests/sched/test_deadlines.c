@@ -57,7 +57,9 @@ TEST_TASK(a_deadline_can_be_moved)
     } while (belay_now() >= self->first_ns);
     BELAY_DEFER(belay_scope_release(self->scope));
     BELAY_CHECK(belay_scope_spawn(self->scope, test_park, .tally = &tally));
+    AWAIT_UNTIL(tally.parked);
     BELAY_AWAIT(belay_sleep_until(self->first_ns + BELAY_MS(2)));
+    belay_scope_set_deadline(self->scope, self->first_ns + 3 * TEST_HOUR);
     belay_scope_set_deadline(self->scope, self->first_ns + TEST_HOUR);
     belay_scope_set_deadline(self->scope, BELAY_FOREVER);
     EXPECT(!belay_scope_is_cancelled(self->scope));
@@ -121,6 +123,7 @@ TEST_TASK(a_deadline_in_the_past_cancels_at_the_first_checkpoint)
                  -ETIMEDOUT);
     EXPECT_EQ(self->runs, 3);
     EXPECT_AWAIT(belay_timeout(0, belay_yield()), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_timeout(0, belay_sleep(0)), -ETIMEDOUT);
     EXPECT_AWAIT(belay_timeout(0, belay_call(test_give, .status = 5)), 5);
     EXPECT_AWAIT(belay_timeout(BELAY_FOREVER, belay_yield()), 0);
     BELAY_END;

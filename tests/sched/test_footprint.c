@@ -151,6 +151,60 @@ TEST_TASK(timeouts_that_never_fire_leave_nothing_behind)
     BELAY_END;
 }
 
+struct hold_worker {
+    atomic_bool *until;
+};
+
+BELAY_STATIC_TASK(hold_worker)
+{
+    BELAY_BEGIN;
+    BLOCK_UNTIL(*self->until);
+    BELAY_END;
+}
+
+struct move_away {
+    int from;
+    belay_group *holders;
+    atomic_bool *moved;
+};
+
+BELAY_STATIC_TASK(move_away)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn_on(self->holders, self->from, hold_worker, .until = self->moved));
+    while (belay_worker_index() == self->from)
+        BELAY_AWAIT(belay_yield());
+    BELAY_END;
+}
+
+struct time_moves {
+    belay_group holders;
+    atomic_bool moved;
+    int round;
+};
+
+BELAY_STATIC_TASK(time_moves)
+{
+    BELAY_BEGIN;
+    for (; self->round < test_rounds(20); self->round++) {
+        self->moved = false;
+        BELAY_CHECK(belay_group_open(&self->holders));
+        BELAY_AWAIT(
+            belay_timeout(TEST_HOUR, belay_call(move_away, .from = belay_worker_index(),
+                                                .holders = &self->holders, .moved = &self->moved)));
+        EXPECT_EQ(armed_timers(), 0);
+        self->moved = true;
+        BELAY_AWAIT(belay_join(&self->holders));
+    }
+    BELAY_END;
+}
+
+TEST(a_timeout_that_ends_on_another_worker_leaves_no_timer)
+{
+    EXPECT_EQ(belay_run(test_config(2), time_moves), 0);
+    EXPECT_EQ(belay_run(test_config(8), time_moves), 0);
+}
+
 struct burst {
     belay_group group;
 };
