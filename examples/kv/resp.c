@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     MAX_COMMAND_BYTES = 64 * 1024 * 1024,
@@ -113,6 +114,21 @@ static int take_line(struct resp_parser *parser, const char *data, size_t size)
     return data[size - 1] == '\n' || parser->line.failed ? feed_inline(parser) : 0;
 }
 
+/* How many more bytes are sure to be part of the string that the reader is waiting for. */
+static size_t string_bytes_due(const redisReader *reader)
+{
+    if (reader->len - reader->pos < MAX_LENGTH_LINE_BYTES)
+        return 0; /* most strings have no line break, and need no sum */
+
+    char *end; /* of its length, which is where the reader stands; a zero follows the buffer */
+    size_t size = strtoul(reader->buf + reader->pos, &end, 10);
+
+    if (end[0] != '\r' || end[1] != '\n')
+        return 0;
+    size_t arrived = (size_t)(reader->buf + reader->len - (end + 2));
+    return size > arrived ? size - arrived : 0;
+}
+
 int resp_parse(struct resp_parser *parser, const char *data, size_t size)
 {
     size_t taken = 0;
@@ -124,7 +140,8 @@ int resp_parse(struct resp_parser *parser, const char *data, size_t size)
 
     /* A line at a time, so that the reader never sees the next command, which may be inline. */
     while (taken < size && !parser->command) {
-        const char *newline = memchr(data + taken, '\n', size - taken);
+        size_t from = taken + MIN(string_bytes_due(parser->reader), size - taken);
+        const char *newline = memchr(data + from, '\n', size - from);
         size_t end = newline ? (size_t)(newline + 1 - data) : size;
         int status = take_line(parser, data + taken, end - taken);
 

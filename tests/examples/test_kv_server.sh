@@ -63,6 +63,13 @@ expect_reply "$first" "$replies"
 printf %b "$pipeline" | dd bs=1 status=none >&"$first"
 expect_reply "$first" "$replies"
 disconnect "$first"
+for count in 30 31 32 5000; do
+    lines=$(printf '%.0s\\n' $(seq $count))
+    connect first
+    send "$first" "*2\r\n\$4\r\nECHO\r\n\$$count\r\n$lines\r\nPING\n"
+    expect_reply "$first" "\$$count\r\n$lines\r\n+PONG\r\n"
+    disconnect "$first"
+done
 expect 0 'errors: 0, replies: 50000' cli --pipe < <(printf 'SET key%d value\r\n' {1..50000})
 
 # What is not the protocol gets a reason, and ends the connection.
@@ -141,7 +148,7 @@ kill $listener
 # A subscriber that never reads holds up no publisher, and is cut off.
 send "$first" 'SUBSCRIBE a\r\n'
 expect_reply "$first" "${subscribed}a\r\n:1\r\n"
-expect 0 '^1.*0$' cli -r 30 -x publish a <sent
+expect 0 '^1.*0$' cli -r 20 -x publish a <sent
 disconnect "$first"
 
 # Neither do clients that reset, or never read their replies, hold up redis-benchmark.
