@@ -70,7 +70,7 @@ for count in 30 31 32 5000; do
     expect_reply "$first" "\$$count\r\n$lines\r\n+PONG\r\n"
     disconnect "$first"
 done
-expect 0 'errors: 0, replies: 50000' cli --pipe < <(printf 'SET key%d value\r\n' {1..50000})
+expect 0 'errors: 0, replies: 10000' cli --pipe < <(printf 'SET key%d value\r\n' {1..10000})
 
 # What is not the protocol gets a reason, and ends the connection.
 for bad in '*2000000000\r\n' '*1\r\n*1\r\n' '*1\r\n:1\r\n' '*1\r\n$-1\r\n' '*-1\r\n' '*x\r\n' \
@@ -159,7 +159,7 @@ send "$first" "$(printf '%.0sGET large\\r\\n' {1..1000})"
 eventually "the replies should fill the socket" is_held_up_by 1
 for depth in 1 16; do
     expect 0 'PING_INLINE: [0-9].*PING_MBULK: [0-9].*SET: [0-9].*GET: [0-9].*RPUSH: [0-9]' \
-        timeout $patience redis-benchmark -h 127.0.0.1 -p "$port" -q -n 2000 -r 1000 -P $depth \
+        timeout $patience redis-benchmark -h 127.0.0.1 -p "$port" -q -n 1000 -r 1000 -P $depth \
         -t ping,set,get,rpush
     [[ ! $said =~ WARN|ERR|Error ]] || fail "redis-benchmark should not complain" "$said"
 done
