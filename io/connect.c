@@ -12,6 +12,9 @@
 #define FIRST_PAUSE_NS BELAY_US(100)
 #define LONGEST_PAUSE_NS BELAY_MS(20)
 
+/* A value, since a drop would report an error that it overtook. */
+enum { BACKLOG_FULL = 1 };
+
 /* The first call starts the handshake, and each later one tells how it stands. */
 static int call_connect(int fd, void *context)
 {
@@ -25,7 +28,7 @@ static int call_connect(int fd, void *context)
     if (errno == EALREADY)
         return -EAGAIN;
     /* A Unix listener's backlog is full, and no event will say when it has room. */
-    return errno == EAGAIN ? -EBUSY : -errno;
+    return errno == EAGAIN ? BACKLOG_FULL : -errno;
 }
 
 static int attempt_connect(struct belay__descriptor *descriptor, belay_wait *wait)
@@ -73,14 +76,13 @@ BELAY_STATIC_TASK(belay__connect)
     BELAY_CHECK(open_stream(&self->stream, self->address.storage.ss_family));
     BELAY_DEFER(belay_stream_close(self->stream));
     for (self->pause_ns = FIRST_PAUSE_NS;; self->pause_ns *= 2) {
-        BELAY_CATCH(self->status, connect_once(BELAY_AWAITING, self->stream, &self->address));
-        if (self->status != -EBUSY)
+        BELAY_AWAIT_INTO(self->status, connect_once(BELAY_AWAITING, self->stream, &self->address));
+        if (self->status != BACKLOG_FULL)
             break;
         if (self->pause_ns > LONGEST_PAUSE_NS)
             self->pause_ns = LONGEST_PAUSE_NS;
         BELAY_AWAIT(belay_sleep(self->pause_ns));
     }
-    BELAY_CHECK(self->status);
     *self->result = self->stream;
     self->stream = NULL;
     BELAY_END;

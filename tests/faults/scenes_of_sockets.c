@@ -95,6 +95,7 @@ SCENE(unix_connections, audit_lobby)
     /* With no backlog the second client has to wait. */
     EXPECT_EQ(listen(belay_listener_fd(lobby.listener), 0), 0);
     BELAY_CHECK(belay_spawn(&self->group, dial_unix, .path = self->path));
+    BELAY_AWAIT(belay_sleep(10 * MOMENT_NS));
     BELAY_CHECK(belay_spawn(&self->group, accept_all));
     BELAY_END;
 }

@@ -75,7 +75,6 @@ SCENE(calls, NULL)
 struct groups {
     belay_group group;
     struct keep_token arguments;
-    int status;
 };
 
 SCENE(groups, NULL)
@@ -135,6 +134,7 @@ struct races {
     belay_group group;
     struct attempt attempts[3];
     atomic_int failures_left;
+    int status;
 };
 
 SCENE(races, NULL)
@@ -154,10 +154,12 @@ SCENE(races, NULL)
 
     self->failures_left = 1;
     self->attempts[0].failures_left = &self->failures_left;
-    AWAIT_GIVING(belay_retry(BELAY_TASK_TYPE(attempt), &self->attempts[0],
-                             .first_pause_ns = MOMENT_NS, .timeout_ns = TEST_HOUR,
-                             .should_retry = is_planted),
-                 1);
+    BELAY_CATCH(self->status, belay_retry(BELAY_TASK_TYPE(attempt), &self->attempts[0],
+                                          .first_pause_ns = MOMENT_NS, .timeout_ns = TEST_HOUR,
+                                          .should_retry = is_planted));
+    if (self->status == -EHOSTDOWN) /* final only if a cancel came during that attempt */
+        BELAY_CHECKPOINT;
+    BELAY_CHECK(self->status);
     token_give_back();
     BELAY_END;
 }
