@@ -10,6 +10,7 @@
 #include <belay/blocking.h>
 #include <belay/channel.h>
 #include <belay/config.h>
+#include <belay/explain.h>
 #include <belay/file.h>
 #include <belay/group.h>
 #include <belay/interval.h>

@@ -203,6 +203,16 @@ static void wake_epoll(struct belay__driver *driver)
     belay__doorbell_ring(&epoll_of(driver)->doorbell);
 }
 
+static size_t count_in_flight(struct belay__driver *driver)
+{
+    struct epoll *epoll = epoll_of(driver);
+
+    belay__spin_lock(&epoll->table_lock);
+    size_t count = epoll->table.count;
+    belay__spin_unlock(&epoll->table_lock);
+    return count;
+}
+
 static void close_epoll(struct belay__driver *driver)
 {
     struct epoll *epoll = epoll_of(driver);
@@ -270,6 +280,7 @@ const struct belay__io_type belay__epoll_type = {
             .poll = poll_epoll,
             .wait = wait_on_epoll,
             .wake = wake_epoll,
+            .in_flight = count_in_flight,
             .close = close_epoll,
         },
     .watch = watch,

@@ -387,12 +387,14 @@ static void wake_ring(struct belay__driver *driver)
     belay__doorbell_ring(&uring_of(driver)->doorbell);
 }
 
-static bool has_operations(struct belay__uring *uring)
+static size_t count_in_flight(struct belay__driver *driver)
 {
+    struct belay__uring *uring = uring_of(driver);
+
     belay__spin_lock(&uring->table_lock);
-    bool any = uring->table.count > 0;
+    size_t count = uring->table.count;
     belay__spin_unlock(&uring->table_lock);
-    return any;
+    return count;
 }
 
 /* The kernel tears a ring down lazily, and meanwhile keeps its sockets and fills its buffers. */
@@ -401,7 +403,7 @@ static void close_ring(struct belay__driver *driver)
     struct belay__uring *uring = uring_of(driver);
 
     queue_cancels(uring, true);
-    while (has_operations(uring))
+    while (count_in_flight(driver))
         wait_on_ring(driver, BELAY_MS(1));
     belay__uring_free(uring);
 }
@@ -414,6 +416,7 @@ const struct belay__io_type belay__uring_type = {
             .poll = poll_ring,
             .wait = wait_on_ring,
             .wake = wake_ring,
+            .in_flight = count_in_flight,
             .close = close_ring,
         },
     .watch = watch,

@@ -119,7 +119,7 @@ static void end_scope(struct belay__alarm *alarm, int64_t now_ns)
     struct belay__worker *worker = alarm->worker;
     struct belay__scope *scope = alarm->target;
     bool drops = alarm->state & BELAY__DROPPED;
-    struct belay__origin origin = {0};
+    struct belay__origin origin = {.requested_ns = now_ns};
 
     if (drops)
         origin.dropped = BELAY_CONTAINER_OF(alarm, struct belay__limits, grace)->dropped;

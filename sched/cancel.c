@@ -36,8 +36,11 @@ enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
 
     if (flags & BELAY__DROPPED)
         scope->origin.dropped = belay__drop_list_for(scope, state, origin->dropped);
-    state =
-        old & BELAY__CANCELLED ? old : (state & ~(uint64_t)BELAY__PROBED) | (old & BELAY__PROBED);
+    if (old & BELAY__CANCELLED)
+        state = old;
+    else
+        state = (state & ~(uint64_t)(BELAY__PROBED | BELAY__ASKED)) | (old & BELAY__PROBED) |
+                belay__note_cancel(scope, state, origin);
     /* Sequentially consistent, to pair with other_shard() and belay__graft_attach(). */
     atomic_store(&scope->state, state | flags | BELAY__WALKING);
     return BELAY__CLAIMED;

@@ -216,8 +216,10 @@ bool belay__crew_join(belay_runtime *runtime, int64_t deadline_ns)
 void belay__crew_free(belay_runtime *runtime)
 {
     for (unsigned i = 0; runtime->workers && i < runtime->plan.workers; i++) {
-        if (runtime->workers[i])
+        if (runtime->workers[i]) {
             free(runtime->workers[i]->root);
+            belay__tally_free(&runtime->workers[i]->tally);
+        }
         free(runtime->workers[i]);
     }
     free(runtime->workers);

@@ -24,21 +24,23 @@ static uint64_t defers_of(uint64_t marks)
     return marks & ~(SPILLED | BELAY__FRAME_FLAGS);
 }
 
-static uint64_t all_defers(const struct belay__task *task, uint64_t marks)
+uint64_t belay__defers_all(uint64_t marks, const struct belay__spill **spills)
 {
     uint64_t all = marks;
 
-    for (struct belay__spill *spill = marks & SPILLED ? task->annex->spills : NULL; spill;
-         spill = spill->marks & SPILLED ? spill->older : NULL)
-        all |= spill->marks;
+    for (; marks & SPILLED && *spills; *spills = (*spills)->older) {
+        marks = (*spills)->marks;
+        all |= marks;
+    }
     return defers_of(all);
 }
 
 void belay__defer_out_of_order(belay__frame *frame, unsigned mark)
 {
     struct belay__worker *worker = belay__this_worker;
+    const struct belay__spill *spills = worker->task->annex ? worker->task->annex->spills : NULL;
 
-    if (all_defers(worker->task, frame->marks) >> mark & 1) {
+    if (belay__defers_all(frame->marks, &spills) >> mark & 1) {
         const belay__site *site = belay__frame_site(frame);
         belay__program_bug(site->file, site->line, "this defer was reached twice in one frame");
     }
@@ -71,10 +73,8 @@ bool belay__defer_run_last(struct belay__worker *worker, belay__frame *frame)
         unspill(worker->task->annex, frame);
     }
 
-    unsigned mark = 63U - (unsigned)__builtin_clzll(defers_of(frame->marks));
-    /* Relaxed: see belay__defer(). */
-    const belay__site *site =
-        __atomic_load_n(&belay__frame_site(frame)->defers[mark], __ATOMIC_RELAXED);
+    unsigned mark = belay__last_defer(defers_of(frame->marks));
+    const belay__site *site = belay__defer_site(frame, mark);
     frame->marks &= ~(UINT64_C(1) << mark);
     frame->type->belay__step_function(&worker->await, frame + 1, 0, site->resume);
     return true;

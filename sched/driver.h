@@ -46,6 +46,9 @@ struct belay__driver_type {
     /* Ends the current or the next `wait`. Any thread; takes no lock. */
     void (*wake)(struct belay__driver *driver);
 
+    /* How many operations it has in flight. Any thread. */
+    size_t (*in_flight)(struct belay__driver *driver);
+
     /* On the worker's own thread, after every task has ended and every worker has stopped. */
     void (*close)(struct belay__driver *driver);
 };

@@ -1,5 +1,6 @@
 #include "sched/drop.h"
 
+#include "sched/explain/trace.h"
 #include "sched/frame.h"
 #include "sched/report.h"
 #include "sched/worker.h"
@@ -53,6 +54,8 @@ BELAY__COLD int belay__checkpoint_rarely(struct belay__task *task)
 {
     if (belay__scope_state(task->scope) & BELAY__PROBED)
         belay__probe(task);
+    if (belay__scope_state(task->scope) & BELAY__TRACED)
+        belay__trace_delivery(task);
     if (belay__scope_dropped(task->scope))
         report_once(task);
     return belay__scope_cancelled(task->scope) ? BELAY_CANCELLED : 0;

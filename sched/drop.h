@@ -23,7 +23,7 @@ BELAY__INLINE int belay__checkpoint(struct belay__task *task)
 {
     uint64_t state = belay__scope_state(task->scope);
 
-    if (BELAY__UNLIKELY(state & (BELAY__DROPPED | BELAY__PROBED)))
+    if (BELAY__UNLIKELY(state & (BELAY__DROPPED | BELAY__PROBED | BELAY__TRACED)))
         return belay__checkpoint_rarely(task);
     return state & BELAY__CANCELLED ? BELAY_CANCELLED : 0;
 }

@@ -45,6 +45,23 @@ int belay__finally_status(struct belay__task *task);
  */
 int belay__frames_run(struct belay__worker *worker, int status);
 
+/*
+ * The marks of all the defers of a frame. `*spills` starts as the task's newest spill, and moves
+ * past this frame's, to suit its caller.
+ */
+uint64_t belay__defers_all(uint64_t marks, const struct belay__spill **spills);
+
+static inline unsigned belay__last_defer(uint64_t defers)
+{
+    return 63U - (unsigned)__builtin_clzll(defers);
+}
+
+static inline const belay__site *belay__defer_site(const belay__frame *frame, unsigned mark)
+{
+    /* Relaxed: see belay__defer(). */
+    return __atomic_load_n(&belay__frame_site(frame)->defers[mark], __ATOMIC_RELAXED);
+}
+
 /* Runs the last defer of the running frame. Gives false if it has none. */
 bool belay__defer_run_last(struct belay__worker *worker, belay__frame *frame);
 

@@ -24,6 +24,16 @@ void belay__graft_unlock(const struct belay__scope *trunk)
     belay__spin_unlock(lock_of(trunk));
 }
 
+/* The trunk may have been cancelled long ago. For the newcomer, the clock starts now. */
+static void join_cancel(struct belay__graft *graft, struct belay__scope *trunk, uint64_t state)
+{
+    struct belay__origin origin = {.dropped = state & BELAY__DROPPED ? trunk->origin.dropped : NULL,
+                                   .task = trunk->origin.task,
+                                   .site = trunk->origin.site};
+
+    belay__cancel_from(&graft->scope, state | BELAY__INHERITED, &origin);
+}
+
 void belay__graft_attach(struct belay__graft *graft, struct belay__scope *trunk)
 {
     graft->readers = 0;
@@ -41,7 +51,7 @@ void belay__graft_attach(struct belay__graft *graft, struct belay__scope *trunk)
 
     uint64_t state = atomic_load(&trunk->state);
     if (state & BELAY__CANCELLED)
-        belay__cancel_from(&graft->scope, state | BELAY__INHERITED, &trunk->origin);
+        join_cancel(graft, trunk, state);
 }
 
 /* Gives the trunk with its lock held, or NULL. */

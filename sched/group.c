@@ -32,10 +32,12 @@ static inline void init(struct belay__group *group, belay_group *handle,
     group->first.sweeping = false;
     group->first.nested = false;
     group->first.held = true;
+    group->first.drained = false;
     atomic_init(&group->shards, NULL);
     atomic_init(&group->annex, NULL);
     group->has_options = false;
     group->policy = BELAY_FAIL_FAST;
+    atomic_init(&group->surveyed, false);
     atomic_init(&group->error, 0);
     atomic_init(&group->stopped_a_child, false);
     atomic_init(&group->finished, false);

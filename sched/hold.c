@@ -4,16 +4,6 @@
 #include "sched/test/simulation.h"
 #include "sched/worker.h"
 
-static belay_hold *hold_of(belay_link *link)
-{
-    return link ? BELAY_CONTAINER_OF(link, belay_hold, belay__link) : NULL;
-}
-
-static belay_hold *newest(struct belay__task *task)
-{
-    return task && task->annex ? hold_of(task->annex->holds.first) : NULL;
-}
-
 int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, void *object)
 {
     struct belay__task *task = belay__task_here();
@@ -23,7 +13,7 @@ int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, void *object
     if (!annex)
         return -ENOMEM;
 
-    hold->belay__serial = annex->holds.first ? newest(task)->belay__serial + 1 : 0;
+    hold->belay__serial = annex->holds.first ? belay__hold_newest(task)->belay__serial + 1 : 0;
     hold->belay__scope = task->scope;
     hold->type = type;
     hold->object = object;
@@ -43,7 +33,7 @@ void belay_hold_end(belay_hold *hold)
 belay_hold *belay_hold_find(const belay_hold_type *type, const void *object)
 {
     struct belay__task *task = belay__task_here();
-    belay_hold *hold = newest(task);
+    belay_hold *hold = belay__hold_newest(task);
 
     if (hold && hold->object != object)
         hold = belay__hold_tree_before(task->annex->hold_tree, object, UINT64_MAX);
@@ -56,7 +46,7 @@ belay_hold *belay_hold_find(const belay_hold_type *type, const void *object)
 /* Gives the next older hold. */
 static belay_hold *abandon(belay_hold *hold)
 {
-    belay_hold *older = hold_of(hold->belay__link.next);
+    belay_hold *older = belay__hold_older(hold);
 
     if (belay__this_worker->simulation)
         belay__probe_abandoned(belay__this_worker->simulation, hold);
@@ -69,9 +59,9 @@ BELAY__APART void belay__holds_leave_scope(struct belay__task *task, struct bela
                                            bool abandoned)
 {
     /* Scopes nest, so the holds of the innermost are the newest. */
-    for (belay_hold *hold = newest(task); hold && hold->belay__scope == scope;) {
+    for (belay_hold *hold = belay__hold_newest(task); hold && hold->belay__scope == scope;) {
         hold->belay__scope = scope->parent;
-        hold = abandoned ? abandon(hold) : hold_of(hold->belay__link.next);
+        hold = abandoned ? abandon(hold) : belay__hold_older(hold);
     }
 }
 
@@ -87,6 +77,6 @@ BELAY__APART void belay__holds_leave_frame(struct belay__task *task, belay__fram
 
 void belay__holds_abandon_all(struct belay__task *task)
 {
-    for (belay_hold *hold = newest(task); hold;)
+    for (belay_hold *hold = belay__hold_newest(task); hold;)
         hold = abandon(hold);
 }

@@ -1,5 +1,5 @@
 /*
- * What a task holds and must give back. All of this is for the running task.
+ * What a task holds and must give back. Only the task itself changes that.
  */
 #ifndef BELAY_SCHED_HOLD_H
 #define BELAY_SCHED_HOLD_H
@@ -9,6 +9,22 @@
 static inline bool belay__holds_any(const struct belay__task *task)
 {
     return task->annex && task->annex->holds.first;
+}
+
+static inline belay_hold *belay__hold_of(belay_link *link)
+{
+    return link ? BELAY_CONTAINER_OF(link, belay_hold, belay__link) : NULL;
+}
+
+/* `task` may be NULL. */
+static inline belay_hold *belay__hold_newest(const struct belay__task *task)
+{
+    return task && task->annex ? belay__hold_of(task->annex->holds.first) : NULL;
+}
+
+static inline belay_hold *belay__hold_older(const belay_hold *hold)
+{
+    return belay__hold_of(hold->belay__link.next);
 }
 
 /* What was taken inside a closing scope passes to its parent, unless it is `abandoned`. */

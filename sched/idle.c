@@ -8,7 +8,6 @@
 enum {
     WATCH_NS = 2000000,
     HAND_OVER_NS = 3000, /* nobody is busy while a searcher picks up what it was given */
-    AWAKENINGS_SHIFT = 3 * BELAY__CENSUS_BITS,
     BLOCKS_WORTH_A_WAKE = 4096,
 };
 
@@ -37,7 +36,7 @@ static uint64_t change_mode(struct belay__worker *worker, enum belay__mode mode)
     uint64_t change = census_unit(mode) - census_unit(belay__hint(worker->mode));
 
     if (mode == BELAY__BUSY)
-        change += UINT64_C(1) << AWAKENINGS_SHIFT;
+        change += UINT64_C(1) << BELAY__AWAKENINGS_SHIFT;
     belay__hint_set(worker->mode, mode);
     return atomic_fetch_add_explicit(&worker->runtime->census, change, memory_order_relaxed) +
            change;
@@ -111,6 +110,7 @@ static void become_busy(struct belay__worker *worker)
     worker->thief.expects_work = false;
     uint64_t census = lock_and_change_mode(worker, BELAY__BUSY);
 
+    belay__watchdog_rouse(&runtime->watchdog);
     if (belay__queue_movable(&worker->queue) > 1)
         belay__offer_work(worker);
     /* The watch must be set before the first task runs, since that task may never return. */
@@ -186,7 +186,7 @@ static uint64_t fall_asleep(struct belay__worker *worker, const uint64_t *quiet_
     /* Resign first and look afterwards: one who becomes busy later sees that, and rouses us. */
     uint64_t census = change_mode(worker, BELAY__ASLEEP);
     bool all_quiet = !busy_workers(worker->runtime, census) &&
-                     census >> AWAKENINGS_SHIFT == *quiet_since >> AWAKENINGS_SHIFT;
+                     belay__census_awakenings(census) == belay__census_awakenings(*quiet_since);
     return watchers(census) || all_quiet ? census : change_mode(worker, BELAY__WATCHING);
 }
 

@@ -14,7 +14,7 @@
 #include "sched/worker.h"
 
 /* The runtime's census has a field for each idle mode, and above them a count of awakenings. */
-enum { BELAY__CENSUS_BITS = 13 };
+enum { BELAY__CENSUS_BITS = 13, BELAY__AWAKENINGS_SHIFT = 3 * BELAY__CENSUS_BITS };
 
 static inline unsigned belay__census_of(uint64_t census, enum belay__mode mode)
 {
@@ -24,6 +24,11 @@ static inline unsigned belay__census_of(uint64_t census, enum belay__mode mode)
 static inline unsigned belay__census_sleepers(uint64_t census)
 {
     return belay__census_of(census, BELAY__WATCHING) + belay__census_of(census, BELAY__ASLEEP);
+}
+
+static inline uint64_t belay__census_awakenings(uint64_t census)
+{
+    return census >> BELAY__AWAKENINGS_SHIFT;
 }
 
 static inline bool belay__worker_sleeps(struct belay__worker *worker)

@@ -105,6 +105,7 @@ static inline int close_group(struct belay__worker *worker, struct belay__group 
     belay__lock_enter(&worker->lock);
     belay__scope_unlink(worker, &group->scope);
     belay__lock_leave(&worker->lock);
+    belay__note_close(worker, &group->scope);
 
     struct belay__scope *next = CK_LIST_FIRST(belay__scopes_inside(task, group->scope.parent));
     if (!next || next->frame != task->frame)

@@ -40,7 +40,8 @@ static void write_to_stderr(const belay_report *report)
     if (allowed && missed)
         (void)fprintf(stderr, "belay: %lu reports were left out\n", missed);
     if (allowed)
-        (void)fprintf(stderr, "belay: %s\n", report->message);
+        (void)fprintf(stderr, "belay: %s\n%s", report->message,
+                      report->details ? report->details : "");
 }
 
 void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,

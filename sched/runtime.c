@@ -1,6 +1,5 @@
 #include "sched/runtime.h"
 
-#include <semaphore.h>
 #include <string.h>
 
 #include "sched/count.h"
@@ -74,9 +73,11 @@ BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
     belay__group_seclude(root);
     belay__scope_await_walker(&root->scope);
     belay__shards_free(root);
-    if (belay__count_down(&runtime->open_roots))
+    if (belay__count_down(&runtime->open_roots)) {
         for (unsigned i = 0; i < runtime->plan.workers; i++)
             belay__lock_and_rouse(runtime->workers[i]);
+        belay__watchdog_ring(&runtime->watchdog);
+    }
     belay__runtime_release(runtime);
 }
 
@@ -127,6 +128,8 @@ static int start(belay_runtime *runtime, const belay_config *config,
         return error;
     runtime->settings.cpus = NULL; /* the caller's string, which only the plan needed */
     atomic_init(&runtime->open_roots, runtime->plan.workers);
+    atomic_init(&runtime->tracing, runtime->settings.trace ? BELAY_TRACE_CANCELS : 0);
+    belay__watchdog_init(runtime);
     belay__lock_prepare_process();
     warn_of_blind_sanitizer(&runtime->settings);
     return start_crew(runtime, failure);
@@ -143,6 +146,7 @@ int belay__runtime_start(const belay_config *config, struct belay__simulation *s
         memset(made, 0, sizeof *made);
         atomic_init(&made->references, 1);
         made->simulation = simulation;
+        made->survey_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         belay__blocking_init(&made->blocking);
         error = start(made, config, &failure);
     }
@@ -156,7 +160,11 @@ int belay__runtime_start(const belay_config *config, struct belay__simulation *s
 
 int belay_runtime_start(belay_runtime **runtime, const belay_config *config)
 {
-    return belay__runtime_start(config, NULL, runtime);
+    int error = belay__runtime_start(config, NULL, runtime);
+
+    if (!error)
+        belay__watchdog_start(*runtime);
+    return error;
 }
 
 static void let_go_of_root(struct belay__worker *worker)
@@ -193,6 +201,7 @@ static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
 
     belay__runtime_wind_down(runtime, grace_ns);
     bool ended = belay__crew_join(runtime, deadline_ns);
+    belay__watchdog_stop(runtime);
     if (!ended)
         belay__report_to(&runtime->settings, NULL, BELAY_REPORT_STALL, -ETIMEDOUT,
                          "shutdown is leaving behind tasks that are running or have lent memory");
@@ -201,7 +210,8 @@ static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
 
 int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
 {
-    if (belay__worker_in(runtime) || belay__blocking_is_helper(runtime))
+    if (belay__worker_in(runtime) || belay__blocking_is_helper(runtime) ||
+        belay__watchdog_is_caller(runtime))
         return -EDEADLK;
 
     int64_t deadline_ns = belay_time_add(belay_now(), limit_ns > 0 ? limit_ns : 0);
@@ -213,8 +223,7 @@ int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
 
 struct main_observer {
     struct belay__observer observer;
-    sem_t ended;
-    int status; /* written before `ended` is posted */
+    int status; /* written before the watchdog is dismissed */
 };
 
 static void main_ended(struct belay__observer *observer, int status)
@@ -222,26 +231,29 @@ static void main_ended(struct belay__observer *observer, int status)
     struct main_observer *first = (struct main_observer *)observer;
 
     first->status = status;
-    sem_post(&first->ended);
+    belay__watchdog_dismiss(&belay__this_worker->runtime->watchdog);
+}
+
+static void wind_down_patiently(belay_runtime *runtime)
+{
+    belay__runtime_wind_down(runtime, BELAY_FOREVER);
 }
 
 int belay__run(const belay_config *config, void *self)
 {
     struct main_observer first = {.observer = {.takes_errors = true, .ended = main_ended}};
     belay_runtime *runtime;
-    int error = self ? belay_runtime_start(&runtime, config) : -ENOMEM;
+    int error = self ? belay__runtime_start(config, NULL, &runtime) : -ENOMEM;
 
     if (error) {
         if (self)
             belay__task_free(belay__this_worker, belay__task_of(self));
         return error;
     }
-    sem_init(&first.ended, 0, 0);
     error = belay__runtime_spawn_observed(runtime, self, &first.observer);
-    while (!error && sem_wait(&first.ended))
-        ;
-    belay__runtime_wind_down(runtime, BELAY_FOREVER);
+    if (error)
+        belay__watchdog_dismiss(&runtime->watchdog);
+    belay__watchdog_watch(runtime, wind_down_patiently);
     belay__runtime_await_end(runtime);
-    sem_destroy(&first.ended);
     return error ? error : first.status;
 }

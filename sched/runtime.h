@@ -15,6 +15,7 @@
 #include <belay/runtime.h>
 
 #include "sched/blocking.h"
+#include "sched/explain/watchdog.h"
 #include "sched/topology/topology.h"
 
 struct belay_runtime {
@@ -26,6 +27,7 @@ struct belay_runtime {
     struct belay__simulation *simulation; /* or NULL */
 
     atomic_bool stopping;
+    atomic_uint tracing; /* hint: see belay_trace() */
     atomic_size_t open_roots;
 
     _Alignas(64) _Atomic uint64_t census; /* of idle workers: see idle.h */
@@ -34,9 +36,11 @@ struct belay_runtime {
     atomic_uint next_root; /* for spawns from other threads */
 
     _Alignas(64) struct belay__blocking blocking;
+    pthread_mutex_t survey_lock;
+    _Alignas(64) struct belay__watchdog watchdog;
 };
 
-/* belay_runtime_start(), for a simulation too. */
+/* belay_runtime_start() with no watchdog, and for a simulation too. */
 int belay__runtime_start(const belay_config *config, struct belay__simulation *simulation,
                          belay_runtime **runtime);
 

@@ -19,9 +19,11 @@ BELAY__APART static void inherit(struct belay__scope *scope, const struct belay_
         scope->origin.dropped = parent->origin.dropped;
     else if (scope->kind == BELAY__SHIELD && state & BELAY__CANCELLED)
         state = (state & BELAY__PROBED) | BELAY__CLEANING;
-    if (state & BELAY__CANCELLED)
+    if (state & BELAY__CANCELLED) {
         state |= BELAY__INHERITED;
-    atomic_init(&scope->state, state & ~(uint64_t)BELAY__WALKING);
+        belay__origin_copy(&scope->origin, &parent->origin);
+    }
+    atomic_init(&scope->state, state & ~(uint64_t)(BELAY__WALKING | BELAY__ASKED));
 }
 
 /*

@@ -33,6 +33,8 @@ enum {
     BELAY__CLEANING = 1 << 3,  /* inside a shield that was opened after a cancel */
     BELAY__WALKING = 1 << 4,   /* a canceller is at work below; the scope cannot close */
     BELAY__PROBED = 1 << 5,    /* its checkpoints are counted by belay_cancel_everywhere() */
+    BELAY__ASKED = 1 << 6,     /* its cancel is timed until it closes; never inherited */
+    BELAY__TRACED = 1 << 7,    /* it was cancelled while the cancel trace was on */
     BELAY__CAUSE_SHIFT = 8,
     BELAY__CODE_SHIFT = 32,
 };
@@ -49,8 +51,19 @@ CK_LIST_HEAD(belay__scopes, belay__scope);
 
 /* What travels down the tree with a cancel. Written before the flag that makes it valid. */
 struct belay__origin {
-    belay_dropped *dropped; /* valid with DROPPED */
+    belay_dropped *dropped;      /* valid with DROPPED */
+    int64_t requested_ns;        /* valid with CANCELLED, like the rest */
+    const belay_task_type *task; /* the canceller's newest frame, or NULL */
+    const belay__site *site;     /* its latest await, or NULL */
 };
+
+/* Copies the part that is valid with CANCELLED. */
+static inline void belay__origin_copy(struct belay__origin *to, const struct belay__origin *from)
+{
+    to->requested_ns = from->requested_ns;
+    to->task = from->task;
+    to->site = from->site;
+}
 
 struct belay__scope {
     _Atomic uint64_t state;      /* after opening, only whoever set WALKING writes it */

@@ -54,6 +54,8 @@ const struct belay__setting belay__settings[] = {
     {SETTING(trace, TRACE, FLAG), .preset = "off", .help = "Whether to record what cancels hit"},
     {SETTING(stall_ns, STALL_NS, DURATION), .preset = "100ms", .min = 100 * US, .max = 3600 * SEC,
      .may_be_off = true, .help = "How long a task may keep its worker before it is reported"},
+    {SETTING(overdue_ns, OVERDUE_NS, DURATION), .preset = "5s", .min = MS, .max = 3600 * SEC,
+     .may_be_off = true, .help = "How long a cancel may go unanswered before it is reported"},
     {0},
 };
 

@@ -149,7 +149,13 @@ bool belay__shard_leave(struct belay__task *task)
             stop_sweeping(shard);
     }
     CK_LIST_REMOVE(task, member);
-    return !is_live(shard) && drop_shard_hold(shard);
+    if (!CK_LIST_EMPTY(&shard->members))
+        return false;
+    if (BELAY__UNLIKELY(belay__scope_cancelled(&shard->group->scope))) {
+        shard->drained = true;
+        shard->drained_ns = belay__stamp();
+    }
+    return !shard->held && drop_shard_hold(shard);
 }
 
 bool belay__shard_let_go(struct belay__shard *shard)
@@ -187,9 +193,11 @@ bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
     struct belay__shard *shard = task->pinned ? NULL : belay__shard_on(group, to);
     bool nested = !CK_LIST_EMPTY(&task->scopes);
 
-    if (!shard || (nested && is_sought(task)))
+    if (!shard || belay__hint(group->surveyed) || (nested && is_sought(task)))
         return false;
     keep_live(shard);
+    task->shard->worker->counts.moved_in--;
+    to->counts.moved_in++;
     belay__shard_leave(task);
     enlist(shard, task);
     shard->nested |= nested;
@@ -237,6 +245,18 @@ struct belay__group *belay__group_hold(belay_group *handle)
         if (held)
             return handle->belay__open;
     }
+}
+
+bool belay__group_hold_locked(struct belay__group *group)
+{
+    uint64_t *count = &group->handle->belay__holds;
+    uint64_t holds = __atomic_load_n(count, __ATOMIC_RELAXED);
+
+    /* Acquire pairs with publish() in group.c. */
+    while (holds & HOLDS_MASK && !__atomic_compare_exchange_n(count, &holds, holds + 1, true,
+                                                              __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        ;
+    return holds & HOLDS_MASK;
 }
 
 void belay__group_unhold(struct belay__group *group)

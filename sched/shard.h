@@ -25,8 +25,10 @@ struct belay__shard {
     struct belay__task *cursor;          /* the next member that a cancel has to visit */
     belay_link sweep;                    /* in its worker's lane, if `sweeping` */
     bool sweeping;
-    bool nested; /* some member has opened a scope */
-    bool held;   /* by the group's owner */
+    bool nested;  /* some member has opened a scope */
+    bool held;    /* by the group's owner */
+    bool drained; /* its last member left after a cancel, at `drained_ns` */
+    int64_t drained_ns;
 };
 
 enum { BELAY__HOLDS_WORKER_SHIFT = 48 };
@@ -62,6 +64,9 @@ void belay__shard_sweep(struct belay__worker *worker);
 
 /* Takes an outsider's hold on an open group, or gives NULL. No lock may be held. */
 struct belay__group *belay__group_hold(belay_group *handle);
+
+/* The same under the lock of the first shard's worker, for a group that cannot close meanwhile. */
+bool belay__group_hold_locked(struct belay__group *group);
 
 /* Ends such a hold. No lock may be held. */
 void belay__group_unhold(struct belay__group *group);

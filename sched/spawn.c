@@ -47,6 +47,7 @@ static inline void enqueue(struct belay__shard *shard, struct belay__task *task,
     struct belay__queue *queue = &shard->worker->queue;
 
     task->scope = &shard->group->scope;
+    shard->worker->counts.spawns++;
     belay__shard_join(shard, task);
     if (BELAY__UNLIKELY(belay__scope_cancelled(task->scope)))
         belay__queue_append(queue, task, BELAY__URGENT);

@@ -73,6 +73,8 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
             moved += move_oldest(thief, victim, list, wanted - moved, most_skipped);
         if (!moved && !lane_may_yield_more(queue))
             belay__hint_set(queue->unserved, false);
+        if (moved)
+            belay__count_theft(thief, victim, moved);
         belay__lock_leave(&thief->lock);
     }
     belay__lock_end_visit(&victim->lock);

@@ -24,6 +24,7 @@ enum belay__task_state {
     BELAY__PARKED,   /* until a wake or a cancel */
     BELAY__SLEEPING, /* in its home's wheel */
     BELAY__EXCLUDED, /* in line for its serial group */
+    BELAY__BOOKMARK, /* no task, but a surveyor's place in a shard */
 };
 
 /* What a suspended task is doing, and so how its next turn starts. */
@@ -65,6 +66,7 @@ struct belay__task {
     bool serial : 1;                   /* self, like the other bits */
     bool unpooled : 1;                 /* its block came from malloc() */
     bool drop_reported : 1;
+    bool traced : 1; /* it has had a hit in the cancel trace */
 };
 
 _Static_assert(sizeof(struct belay__task) + sizeof(belay__frame) == 112, "a task stays small");
@@ -81,6 +83,7 @@ struct belay__annex {
     struct belay__serial *serial;
     struct belay__observer *observer;
     struct belay__spill *spills; /* see defer.c */
+    struct belay__hit *hits;     /* see explain/trace.h */
     int index;                   /* among the spawns of a race or hedge */
     bool unpooled;
 };

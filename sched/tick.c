@@ -2,6 +2,7 @@
 
 #include "sched/clock.h"
 #include "sched/driver.h"
+#include "sched/explain/timeline.h"
 #include "sched/idle.h"
 #include "sched/steal.h"
 #include "sched/test/simulation.h"
@@ -57,12 +58,16 @@ BELAY__APART int64_t belay__tick(struct belay__worker *worker, struct belay__tas
 
     belay__hint_set(worker->tended_ns, now_ns);
     refill(worker, task, elapsed_ns);
+    if (BELAY__UNLIKELY(worker->tally.timeline) && task)
+        belay__timeline_slice(worker, task, now_ns);
+    belay__tick_tally(worker, now_ns);
     review_bias(worker);
     belay__tick_timers(worker, now_ns);
     worker->driver->type->poll(worker->driver, BELAY__POLL_BUSY, now_ns);
 
     belay__lock_enter(&worker->lock);
     belay__queue_tick(&worker->queue, elapsed_ns);
+    belay__count_tick(&worker->counts, belay__queue_length(&worker->queue), elapsed_ns);
     belay__lock_leave(&worker->lock);
 
     if (now_ns >= worker->tick.patrol_ns) {
@@ -88,7 +93,7 @@ static bool lane_waits(struct belay__worker *worker)
 static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool overran,
                                                        bool urgent)
 {
-    if (overran && worker->tick.forced_turn == worker->turns)
+    if (overran && worker->tick.forced_turn == belay__hint(worker->turns))
         return BELAY__YIELDED;
     return urgent ? BELAY__URGENT : BELAY__WOKEN;
 }
@@ -98,8 +103,8 @@ int belay__refuel(belay_await *await, int status)
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__task *task = worker->task;
 
-    if (worker->tick.long_turn != worker->turns) {
-        worker->tick.long_turn = worker->turns;
+    if (worker->tick.long_turn != belay__hint(worker->turns)) {
+        worker->tick.long_turn = belay__hint(worker->turns);
         worker->tick.long_turn_ns = belay__hint(worker->tended_ns);
     }
     bool overran = belay__tick(worker, task, true) - worker->tick.long_turn_ns > SLICE_NS;

@@ -23,11 +23,22 @@ static inline void belay__tick_soon(struct belay__worker *worker)
     worker->await.belay__fuel = 1;
 }
 
+/* Renews the tally's allowance of readings. For a timeline, it has each turn end in a tick. */
+static inline void belay__tick_tally(struct belay__worker *worker, int64_t now_ns)
+{
+    worker->tally.readings_left = BELAY__READINGS_PER_TICK;
+    worker->tally.slice_ns = now_ns;
+    worker->tally.timeline = belay__hint(worker->runtime->tracing) & BELAY_TRACE_TIMELINE;
+    if (BELAY__UNLIKELY(worker->tally.timeline))
+        belay__tick_soon(worker);
+}
+
 /* Starts the measuring afresh, after the worker has been idle. */
 static inline void belay__tick_restart(struct belay__worker *worker, int64_t now_ns)
 {
     worker->await.belay__fuel = worker->tick.stride;
     belay__hint_set(worker->tended_ns, now_ns);
+    belay__tick_tally(worker, now_ns);
 }
 
 /* Fires the worker's timers if any are due. */

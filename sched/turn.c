@@ -1,6 +1,7 @@
 #include "sched/turn.h"
 
 #include "sched/drop.h"
+#include "sched/explain/trace.h"
 #include "sched/frame.h"
 #include "sched/group.h"
 #include "sched/hold.h"
@@ -43,7 +44,7 @@ static inline int settle(struct belay__worker *worker, struct belay__task *task)
         begin(worker, task);
         return 0;
     case BELAY__AWAIT_TURN:
-        worker->tick.forced_turn = worker->turns;
+        worker->tick.forced_turn = belay__hint(worker->turns);
         return task->status;
     case BELAY__AWAIT_JOIN:
         return belay__join_resume(worker);
@@ -64,6 +65,8 @@ BELAY__APART static void end_with_annex(struct belay__worker *worker, struct bel
     bool excused = belay__scope_cancelled(task->scope);
 
     belay__holds_abandon_all(task);
+    if (task->traced)
+        belay__trace_exit(task);
     if (observer && observer->scope)
         belay__unwrap_task(worker);
     if (observer && observer->takes_errors && status < 0)
@@ -89,6 +92,14 @@ static inline void end(struct belay__worker *worker, struct belay__task *task, i
         belay__group_child_ended(group, task, status, false);
 }
 
+BELAY__APART static void suspend_with_annex(struct belay__task *task)
+{
+    if (task->traced)
+        belay__trace_suspension(task);
+    if (task->serial)
+        belay__serial_leave(task);
+}
+
 /* So that a C local which crosses an await goes wrong at once, and not only under load. */
 __attribute__((noinline, unused)) static void scribble_on_stack(void)
 {
@@ -110,8 +121,8 @@ bool belay__run_turn(struct belay__worker *worker, struct belay__task *task)
 
     if (status != BELAY__PENDING)
         end(worker, task, status);
-    else if (BELAY__UNLIKELY(task->serial))
-        belay__serial_leave(task);
+    else if (BELAY__UNLIKELY(task->serial || task->traced))
+        suspend_with_annex(task);
     worker->task = NULL;
     return status != BELAY__PENDING;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "sched/driver.h"
+#include "sched/explain/timeline.h"
 #include "sched/group.h"
 #include "sched/idle.h"
 #include "sched/serial.h"
@@ -30,8 +31,8 @@ struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index)
     worker->index = (uint16_t)index;
     worker->place = &runtime->plan.places[index];
     worker->tick.stride = 1;
+    belay__tick_restart(worker, now_ns);
     worker->tick.patrolled = index;
-    atomic_init(&worker->tended_ns, now_ns);
     atomic_init(&worker->timers_due_ns, BELAY_FOREVER);
     belay__wheel_init(&worker->wheel, now_ns,
                       (unsigned)__builtin_ctzll((uint64_t)runtime->settings.tick_ns));
@@ -95,6 +96,7 @@ static inline void retire(struct belay__worker *worker, struct belay__task *task
     struct belay__group *group = task->shard->group;
     bool last = belay__shard_leave(task);
 
+    worker->counts.exits++;
     belay__task_free(worker, task);
     if (last)
         belay__group_finish(worker, group);
@@ -108,7 +110,7 @@ static inline void give_turn(struct belay__worker *worker, struct belay__task *t
     task->woken = false;
     belay__lock_leave(&worker->lock);
 
-    worker->turns++;
+    belay__hint_add(worker->turns, 1);
     if (BELAY__UNLIKELY(task->heavy))
         belay__tick_soon(worker);
     bool ended = belay__run_turn(worker, task);
@@ -135,6 +137,8 @@ void belay__worker_host(struct belay__worker *worker, struct belay__shard *shard
 
     if ((char *)__builtin_frame_address(0) < worker->stack_floor || worker->simulation)
         return;
+    if (BELAY__UNLIKELY(worker->tally.timeline))
+        belay__timeline_slice(worker, host, belay__stamp());
     while ((link = worker->queue.lists[BELAY__SPAWNED].first) &&
            belay__task_of_link(link)->shard == shard && !has_other_duties(worker)) {
         worker->queue.ordinary_ran = true;

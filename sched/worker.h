@@ -13,6 +13,7 @@
 #ifndef BELAY_SCHED_WORKER_H
 #define BELAY_SCHED_WORKER_H
 
+#include "sched/explain/tally.h"
 #include "sched/lock.h"
 #include "sched/pool.h"
 #include "sched/queue.h"
@@ -29,18 +30,18 @@ enum belay__mode {
 /* "Own" fields are touched only by the worker's thread. */
 struct belay__worker {
     /* Own. */
-    belay_await await;        /* first, so that an operation's `await` is its worker */
-    struct belay__task *task; /* whose turn it is */
-    unsigned turns;
+    belay_await await;                    /* first, so that an operation's `await` is its worker */
+    struct belay__task *task;             /* whose turn it is */
+    _Atomic uint64_t turns;               /* anyone may read it as a hint */
     struct belay__simulation *simulation; /* its runtime's */
     char *stack_floor;                    /* calls nest on the C stack down to here */
     char *stack_base;                     /* where turns start */
     struct {
         int stride;           /* the fuel that the last tick gave */
         unsigned calm_ticks;  /* in a row with no visitor */
-        unsigned long_turn;   /* the latest turn that had a tick inside it */
+        uint64_t long_turn;   /* the latest turn that had a tick inside it */
         int64_t long_turn_ns; /* when that began */
-        unsigned forced_turn; /* the latest turn that followed a forced yield */
+        uint64_t forced_turn; /* the latest turn that followed a forced yield */
         uint8_t forced_list;  /* where the task that is being made to yield goes */
         int64_t patrol_ns;    /* when next to look at another worker */
         int64_t deadlines_ns; /* the same, for a task that polls */
@@ -51,6 +52,7 @@ struct belay__worker {
         bool expects_work;   /* it has roused another worker, who may well answer */
         int64_t stole_ns;    /* when this spell of work began with a theft, or 0 */
     } thief;
+    struct belay__tally tally;
 
     /* Constant while the runtime runs. */
     _Alignas(64) belay_runtime *runtime;
@@ -67,9 +69,11 @@ struct belay__worker {
     _Atomic int64_t tended_ns;               /* hint, own: its last tick */
     _Atomic int64_t timers_due_ns;           /* no later than the wheel's next work */
     struct belay__queue queue;
+    struct belay__counts counts;
     struct belay__wheel wheel;
 
     struct belay__pool pool; /* own */
+    _Alignas(64) struct belay__sighting sighting;
 };
 
 extern _Thread_local struct belay__worker *belay__this_worker;

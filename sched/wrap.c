@@ -1,6 +1,7 @@
 #include "sched/wrap.h"
 
 #include "sched/cancel.h"
+#include "sched/explain/trace.h"
 #include "sched/handle.h"
 #include "sched/hold.h"
 #include "sched/worker.h"
@@ -30,6 +31,14 @@ static void lock_and_push(struct belay__worker *worker, struct belay__scope *sco
     belay__lock_leave(&worker->lock);
 }
 
+BELAY__APART static void expire_at_once(struct belay__timeout *timeout)
+{
+    uint64_t state = timeout->alarm.state;
+
+    belay__hint_set(timeout->scope.state,
+                    state | belay__note_cancel(&timeout->scope, state, &(struct belay__origin){0}));
+}
+
 static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bool passed)
 {
     struct belay__timeout *timeout = belay__pool_alloc(&worker->pool, sizeof *timeout);
@@ -42,7 +51,7 @@ static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bo
     push(worker, &timeout->scope, BELAY__TIMEOUT);
     /* Nobody has seen the scope yet, so there is nothing to walk. */
     if (passed && !belay__scope_cancelled(&timeout->scope))
-        belay__hint_set(timeout->scope.state, timeout->alarm.state);
+        expire_at_once(timeout);
     else
         belay__alarm_set_locked(&timeout->alarm, deadline_ns);
     belay__lock_leave(&worker->lock);
@@ -115,6 +124,9 @@ static belay_scope *pop(struct belay__worker *worker, int status)
 
     if (BELAY__UNLIKELY(belay__holds_any(task)))
         belay__holds_leave_scope(task, scope, status < 0 && belay__scope_dropped(scope));
+    belay__note_close(worker, scope);
+    if (scope->kind == BELAY__SHIELD && belay__scope_state(task->scope) & BELAY__TRACED)
+        belay__trace_delivery(task); /* the shield is what the cancel was waiting for */
     return handle;
 }
 

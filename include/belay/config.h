@@ -94,10 +94,12 @@ typedef struct belay_config {
     /** The most threads that run blocking jobs at once. */
     unsigned blocking_threads;
 
-    /** Records what each cancel hit. Default: off. */
+    /** Records what each cancel hit, for belay_dump_cancels(). Default: off. */
     bool trace;
     /** A task that keeps its worker this long is reported. BELAY_OFF: never. Default: 100 ms. */
     int64_t stall_ns;
+    /** A cancel that is unanswered for this long is reported. BELAY_OFF: never. Default: 5 s. */
+    int64_t overdue_ns;
     /**
      * Receives each error that no join will return. It may be called on several threads at once.
      * Default: a rate-limited line on stderr. It has no environment variable.

@@ -30,6 +30,7 @@ typedef struct belay_report {
     const char *task;       /**< The task function concerned, or NULL. */
     const char *file;       /**< Of its latest await, or NULL. */
     int line;               /**< Of its latest await, or 0. */
+    const char *details;    /**< Further lines, such as a task dump; or NULL. */
 } belay_report;
 
 /** Hands an error to the error hook, as a defer that fails must. Other statuses are ignored. */

@@ -21,9 +21,9 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
 /**
  * `belay_run(config, task, ...)` starts a runtime, runs one task, and stops the runtime.
  *
- * `config` may be NULL. The calling thread only waits. Gives the task's status, or the error of
- * belay_runtime_start(). Blocking jobs that were left behind get 250 ms more, and are then named to
- * the error hook.
+ * `config` may be NULL. The calling thread only watches for stalls. Gives the task's status, or the
+ * error of belay_runtime_start(). Blocking jobs that were left behind get 250 ms more, and are then
+ * named to the error hook.
  */
 #define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__))
 

@@ -144,9 +144,23 @@ static void start_task(struct belay__worker *worker)
         wind_down(worker);
 }
 
+/* With no memory for it, the report goes without. */
+static void dump_tasks(struct belay__worker *worker)
+{
+    size_t size;
+    FILE *out = open_memstream(&worker->simulation->dump, &size);
+
+    if (out) {
+        (void)belay_dump_tasks(worker->runtime, out, BELAY_TEXT);
+        (void)fclose(out);
+    }
+}
+
 /* Dropping the tasks names each of them, with its await, to the error hook. */
 static void break_deadlock(struct belay__worker *worker)
 {
+    if (!worker->simulation->verdict)
+        dump_tasks(worker);
     belay__simulation_fault(worker->simulation, -EDEADLK,
                             "every task waits for something that cannot come");
     belay__cancel(&worker->root->scope,
@@ -215,6 +229,7 @@ static belay_config config_of(struct belay__simulation *simulation)
                           .driver = BELAY_DRIVER_EPOLL,
                           .tick_ns = 1024,
                           .stall_ns = BELAY_OFF,
+                          .overdue_ns = BELAY_OFF,
                           .on_error = pass_on_report,
                           .error_context = simulation};
 }
@@ -242,12 +257,21 @@ int belay__simulation_run(struct belay__simulation *simulation)
     return error;
 }
 
+static void pass_on_verdict(const belay_report *report, void *context)
+{
+    belay_report detailed = *report;
+
+    detailed.details = ((struct belay__simulation *)context)->dump;
+    pass_on_report(&detailed, context);
+}
+
 int belay__simulation_report(struct belay__simulation *simulation, const char *when)
 {
-    belay_config config = config_of(simulation);
+    belay_config config = {.on_error = pass_on_verdict, .error_context = simulation};
 
     belay__report_to(&config, simulation->hit.type ? &simulation->hit : NULL, BELAY_REPORT_ERROR, 0,
                      "%s%s (seed %" PRIu64 ")", when, simulation->fault, simulation->options.seed);
+    free(simulation->dump);
     return simulation->verdict;
 }
 

@@ -39,6 +39,7 @@ struct belay__simulation {
     int status;
     int verdict; /* 0, -EPROTO or -EDEADLK */
     char fault[160];
+    char *dump; /* of the tasks in a deadlock, until that is reported; or NULL */
 };
 
 /* The caller's simulation, or NULL. */

@@ -181,6 +181,10 @@ TEST(some_seed_finds_a_deadlock_and_names_its_awaits)
     EXPECT_EQ(status, -EDEADLK);
     EXPECT_CONTAINS(test_transcript(), "take_both at " __FILE__);
     EXPECT_CONTAINS(test_complaints(), "cannot come");
+    const char *dump = test_last_report(BELAY_REPORT_ERROR).details;
+    EXPECT_CONTAINS(dump, "task take_both, waiting");
+    EXPECT_CONTAINS(dump, "wait mutex");
+    EXPECT_CONTAINS(dump, "hold mutex");
     EXPECT_EQ(belay_simulate(&simulation, lock_both_ways), -EDEADLK);
 }
 

@@ -18,6 +18,7 @@ static struct {
     belay_report last;
     char message[1024];
     char task[128];
+    char details[LOG_BYTES];
 } reports[REPORT_KINDS];
 static char transcript[LOG_BYTES], complaints[LOG_BYTES];
 
@@ -40,11 +41,13 @@ void test_hook(const belay_report *report, void *context)
     kept->count++;
     snprintf(kept->message, sizeof kept->message, "%s", report->message);
     snprintf(kept->task, sizeof kept->task, "%s", report->task ? report->task : "");
+    snprintf(kept->details, sizeof kept->details, "%s", report->details ? report->details : "");
     kept->last = (belay_report){.kind = report->kind,
                                 .status = report->status,
                                 .message = kept->message,
                                 .task = kept->task,
-                                .line = report->line};
+                                .line = report->line,
+                                .details = kept->details};
     pthread_mutex_unlock(&reports_lock);
 }
 

@@ -1,0 +1,64 @@
+/*
+ * A survey: the facts of every task in a running runtime, with identical tasks folded.
+ *
+ * The surveyor walks the tree depth first, and holds a worker's lock only to copy the facts of a
+ * few tasks. Three things keep its place meanwhile, and none costs the scheduler anything:
+ *
+ * - an outsider's hold on each group on its path, which keeps open all that is above;
+ * - a *bookmark* in the shard that it is reading: a member that is no task;
+ * - the group's `surveyed` flag, which keeps the members from moving between shards.
+ *
+ * A runtime has one surveyor at a time. So that one may wait for a second worker's lock.
+ *
+ * Rejected: taking all the locks, which stops a million tasks for a tenth of a second; claiming
+ * scopes as a canceller does, which would make cancels wait; and a list of each worker's tasks.
+ */
+#ifndef BELAY_SCHED_EXPLAIN_SURVEY_H
+#define BELAY_SCHED_EXPLAIN_SURVEY_H
+
+#include "sched/explain/facts.h"
+
+/* One fact of a fold. Times are the earliest of its tasks', and objects only those they share. */
+struct belay__entry {
+    struct belay__fact fact;
+    belay_list members;               /* for a group: folds */
+    const struct belay__fact *cancel; /* the outermost cancelled scope so far, or NULL */
+};
+
+/* Identical tasks in the same group of the same fold. A fold with no parent is of root groups. */
+struct belay__fold {
+    belay_link link; /* in the members of its group, or in the survey's roots */
+    belay_link found;
+    struct belay__fold *parent;
+    size_t place; /* of its group, in the parent's entries */
+    size_t id;
+    size_t depth;
+    size_t count;
+    size_t size;
+    struct belay__entry entries[]; /* from the outside in */
+};
+
+struct belay__survey {
+    bool by_cancel; /* set by the caller: tasks that different cancels hit are not identical */
+    size_t tasks;
+    belay_list roots;
+    belay_list found; /* all the folds, each after its parent */
+};
+
+/* Fills in a zeroed survey. No lock may be held. Gives 0 or -ENOMEM; free it either way. */
+int belay__survey_take(struct belay__survey *survey, belay_runtime *runtime);
+
+void belay__survey_free(struct belay__survey *survey);
+
+static inline struct belay__fold *belay__fold_found(belay_link *found)
+{
+    return BELAY_CONTAINER_OF(found, struct belay__fold, found);
+}
+
+/* The cancel that a fold's tasks hold up themselves, and not through their children; or NULL. */
+const struct belay__fact *belay__fold_holds_up(const struct belay__fold *fold);
+
+/* The innermost of its facts of a kind, or NULL. */
+const struct belay__fact *belay__fold_fact(const struct belay__fold *fold, unsigned kind);
+
+#endif

@@ -1,0 +1,149 @@
+#include "sched/explain/tally.h"
+
+#include "sched/explain/timeline.h"
+#include "sched/explain/trace.h"
+#include "sched/frame.h"
+#include "sched/group.h"
+#include "sched/test/simulation.h"
+
+unsigned belay_trace(belay_runtime *runtime, unsigned what)
+{
+    return atomic_exchange_explicit(&runtime->tracing,
+                                    what & (BELAY_TRACE_CANCELS | BELAY_TRACE_TIMELINE),
+                                    memory_order_relaxed);
+}
+
+void belay__count_theft(struct belay__worker *thief, struct belay__worker *victim, size_t tasks)
+{
+    const struct belay__victim *entry = thief->place->victims;
+
+    while (entry->worker != victim->index)
+        entry++;
+    thief->counts.steals[entry->distance] += tasks;
+    if (belay__hint(thief->runtime->tracing) & BELAY_TRACE_TIMELINE)
+        belay__timeline_theft(thief, victim, tasks);
+}
+
+/* Looking must not move a simulation's clock, or tracing would change the run. */
+static int64_t read_clock(struct belay__worker *worker)
+{
+    return worker->simulation ? worker->simulation->now_ns : belay_now();
+}
+
+/* `known_ns` is a reading that the caller has already, or 0. */
+static int64_t stamp(struct belay__worker *worker, int64_t known_ns)
+{
+    if (!worker)
+        return known_ns ? known_ns : belay_now();
+
+    struct belay__tally *tally = &worker->tally;
+    if (BELAY__UNLIKELY(belay__hint(worker->runtime->tracing))) {
+        /* A trace tells cancels apart by their times. */
+        int64_t now_ns = read_clock(worker);
+        tally->reading_ns = now_ns > tally->reading_ns ? now_ns : tally->reading_ns + 1;
+    } else if (known_ns) {
+        return known_ns;
+    } else if (tally->readings_left) {
+        tally->readings_left--;
+        tally->reading_ns = read_clock(worker);
+    }
+    return tally->reading_ns;
+}
+
+BELAY__APART int64_t belay__stamp(void)
+{
+    return stamp(belay__this_worker, 0);
+}
+
+/* A handle is not waited for, so its cancel is asked of each within that it reaches. */
+static bool is_asked(const struct belay__scope *scope, uint64_t state)
+{
+    if (scope->kind == BELAY__WITHIN)
+        return !belay__scope_cancelled(scope->parent);
+    return scope->kind != BELAY__HANDLE && !(state & BELAY__INHERITED);
+}
+
+BELAY__APART static void begin_origin(struct belay__origin *origin, uint64_t state)
+{
+    struct belay__task *task = belay__task_here();
+
+    origin->requested_ns = stamp(belay__this_worker, origin->requested_ns);
+    if (task && !(state & BELAY__INHERITED) &&
+        belay__state_reason(state).cause != BELAY_BY_DEADLINE) {
+        origin->task = task->frame->type;
+        origin->site = belay__frame_site(task->frame);
+    }
+}
+
+uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,
+                            const struct belay__origin *origin)
+{
+    belay__origin_copy(&scope->origin, origin);
+    if (!(state & BELAY__INHERITED) || !origin->requested_ns)
+        begin_origin(&scope->origin, state);
+    if (scope->kind == BELAY__HANDLE)
+        return 0;
+
+    uint64_t flags = belay__hint(scope->runtime->tracing) & BELAY_TRACE_CANCELS ? BELAY__TRACED : 0;
+    if (!is_asked(scope, state))
+        return flags;
+    belay__watchdog_expect(scope->runtime, scope->origin.requested_ns);
+    return flags | BELAY__ASKED;
+}
+
+/* The owner may join long after the last child has ended, and that is no part of the latency. */
+static int64_t group_drained_ns(struct belay__group *group)
+{
+    int64_t last_ns = 0;
+
+    for (struct belay__shard *shard = &group->first; shard; shard = belay__shard_after(shard))
+        if (shard->drained && shard->drained_ns > last_ns)
+            last_ns = shard->drained_ns;
+    return last_ns;
+}
+
+static unsigned bucket_of(int64_t latency_ns)
+{
+    uint64_t whole_us = latency_ns ? (uint64_t)(latency_ns - 1) / BELAY_US(1) : 0;
+    unsigned bucket = whole_us ? 64U - (unsigned)__builtin_clzll(whole_us) : 0;
+
+    return bucket < BELAY_LATENCY_BUCKETS ? bucket : BELAY_LATENCY_BUCKETS - 1;
+}
+
+static void count_answer(struct belay__worker *worker, struct belay__scope *scope, int64_t ended_ns)
+{
+    struct belay__tally *tally = &worker->tally;
+    int64_t requested_ns = scope->origin.requested_ns;
+    int64_t latency_ns = ended_ns > requested_ns ? ended_ns - requested_ns : 0;
+
+    belay__hint_add(tally->cancels[belay__state_reason(belay__scope_state(scope)).cause], 1);
+    belay__hint_add(tally->latencies[bucket_of(latency_ns)], 1);
+    belay__hint_add(tally->latency_ns, (uint64_t)latency_ns);
+    if (BELAY__UNLIKELY(tally->timeline))
+        belay__timeline_cancel(worker, scope, latency_ns);
+}
+
+BELAY__APART void belay__note_cancelled_close(struct belay__worker *worker,
+                                              struct belay__scope *scope)
+{
+    uint64_t state = belay__scope_state(scope);
+    bool is_group = scope->kind == BELAY__GROUP;
+    int64_t ended_ns = is_group ? group_drained_ns(belay__group_of(scope)) : stamp(worker, 0);
+
+    if (state & BELAY__TRACED && is_group)
+        belay__trace_join(worker->task, ended_ns);
+    else if (state & BELAY__TRACED)
+        belay__trace_unwrap(worker->task, scope);
+    if (!(state & BELAY__ASKED))
+        return;
+    belay__watchdog_relieve(worker, scope->origin.requested_ns,
+                            is_group ? belay__hint(worker->tended_ns) : ended_ns);
+    if (ended_ns) /* or else the group was empty, and the cancel hit nothing */
+        count_answer(worker, scope, ended_ns);
+}
+
+void belay__tally_free(struct belay__tally *tally)
+{
+    free(tally->hits.records);
+    free(tally->events.records);
+}
