@@ -123,7 +123,7 @@ TEST_ON_WORKERS(no_job_is_stranded_by_a_thread_that_is_leaving)
     belay_runtime *runtime = start(with_threads(workers, 1));
 
     runtime->blocking.linger_ns = BELAY_US(10);
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < test_rounds(2000); round++) {
         EXPECT_EQ(finish(submit(runtime, echo, &round)), round);
         test_compute(a_moment_ns());
     }
@@ -269,7 +269,7 @@ struct hurry {
 BELAY_STATIC_TASK(hurry)
 {
     BELAY_BEGIN;
-    for (; self->round < 2000; self->round++) {
+    for (; self->round < test_rounds(2000); self->round++) {
         BELAY_CATCH(self->status, belay_timeout(2 * a_moment_ns(), belay_call(own)));
         EXPECT(self->status == 0 || self->status == -ETIMEDOUT);
     }
@@ -286,7 +286,7 @@ TEST_ON_WORKERS(a_cancel_that_races_with_a_job_leaves_its_memory_one_owner)
     for (int i = 0; i < 4; i++)
         EXPECT_EQ(finish(tasks[i]), 0);
     stop_cleanly(runtime);
-    EXPECT_EQ(kept + disposed, 4 * 2000);
+    EXPECT_EQ(kept + disposed, 4 * test_rounds(2000));
     EXPECT_EQ(delivered + disposed, ran);
 }
 

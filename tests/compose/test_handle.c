@@ -219,12 +219,12 @@ TEST_ON_WORKERS(many_threads_and_tasks_of_another_runtime_wait_for_one_task)
 
 TEST_ON_WORKERS(a_cancel_that_races_with_the_end_loses_no_error)
 {
-    enum { ROUNDS = 10000 };
+    int rounds = test_rounds(10000);
     belay_runtime *runtime = start(listening(workers));
     atomic_int ends = 0;
     int abandoned = 0;
 
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         belay_task *task;
         bool sleeps = round % 2;
 
@@ -242,7 +242,7 @@ TEST_ON_WORKERS(a_cancel_that_races_with_the_end_loses_no_error)
         }
     }
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
-    EXPECT_EQ(ends, ROUNDS);
+    EXPECT_EQ(ends, rounds);
     EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), abandoned);
 }
 

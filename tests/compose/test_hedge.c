@@ -168,7 +168,7 @@ struct churn {
 BELAY_STATIC_TASK(churn)
 {
     BELAY_BEGIN;
-    for (; self->round < 5000; self->round++) {
+    for (; self->round < test_rounds(5000); self->round++) {
         self->scope = belay_scope_new();
         if (self->round % 8)
             belay_scope_set_deadline(self->scope, belay_now() + 2 * a_moment_ns());
@@ -195,7 +195,7 @@ TEST_ON_WORKERS(no_result_is_leaked_by_a_drop)
     belay_runtime *runtime = start(listening(workers));
     belay_scope *scope = belay_scope_detached();
 
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < test_rounds(2000); round++) {
         belay_task *task;
 
         EXPECT_EQ(belay_submit(runtime, &task, hedge, .scope = scope, .quiet = true,

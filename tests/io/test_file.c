@@ -217,7 +217,7 @@ struct hurry {
 BELAY_STATIC_TASK(hurry)
 {
     BELAY_BEGIN;
-    for (; self->round < 2000; self->round++) {
+    for (; self->round < test_rounds(2000); self->round++) {
         HURRY(self->fd, belay_file_open(".", O_RDONLY, 0));
         EXPECT(self->fd == -ETIMEDOUT || close(self->fd) == 0);
 

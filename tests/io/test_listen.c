@@ -264,7 +264,7 @@ static atomic_int served;
 
 static void *connect_many(void *address)
 {
-    for (int number = 0; number < CLIENTS; number++) {
+    for (int number = 0; number < test_count(CLIENTS); number++) {
         /* A full backlog would cost a second. */
         while (number - served > MOST_AHEAD)
             usleep(100);
@@ -286,7 +286,7 @@ struct impatient {
 BELAY_STATIC_TASK(impatient)
 {
     BELAY_BEGIN;
-    while (served < CLIENTS) {
+    while (served < test_count(CLIENTS)) {
         BELAY_CATCH(self->status, belay_timeout(BELAY_US(test_random_below(40)),
                                                 belay_accept(self->listener, &self->stream)));
         if (self->status == -ETIMEDOUT)

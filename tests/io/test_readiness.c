@@ -88,7 +88,7 @@ TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends
     int descriptors = count_descriptors();
     belay_runtime *runtime = start(listening(workers));
 
-    for (int round = 0; round < 4000; round++) {
+    for (int round = 0; round < test_rounds(4000); round++) {
         bool writes = round % 3 != 0, cancels = round % 3 != 1;
         struct pollfd peer = {0};
         belay_task *task;

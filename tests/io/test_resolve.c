@@ -240,7 +240,7 @@ BELAY_STATIC_TASK(hurry)
     BELAY_DEFER(belay_listener_close(self->listener));
     BELAY_CHECK(belay_group_open(&self->acceptor, .cancel_on_exit = true));
     BELAY_CHECK(belay_spawn(&self->acceptor, drain, .listener = self->listener));
-    for (; self->round < 2000; self->round++) {
+    for (; self->round < test_rounds(2000); self->round++) {
         self->stream = NULL;
         BELAY_CATCH(
             self->status,

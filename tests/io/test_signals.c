@@ -82,7 +82,7 @@ enum { SIGNALS = 10000 };
 
 static void *raise_many(void *unused)
 {
-    for (int i = 0; i < SIGNALS; i++) {
+    for (int i = 0; i < test_rounds(SIGNALS); i++) {
         raise(SIGUSR1);
         test_compute(a_moment_ns() / 2);
     }
@@ -101,7 +101,7 @@ BELAY_STATIC_TASK(tally)
     self->signals = catch_user_signals();
     BELAY_DEFER(belay_signals_close(self->signals));
     EXPECT_EQ(pthread_create(&self->thread, NULL, raise_many, NULL), 0);
-    while (self->count < SIGNALS) {
+    while (self->count < test_rounds(SIGNALS)) {
         /* With no timeout, a lost wake hangs. */
         BELAY_CATCH(self->status,
                     belay_timeout(test_random_below(2) ? a_moment_ns() : BELAY_FOREVER,

@@ -141,12 +141,12 @@ TEST_ON_WORKERS(receives_that_time_out_lose_no_datagram)
     EXPECT_EQ(connect(sender, (const struct sockaddr *)&to->storage, to->size), 0);
     for (int i = 0; i < 3; i++)
         EXPECT_EQ(belay_runtime_spawn(runtime, gather, .udp = udp), 0);
-    for (int number = 0; number < DATAGRAMS; number++) {
+    for (int number = 0; number < test_count(DATAGRAMS); number++) {
         BLOCK_UNTIL(number - arrived < WINDOW);
         send_all(sender, &number, sizeof number);
         test_compute(a_moment_ns() / 2);
     }
-    BLOCK_UNTIL(arrived == DATAGRAMS);
+    BLOCK_UNTIL(arrived == test_count(DATAGRAMS));
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     belay_udp_close(udp);
     close(sender);

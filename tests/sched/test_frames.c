@@ -298,7 +298,7 @@ BELAY_STATIC_TASK(shuffled)
 
 TEST_ON_WORKERS(defers_run_in_reverse_order_of_registration_not_of_text)
 {
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < test_count(40); round++) {
         char order[] = "abcde--", reversed[sizeof order] = "";
         for (int i = 6; i > 0; i--) {
             int other = test_random_below(i + 1);
@@ -646,8 +646,9 @@ TEST_ON_WORKERS(calls_nest_100000_deep_on_a_small_stack)
     for (int channel = 0; channel < CHANNELS; channel++) {
         int status = channels[channel];
         int unwound = 0;
-        EXPECT_EQ(RUN(descend, 100000, {status, .later = status != VALUE}, &unwound, 0), status);
-        EXPECT_EQ(unwound, 100001);
+        EXPECT_EQ(RUN(descend, test_count(100000), {status, .later = status != VALUE}, &unwound, 0),
+                  status);
+        EXPECT_EQ(unwound, test_count(100000) + 1);
     }
 }
 

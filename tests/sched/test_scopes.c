@@ -366,7 +366,7 @@ struct cancel_deep_tree {
 BELAY_STATIC_TASK(cancel_deep_tree)
 {
     BELAY_BEGIN;
-    BELAY_CHECK(belay_spawn(&self->group, burrow, .depth = 100000));
+    BELAY_CHECK(belay_spawn(&self->group, burrow, .depth = test_count(100000)));
     AWAIT_UNTIL(tally.parked);
     belay_group_cancel(&self->group);
     BELAY_END;
@@ -395,7 +395,7 @@ TEST_ON_WORKERS(a_very_deep_tree_unwinds_on_a_small_stack)
     EXPECT_EQ(tally.cancelled, 1);
 
     EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
-    EXPECT_EQ(belay_runtime_spawn(runtime, nest_timeouts, .depth = 100000), 0);
+    EXPECT_EQ(belay_runtime_spawn(runtime, nest_timeouts, .depth = test_count(100000)), 0);
     BLOCK_UNTIL(tally.parked == 2);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     EXPECT_EQ(tally.cancelled, 2);

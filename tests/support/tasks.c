@@ -5,11 +5,19 @@
 
 #include "sched/clock.h"
 
-enum { LONG_FACTOR = 50, REPORT_KINDS = 16, LOG_BYTES = 4096 };
+enum { LONG_FACTOR = 50, BRIEF_DIVISOR = 20, BRIEF_LEAST = 20 };
+enum { REPORT_KINDS = 16, LOG_BYTES = 4096 };
+
+int test_count(int most)
+{
+    if (most <= BRIEF_LEAST || !getenv("BELAY_TEST_BRIEF"))
+        return most;
+    return most / BRIEF_DIVISOR > BRIEF_LEAST ? most / BRIEF_DIVISOR : BRIEF_LEAST;
+}
 
 int test_rounds(int quick)
 {
-    return getenv("BELAY_TEST_LONG") ? quick * LONG_FACTOR : quick;
+    return getenv("BELAY_TEST_LONG") ? quick * LONG_FACTOR : test_count(quick);
 }
 
 static pthread_mutex_t reports_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -14,7 +14,10 @@
 /* Longer than any test. */
 #define TEST_HOUR BELAY_SEC(3600)
 
-/* How often to repeat a race: `quick` times, or many more if BELAY_TEST_LONG is set. */
+/* The size of a heavy test: `most`, or less if BELAY_TEST_BRIEF is set, as under emulation. */
+int test_count(int most);
+
+/* How often to repeat a race: test_count(quick) times, or many more if BELAY_TEST_LONG is set. */
 int test_rounds(int quick);
 
 /* An error hook that counts the reports and keeps the latest of each kind, and settings with it. */

@@ -14,7 +14,7 @@
 
 #include <belay.h>
 
-enum { RACES = 10000 };
+#define RACES test_count(10000)
 
 enum act { LOCK, READ, WRITE, ACQUIRE, EVENT, CONDITION, SEND, RECEIVE, SELECT };
 

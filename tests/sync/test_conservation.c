@@ -3,7 +3,7 @@
  * random. Each must end in exactly one place: received, still with its sender, or disposed of.
  */
 #include "sched/ck.h"
-#include "tests/support/harness.h"
+#include "tests/support/tasks.h"
 
 #include <belay.h>
 
@@ -227,8 +227,10 @@ static void check_one_channel(int parties, int workers)
     static const size_t capacities[] = {0, 1, 64};
 
     for (int i = 0; i < 3; i++) {
-        struct traffic traffic = {
-            .items = ITEMS, .parties = parties, .channel_count = 1, .capacities = {capacities[i]}};
+        struct traffic traffic = {.items = test_count(ITEMS),
+                                  .parties = parties,
+                                  .channel_count = 1,
+                                  .capacities = {capacities[i]}};
 
         expect_conservation(&traffic, workers);
     }
@@ -246,7 +248,7 @@ TEST_ON_WORKERS(a_crowded_channel_loses_nothing_to_cancels)
 
 TEST_ON_WORKERS(a_million_items_through_selects_each_end_in_one_place)
 {
-    struct traffic traffic = {.items = 10 * ITEMS,
+    struct traffic traffic = {.items = test_count(10 * ITEMS),
                               .parties = MAX_PARTIES,
                               .channel_count = 5,
                               .capacities = {0, 0, 1, 64, BELAY_UNBOUNDED}};
@@ -264,7 +266,7 @@ struct swap {
 BELAY_STATIC_TASK(swap)
 {
     BELAY_BEGIN;
-    for (self->round = 0; self->round < ITEMS; self->round++) {
+    for (self->round = 0; self->round < test_count(ITEMS); self->round++) {
         BELAY_AWAIT_INTO(self->which,
                          belay_select(&self->result, belay_on_send(self->out, &self->round),
                                       belay_on_receive(self->in, &self->item)));

@@ -141,14 +141,15 @@ static void *publish(void *argument)
 {
     struct mailbox *mailbox = argument;
     int me = mailbox->next_publisher++;
+    int last = test_count(MESSAGES);
 
-    for (int message = 1; message <= MESSAGES; message++) {
+    for (int message = 1; message <= last; message++) {
         atomic_store_explicit(&mailbox->published[me], message, memory_order_relaxed);
         belay_event_set(&mailbox->news);
         if (test_random_below(64) == 0)
             dawdle();
         /* A later wake would hide a lost one, so now and then there is none until this is seen. */
-        if (message == MESSAGES || test_random_below(4096) == 0)
+        if (message == last || test_random_below(4096) == 0)
             while (mailbox->seen[me] != message)
                 sched_yield();
     }
@@ -198,8 +199,8 @@ TEST_ON_WORKERS(two_threads_wake_one_task_and_no_wake_is_lost)
     EXPECT_EQ(pthread_create(&mailbox.publishers[1], NULL, publish_then_cancel, &mailbox), 0);
     EXPECT_EQ(belay_run(&config, subscribe, &mailbox), -ECANCELED);
     pthread_join(mailbox.publishers[1], NULL);
-    EXPECT_EQ(mailbox.seen[0], MESSAGES);
-    EXPECT_EQ(mailbox.seen[1], MESSAGES);
+    EXPECT_EQ(mailbox.seen[0], test_count(MESSAGES));
+    EXPECT_EQ(mailbox.seen[1], test_count(MESSAGES));
     belay_scope_release(mailbox.scope);
 }
 
