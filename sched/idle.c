@@ -56,9 +56,14 @@ BELAY__APART void belay__rouse_sleeper(struct belay__worker *worker)
     change_mode(worker, BELAY__SEARCHING);
     if (worker == belay__this_worker)
         return;
-    if (belay__this_worker)
-        belay__this_worker->thief.expects_work = true;
+
+    struct belay__worker *rouser = belay__this_worker;
+    int64_t began_ns = rouser ? belay_now() : 0;
     worker->driver->type->wake(worker->driver);
+    if (rouser) {
+        rouser->thief.expects_work = true;
+        rouser->tick.rousing_ns += belay_now() - began_ns;
+    }
 }
 
 bool belay__lock_and_rouse(struct belay__worker *worker)

@@ -30,7 +30,8 @@ static void refill(struct belay__worker *worker, struct belay__task *task, int64
         stride = elapsed_ns < burnt * TICK_NS ? burnt * TICK_NS / elapsed_ns : 1;
     worker->tick.stride = (int)stride;
     worker->await.belay__fuel = (int)stride;
-    belay__hint_set(worker->brisk, elapsed_ns <= burnt * BRISK_NS);
+    /* Only slow tasks rouse others. If rousing made them look slow, they would never stop. */
+    belay__hint_set(worker->brisk, elapsed_ns - worker->tick.rousing_ns <= burnt * BRISK_NS);
     if (task)
         task->heavy = elapsed_ns > HEAVY_NS && !belay__hint(worker->brisk);
 }
@@ -58,6 +59,7 @@ BELAY__APART int64_t belay__tick(struct belay__worker *worker, struct belay__tas
 
     belay__hint_set(worker->tended_ns, now_ns);
     refill(worker, task, elapsed_ns);
+    worker->tick.rousing_ns = 0;
     if (BELAY__UNLIKELY(worker->tally.timeline) && task)
         belay__timeline_slice(worker, task, now_ns);
     belay__tick_tally(worker, now_ns);

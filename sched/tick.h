@@ -37,6 +37,7 @@ static inline void belay__tick_tally(struct belay__worker *worker, int64_t now_n
 static inline void belay__tick_restart(struct belay__worker *worker, int64_t now_ns)
 {
     worker->await.belay__fuel = worker->tick.stride;
+    worker->tick.rousing_ns = 0;
     belay__hint_set(worker->tended_ns, now_ns);
     belay__tick_tally(worker, now_ns);
 }

@@ -38,6 +38,7 @@ struct belay__worker {
     char *stack_base;                     /* where turns start */
     struct {
         int stride;           /* the fuel that the last tick gave */
+        int64_t rousing_ns;   /* spent since then on waking other workers */
         unsigned calm_ticks;  /* in a row with no visitor */
         uint64_t long_turn;   /* the latest turn that had a tick inside it */
         int64_t long_turn_ns; /* when that began */

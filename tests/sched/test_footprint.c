@@ -64,6 +64,9 @@ BELAY_STATIC_TASK(rally)
     for (; self->strokes < HAND_OFFS / 2; self->strokes++) {
         BELAY_AWAIT(test_gate_pass(self->mine));
         test_gate_open(self->theirs);
+        /* Slow turns part the two, and they must find each other again. */
+        if (self->strokes % 5000 < 10)
+            test_compute(BELAY_US(50));
     }
     BELAY_END;
 }
