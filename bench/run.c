@@ -21,6 +21,7 @@ static struct parameters chosen = {.time_ns = BELAY_MS(800),
                                    .server = "belay"};
 static const char *sweep_text;
 static const char *plot_path;
+static const char *trace_path;
 static bool as_json;
 
 /* An option that sets a parameter is tagged with the set that a workload must take. */
@@ -55,6 +56,8 @@ static const struct option_spec options[] = {
      .text = &chosen.server, .tag = TAKES_SERVER},
     {"sweep", "NAME=A,B", "Repeat with each value of one option above", .text = &sweep_text},
     {"plot", "FILE", "Draw the result as .svg or .png", .text = &plot_path},
+    {"trace", "FILE", "Write the last turns, steals and cancels in Chrome's trace format",
+     .text = &trace_path},
     {"json", NULL, "Print one line of JSON for each result", .flag = &as_json},
     {0},
 };
@@ -216,7 +219,11 @@ static void run_trial(const struct plan *plan, size_t index, json_t *machine, st
 
     progress("%s (%zu of %zu)", title_of(plan, index).text, index + 1,
              plan->workload_count * plan->point_count);
+    if (trace_path && !(trial.timeline = fopen(trace_path, "we")))
+        die("cannot write %s: %m", trace_path);
     json_t *report = trial_run(&trial);
+    if (trial.timeline && fclose(trial.timeline))
+        die("cannot write %s: %m", trace_path);
     progress_clear();
     if (!report)
         return;
@@ -232,6 +239,14 @@ static void run_trial(const struct plan *plan, size_t index, json_t *machine, st
     samples_free(&trial.samples);
 }
 
+static void check_trace(const struct plan *plan)
+{
+    if (plan->workload_count * plan->point_count > 1)
+        die_of_usage("--trace takes one workload, and no sweep");
+    if (workload_named(plan->workloads[0])->starts_runtimes)
+        die_of_usage("--trace does not apply to %s", plan->workloads[0]);
+}
+
 /* Checks the whole plan first, so that no mistake shows only after a long wait. */
 static void check_plan(const struct plan *plan, struct chart *chart)
 {
@@ -239,6 +254,8 @@ static void check_plan(const struct plan *plan, struct chart *chart)
 
     for (size_t i = 0; i < plan->workload_count * plan->point_count; i++)
         in_bytes += plan_trial(plan, i).workload->figure == BYTES;
+    if (trace_path)
+        check_trace(plan);
     chart->unit = in_bytes ? "bytes" : "ns";
     if (!plot_path)
         return;

@@ -146,6 +146,11 @@ BELAY_STATIC_TASK(controller)
 {
     BELAY_BEGIN;
     self->trial->parameters.workers = belay_worker_count();
+    if (self->trial->timeline) {
+        belay_trace(belay_runtime_current(), BELAY_TRACE_TIMELINE);
+        BELAY_DEFER(must(belay_dump_timeline(belay_runtime_current(), self->trial->timeline),
+                         "write the trace"));
+    }
     if (self->task == self->trial->workload->round)
         BELAY_AWAIT(belay_call(repeat_round, .trial = self->trial, .round = self->task));
     else

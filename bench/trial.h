@@ -66,6 +66,7 @@ struct workload {
     int64_t n;                             /* The default, or 0 if it takes none. */
     int64_t bytes, tasks, time_ns;         /* Likewise. */
     unsigned takes;                        /* The sets that the members above do not imply. */
+    bool starts_runtimes;                  /* Its function does, without trial_run_task(). */
     /* Optional: says what is wrong with the parameters, or gives NULL. */
     const char *(*objection)(const struct parameters *parameters);
 };
@@ -75,6 +76,7 @@ struct trial {
     const struct workload *workload;
     struct parameters parameters;
     struct samples samples;
+    FILE *timeline;  /* Receives one from trial_run_task(), or is NULL. */
     json_t *details; /* More fields for the report. */
     void *context;   /* What a workload's set-up hands to its rounds. */
     int64_t items;   /* In a round: n, unless the workload changes it. */

@@ -8,6 +8,7 @@ list(JOIN belay_requires ", " requires)
 
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+install(FILES tools/gdb/belay.py DESTINATION ${CMAKE_INSTALL_DATADIR}/belay)
 install(TARGETS belay belay_shared EXPORT belay INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT belay NAMESPACE belay:: FILE belay-targets.cmake DESTINATION ${package_dir})
 

@@ -13,10 +13,10 @@ packages_for() {
     redis) echo redis-tools ;;
     compare) echo wrk ;;
     tokio) echo librust-tokio-dev librust-tokio-util-dev librust-libc-dev libmimalloc-dev ;;
-    tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat ;;
+    tests) echo g++ libclang-dev check curl jq gnuplot-nox wrk redis-tools socat gdb iproute2 ;;
     clang) echo clang libclang-rt-dev ;;
     coverage) echo gcovr ;;
-    lint) echo clang-format clang-tidy shellcheck git ;;
+    lint) echo clang-format clang-tidy shellcheck mypy python3-typeshed git ;;
     models) echo spin gcc libc6-dev ;;
     vm) echo qemu-system-x86 cpio jq binutils ;;
     aarch64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;

@@ -1,4 +1,5 @@
 /* A web server with a deadline on each request. common/http.c has the life of a connection. */
+#include "common/debug.h"
 #include "common/http.h"
 
 #include <stdlib.h>
@@ -53,6 +54,7 @@ static const struct http_route routes[] = {
     {"/", HTTP_GET, .answer = greet},
     {"/echo", HTTP_POST, .answer = echo_body},
     {"/sleep", HTTP_GET, .task = BELAY_TASK_TYPE(nap)},
+    DEBUG_ROUTES,
     {0},
 };
 
@@ -60,6 +62,10 @@ int main(int argc, char **argv)
 {
     static const struct setting settings[] = {HTTP_SETTINGS, {0}};
 
-    server_configure(argc, argv, "Serves GET /, GET /sleep?ms=N and POST /echo.", 8080, settings);
+    server_configure(argc, argv,
+                     "Serves GET /, GET /sleep?ms=N and POST /echo.\n"
+                     "Loopback clients also get /debug/tasks, /debug/cancels and /metrics.",
+                     8080, settings);
+    setenv("BELAY_TRACE", "on", false); /* for /debug/cancels, unless the user says otherwise */
     return http_run(routes);
 }

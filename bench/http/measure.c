@@ -197,9 +197,10 @@ static const char *object_to_connections(const struct parameters *parameters)
 
 const struct workload http_workloads[] = {
     {"http", "Server CPU for an HTTP request, saturated over N connections", CPU_TIME,
-     .function = with_own_client, .n = 256, .time_ns = BELAY_SEC(5), .takes = TAKES_SERVER,
+     .function = with_own_client, .starts_runtimes = true, .n = 256, .time_ns = BELAY_SEC(5),
+     .takes = TAKES_SERVER, .objection = object_to_connections},
+    {"http-wrk", "The same, with wrk as the client", CPU_TIME, .function = with_wrk,
+     .starts_runtimes = true, .n = 256, .time_ns = BELAY_SEC(5), .takes = TAKES_SERVER,
      .objection = object_to_connections},
-    {"http-wrk", "The same, with wrk as the client", CPU_TIME, .function = with_wrk, .n = 256,
-     .time_ns = BELAY_SEC(5), .takes = TAKES_SERVER, .objection = object_to_connections},
     {0},
 };

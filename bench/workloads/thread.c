@@ -142,12 +142,13 @@ static void thread_send(struct trial *trial)
 }
 
 const struct workload thread_workloads[] = {
-    {"startup", "Start a runtime, run one task and stop it", TIME_PER_ROUND, .function = startup},
+    {"startup", "Start a runtime, run one task and stop it", TIME_PER_ROUND, .function = startup,
+     .starts_runtimes = true},
     {"thread-spawn", "Spawn one of N tasks from a plain thread", TIME_PER_ITEM,
-     .function = thread_spawn, .n = 200000},
+     .function = thread_spawn, .starts_runtimes = true, .n = 200000},
     {"thread-call", "The same, waiting for each", TIME_PER_ITEM, .function = thread_call,
-     .n = 5000},
+     .starts_runtimes = true, .n = 5000},
     {"thread-send", "Send one of N items from a plain thread to a task", TIME_PER_ITEM,
-     .function = thread_send, .n = 200000},
+     .function = thread_send, .starts_runtimes = true, .n = 200000},
     {0},
 };

@@ -6,3 +6,8 @@ foreach(source ${sources})
     belay_add_test_program(explain/${name} ${source})
     target_link_libraries(test_explain_${name} PRIVATE PkgConfig::jansson)
 endforeach()
+
+add_executable(explain_crash crash.c)
+target_link_libraries(explain_crash PRIVATE belay::belay)
+target_include_directories(explain_crash PRIVATE ${PROJECT_SOURCE_DIR})
+belay_add_test(explain/core ${CMAKE_CURRENT_SOURCE_DIR}/test_core.sh ${PROJECT_BINARY_DIR})
