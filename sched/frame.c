@@ -68,11 +68,22 @@ static inline int step(struct belay__worker *worker, belay__frame *frame, int st
     return leave(worker, frame, status);
 }
 
+/*
+ * Pairs with belay__glimpse_frame(), which may find the worker preempted at any instruction: the
+ * newest frame's header is whole there. Preemption is itself a fence for the processor.
+ */
+static inline void set_newest(struct belay__task *task, belay__frame *frame)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    task->frame = frame;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 static inline void pop(struct belay__worker *worker, struct belay__task *task, belay__frame *frame)
 {
     if (BELAY__UNLIKELY(belay__holds_any(task)))
         belay__holds_leave_frame(task, frame);
-    task->frame = ((belay__frame **)frame)[-1];
+    set_newest(task, ((belay__frame **)frame)[-1]);
     belay__block_free(&worker->pool, frame, CALLER_BYTES);
 }
 
@@ -92,7 +103,7 @@ BELAY__HOT belay_op belay__call(belay_await *await, void *self)
         return belay_ready(-ENOMEM);
     belay__frame *frame = belay__frame_of(self);
     ((belay__frame **)frame)[-1] = task->frame;
-    task->frame = frame;
+    set_newest(task, frame);
 
     /* Suspending all the callers empties the C stack; belay__frames_run() then starts the frame. */
     if (BELAY__UNLIKELY((char *)__builtin_frame_address(0) < worker->stack_floor)) {

@@ -78,6 +78,7 @@ void belay__watchdog_relieve(struct belay__worker *worker, int64_t requested_ns,
         belay__hint_add(worker->tally.unanswered[slot_of(&runtime->watchdog, requested_ns)], -1);
 }
 
+/* Sequentially consistent, to pair with belay__watchdog_expect(). */
 static unsigned sum_of(belay_runtime *runtime, unsigned slot)
 {
     unsigned sum = atomic_load(&runtime->watchdog.unanswered[slot]);
@@ -171,6 +172,7 @@ static bool is_busy(struct belay__worker *worker)
 /* It says that it rests and looks afterwards, so that whoever comes later rings. */
 static bool may_rest(belay_runtime *runtime)
 {
+    /* Pairs with belay__watchdog_expect(), and through the locks with belay__watchdog_rouse(). */
     atomic_store(&runtime->watchdog.resting, true);
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
         if (is_busy(runtime->workers[i])) {
