@@ -72,21 +72,21 @@ BELAY_STATIC_TASK(expire_all)
     BELAY_BEGIN;
     self->scope = belay_scope_new();
     BELAY_DEFER(belay_scope_release(self->scope));
-    for (int i = 0; i < MANY; i++) {
+    for (int i = 0; i < test_count(MANY); i++) {
         if (self->line == BELAY__WRITERS)
             fill_socket(self->links[i].stream);
         BELAY_CHECK(belay_spawn(&self->group, one_byte, .stream = self->links[i].stream,
                                 .line = self->line, .status = -ETIMEDOUT, .scope = self->scope));
     }
-    AWAIT_UNTIL(all_wait(self->links, MANY, self->line));
+    AWAIT_UNTIL(all_wait(self->links, test_count(MANY), self->line));
     belay_scope_set_deadline(self->scope, belay_now() + BELAY_MS(1));
     BELAY_AWAIT(belay_join(&self->group));
 
-    for (int i = 0; i < MANY; i++) {
+    for (int i = 0; i < test_count(MANY); i++) {
         belay_stream_close(self->links[i].stream);
         self->links[i].stream = NULL;
     }
-    for (self->i = 0; self->i < MANY; self->i++)
+    for (self->i = 0; self->i < test_count(MANY); self->i++)
         AWAIT_UNTIL(sees_hangup(self->links[self->i].peer));
     BELAY_END;
 }
@@ -96,10 +96,10 @@ TEST_ON_WORKERS(more_cancels_than_the_ring_holds_all_get_through)
     belay_config config = {.workers = workers, .ring_entries = 64, .stall_ns = BELAY_OFF};
 
     for (enum belay__io_line line = BELAY__READERS; line <= BELAY__WRITERS; line++) {
-        struct link *links = links_new(MANY);
+        struct link *links = links_new(test_count(MANY));
 
         EXPECT_EQ(belay_run(&config, expire_all, .links = links, .line = line), 0);
-        links_free(links, MANY);
+        links_free(links, test_count(MANY));
     }
 }
 
