@@ -9,6 +9,7 @@ packages_for() {
     library) echo gcc libc6-dev cmake make ninja-build pkg-config libck-dev liburing-dev libhwloc-dev ;;
     programs) echo libjansson-dev node-llhttp libhiredis-dev uthash-dev ;;
     bench) echo gnuplot-nox ;;
+    overhead) echo jq git ;;
     hedge) echo curl ;;
     redis) echo redis-tools ;;
     compare) echo wrk ;;

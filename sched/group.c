@@ -37,7 +37,7 @@ static inline void init(struct belay__group *group, belay_group *handle,
     atomic_init(&group->annex, NULL);
     group->has_options = false;
     group->policy = BELAY_FAIL_FAST;
-    atomic_init(&group->surveyed, false);
+    group->surveyed = false;
     atomic_init(&group->error, 0);
     atomic_init(&group->stopped_a_child, false);
     atomic_init(&group->finished, false);

@@ -35,7 +35,7 @@ struct belay__group {
     _Atomic(struct belay__group_annex *) annex;       /* set once */
     bool has_options;                                 /* constant, like `policy` */
     uint8_t policy;
-    atomic_bool surveyed; /* its members must not move: see explain/survey.h */
+    bool surveyed; /* see explain/survey.h; atomic once open, but cheaper to set up as it is */
 
     /* Children write these, and the holds carry them to the joiner. */
     atomic_int error; /* the first; spawners read it too */

@@ -151,7 +151,7 @@ bool belay__shard_leave(struct belay__task *task)
     CK_LIST_REMOVE(task, member);
     if (!CK_LIST_EMPTY(&shard->members))
         return false;
-    if (BELAY__UNLIKELY(belay__scope_cancelled(&shard->group->scope))) {
+    if (BELAY__UNLIKELY(belay__scope_is_timed(&shard->group->scope))) {
         shard->drained = true;
         shard->drained_ns = belay__stamp();
     }
@@ -193,7 +193,8 @@ bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
     struct belay__shard *shard = task->pinned ? NULL : belay__shard_on(group, to);
     bool nested = !CK_LIST_EMPTY(&task->scopes);
 
-    if (!shard || belay__hint(group->surveyed) || (nested && is_sought(task)))
+    if (!shard || __atomic_load_n(&group->surveyed, __ATOMIC_RELAXED) ||
+        (nested && is_sought(task)))
         return false;
     keep_live(shard);
     task->shard->worker->counts.moved_in--;

@@ -27,7 +27,7 @@ struct belay__shard {
     bool sweeping;
     bool nested;  /* some member has opened a scope */
     bool held;    /* by the group's owner */
-    bool drained; /* its last member left after a cancel, at `drained_ns` */
+    bool drained; /* its last member left while its scope was timed, at `drained_ns` */
     int64_t drained_ns;
 };
 

@@ -26,7 +26,10 @@ static inline void belay__tick_soon(struct belay__worker *worker)
 /* Renews the tally's allowance of readings. For a timeline, it has each turn end in a tick. */
 static inline void belay__tick_tally(struct belay__worker *worker, int64_t now_ns)
 {
-    worker->tally.readings_left = BELAY__READINGS_PER_TICK;
+    if (now_ns - worker->tally.renewed_ns >= BELAY__READINGS_EVERY_NS) {
+        worker->tally.renewed_ns = now_ns;
+        worker->tally.readings_left = BELAY__READINGS;
+    }
     worker->tally.slice_ns = now_ns;
     worker->tally.timeline = belay__hint(worker->runtime->tracing) & BELAY_TRACE_TIMELINE;
     if (BELAY__UNLIKELY(worker->tally.timeline))

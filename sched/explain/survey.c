@@ -248,8 +248,9 @@ static void push_stop(struct surveyor *surveyor, struct belay__group *group,
     }
     *stop = (struct stop){surveyor->stops, group, fold, place, .shard = &group->first};
     surveyor->stops = stop;
-    /* A move to or from a worker that has been visited takes its lock, and so sees this. */
-    belay__hint_set(group->surveyed, true);
+    /* Relaxed: a move to or from a worker that has been visited takes its lock, and so sees this.
+     */
+    __atomic_store_n(&group->surveyed, true, __ATOMIC_RELAXED);
 }
 
 static void pop_stop(struct surveyor *surveyor)
@@ -257,7 +258,7 @@ static void pop_stop(struct surveyor *surveyor)
     struct stop *stop = surveyor->stops;
 
     surveyor->stops = stop->below;
-    belay__hint_set(stop->group->surveyed, false);
+    __atomic_store_n(&stop->group->surveyed, false, __ATOMIC_RELAXED);
     belay__group_unhold(stop->group);
     free(stop);
 }

@@ -30,24 +30,28 @@ static int64_t read_clock(struct belay__worker *worker)
     return worker->simulation ? worker->simulation->now_ns : belay_now();
 }
 
+/* No two are equal, since a trace tells cancels apart by their times. */
+BELAY__APART static int64_t read_afresh(struct belay__worker *worker)
+{
+    struct belay__tally *tally = &worker->tally;
+    int64_t now_ns = read_clock(worker);
+
+    tally->readings_left -= tally->readings_left > 0;
+    return tally->reading_ns = now_ns > tally->reading_ns ? now_ns : tally->reading_ns + 1;
+}
+
 /* `known_ns` is a reading that the caller has already, or 0. */
-static int64_t stamp(struct belay__worker *worker, int64_t known_ns)
+BELAY__INLINE int64_t stamp(struct belay__worker *worker, int64_t known_ns)
 {
     if (!worker)
         return known_ns ? known_ns : belay_now();
-
-    struct belay__tally *tally = &worker->tally;
-    if (BELAY__UNLIKELY(belay__hint(worker->runtime->tracing))) {
-        /* A trace tells cancels apart by their times. */
-        int64_t now_ns = read_clock(worker);
-        tally->reading_ns = now_ns > tally->reading_ns ? now_ns : tally->reading_ns + 1;
-    } else if (known_ns) {
+    if (belay__hint(worker->runtime->tracing) || (!known_ns && worker->tally.readings_left))
+        return read_afresh(worker);
+    if (known_ns)
         return known_ns;
-    } else if (tally->readings_left) {
-        tally->readings_left--;
-        tally->reading_ns = read_clock(worker);
-    }
-    return tally->reading_ns;
+
+    int64_t tended_ns = belay__hint(worker->tended_ns);
+    return tended_ns > worker->tally.reading_ns ? tended_ns : worker->tally.reading_ns;
 }
 
 BELAY__APART int64_t belay__stamp(void)
@@ -63,7 +67,7 @@ static bool is_asked(const struct belay__scope *scope, uint64_t state)
     return scope->kind != BELAY__HANDLE && !(state & BELAY__INHERITED);
 }
 
-BELAY__APART static void begin_origin(struct belay__origin *origin, uint64_t state)
+BELAY__INLINE void begin_origin(struct belay__origin *origin, uint64_t state)
 {
     struct belay__task *task = belay__task_here();
 

@@ -26,7 +26,8 @@
 
 enum {
     BELAY__CAUSES = BELAY_BY_SHUTDOWN + 1,
-    BELAY__READINGS_PER_TICK = 4,
+    BELAY__READINGS = 4, /* of the clock, for cancels */
+    BELAY__READINGS_EVERY_NS = 40000,
 };
 
 /* Under the worker's lock. */
@@ -45,6 +46,7 @@ struct belay__counts {
 struct belay__tally {
     bool timeline; /* the runtime's BELAY_TRACE_TIMELINE, as of the last tick */
     unsigned readings_left;
+    int64_t renewed_ns; /* when it last got more */
     int64_t reading_ns;
     int64_t slice_ns; /* when the timeline's next slice begins */
     atomic_uint unanswered[BELAY__WINDOWS];
@@ -69,7 +71,7 @@ void belay__count_theft(struct belay__worker *thief, struct belay__worker *victi
 
 /*
  * The time, for stamping a cancel on any thread. A worker that is not tracing reads the clock only
- * a few times between two ticks, and then repeats its last reading, so a storm costs it nothing.
+ * a few times in each 40 us, and then makes do with its last tick, so a storm costs it little.
  */
 int64_t belay__stamp(void);
 
@@ -80,12 +82,17 @@ int64_t belay__stamp(void);
 uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,
                             const struct belay__origin *origin);
 
+static inline bool belay__scope_is_timed(const struct belay__scope *scope)
+{
+    return belay__scope_state(scope) & (BELAY__ASKED | BELAY__TRACED);
+}
+
 void belay__note_cancelled_close(struct belay__worker *worker, struct belay__scope *scope);
 
 /* For the running task, which has just unlinked a scope of its own. */
 static inline void belay__note_close(struct belay__worker *worker, struct belay__scope *scope)
 {
-    if (BELAY__UNLIKELY(belay__scope_state(scope) & (BELAY__ASKED | BELAY__TRACED)))
+    if (BELAY__UNLIKELY(belay__scope_is_timed(scope)))
         belay__note_cancelled_close(worker, scope);
 }
 

@@ -51,7 +51,7 @@ static unsigned slot_of(const struct belay__watchdog *watchdog, int64_t time_ns)
     return (uint64_t)time_ns >> watchdog->window_shift & (BELAY__WINDOWS - 1);
 }
 
-BELAY__APART void belay__watchdog_expect(belay_runtime *runtime, int64_t requested_ns)
+void belay__watchdog_expect(belay_runtime *runtime, int64_t requested_ns)
 {
     struct belay__watchdog *watchdog = &runtime->watchdog;
     struct belay__worker *worker = belay__worker_in(runtime);
