@@ -85,6 +85,7 @@ BELAY_STATIC_TASK(dial_unix)
 struct unix_connections {
     belay_group group;
     char path[48];
+    int yields;
 };
 
 SCENE(unix_connections, audit_lobby)
@@ -95,7 +96,8 @@ SCENE(unix_connections, audit_lobby)
     /* With no backlog the second client has to wait. */
     EXPECT_EQ(listen(belay_listener_fd(lobby.listener), 0), 0);
     BELAY_CHECK(belay_spawn(&self->group, dial_unix, .path = self->path));
-    BELAY_AWAIT(belay_sleep(10 * MOMENT_NS));
+    for (; self->yields < 8; self->yields++)
+        BELAY_AWAIT(belay_yield());
     BELAY_CHECK(belay_spawn(&self->group, accept_all));
     BELAY_END;
 }
@@ -202,7 +204,7 @@ BELAY_STATIC_TASK(await_nudges)
 struct descriptors {
     belay_group group;
     belay_signals *signals;
-    belay_stream *near, *far;
+    belay_stream *near, *far, *again;
     int fd;
     char byte;
 };
@@ -218,12 +220,15 @@ SCENE(descriptors, NULL)
     /* This leaves an operation in flight, which the detach must wait out. */
     AWAIT_GIVING(belay_timeout(MOMENT_NS, belay_read(self->near, &self->byte, 1)), -ETIMEDOUT);
     BELAY_AWAIT_INTO(self->fd, belay_stream_detach(self->near));
-    BELAY_DEFER(EXPECT_EQ(close(self->fd), 0));
+    BELAY_DEFER(EXPECT(self->again || close(self->fd) == 0); belay_stream_close(self->again));
 
     BELAY_CHECK(belay_spawn(&self->group, await_nudges, .fd = self->fd, .signals = self->signals));
     BELAY_AWAIT(belay_sleep(MOMENT_NS));
     BELAY_AWAIT(belay_write(self->far, "!", 1));
     BELAY_AWAIT(belay_sleep(MOMENT_NS));
     raise(SIGUSR2);
+    BELAY_AWAIT(belay_join(&self->group));
+    BELAY_CHECK(belay_stream_adopt(&self->again, self->fd));
+    AWAIT_GIVING(belay_read(self->again, &self->byte, 1), 1);
     BELAY_END;
 }

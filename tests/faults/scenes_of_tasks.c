@@ -48,6 +48,27 @@ static void dispose_of_local(void *value)
 
 static const belay_local local = {dispose_of_local};
 
+/* Remembering this order takes memory. Without it, each must still run once. */
+struct defer_backwards {
+    int step;
+};
+
+BELAY_STATIC_TASK(defer_backwards)
+{
+    BELAY_BEGIN;
+    for (self->step = 2; self->step >= 0; self->step--) {
+        token_take();
+        if (self->step == 0)
+            BELAY_DEFER(token_give_back());
+        if (self->step == 1)
+            BELAY_DEFER(token_give_back());
+        if (self->step == 2)
+            BELAY_DEFER(token_give_back());
+        BELAY_AWAIT(belay_yield());
+    }
+    BELAY_END;
+}
+
 struct calls {
     belay_scope *scope;
     struct use_token arguments;
@@ -57,7 +78,7 @@ SCENE(calls, NULL)
 {
     BELAY_BEGIN;
     BELAY_CHECKPOINT;
-    BELAY_AWAIT(belay_yield());
+    BELAY_AWAIT(belay_call(defer_backwards));
     BELAY_AWAIT(belay_sleep_until(belay_now() + MOMENT_NS));
     BELAY_AWAIT(belay_call_type(BELAY_TASK_TYPE(use_token), &self->arguments, sizeof(int64_t)));
     BELAY_AWAIT(belay_shield(belay_timeout(TEST_HOUR, belay_call(use_token, .ns = MOMENT_NS))));
@@ -69,6 +90,18 @@ SCENE(calls, NULL)
     belay_scope_cancel_with(self->scope, .delay_ns = MOMENT_NS, .grace_ns = MOMENT_NS);
     AWAIT_GIVING(belay_within(self->scope, belay_shield(belay_call(use_token, .ns = TEST_HOUR))),
                  -ECANCELED);
+    BELAY_END;
+}
+
+/* It is neither the group's owner nor its child. */
+struct set_deadline {
+    belay_group *group;
+};
+
+BELAY_STATIC_TASK(set_deadline)
+{
+    BELAY_BEGIN;
+    BELAY_RETURN(belay_group_set_deadline(self->group, belay_now() + MOMENT_NS));
     BELAY_END;
 }
 
@@ -90,7 +123,7 @@ SCENE(groups, NULL)
     BELAY_CHECK(belay_group_open(&self->group, .limit = 1, .serial = true));
     BELAY_AWAIT(belay_spawn_wait(&self->group, use_token, .ns = MOMENT_NS));
     BELAY_AWAIT(belay_spawn_wait(&self->group, use_token, .ns = TEST_HOUR));
-    BELAY_CHECK(belay_group_set_deadline(&self->group, belay_now() + MOMENT_NS));
+    BELAY_AWAIT(belay_call(set_deadline, .group = &self->group));
     AWAIT_GIVING(belay_join(&self->group), -ETIMEDOUT);
 
     BELAY_CHECK(HAND_OVER(belay_spawn(&self->group, keep_token, .ns = TEST_HOUR)));
@@ -98,7 +131,8 @@ SCENE(groups, NULL)
         belay_group_cancel_with(&self->group, .delay_ns = MOMENT_NS, .grace_ns = TEST_HOUR));
     BELAY_AWAIT(belay_join(&self->group));
 
-    BELAY_CHECK(HAND_OVER(belay_spawn(&self->group, keep_token, .ns = MOMENT_NS)));
+    /* The group opens under a timeout, and must outlast it. */
+    BELAY_AWAIT(belay_timeout(TEST_HOUR, belay_spawn_wait(&self->group, use_token, .ns = 1)));
     BELAY_END;
 }
 

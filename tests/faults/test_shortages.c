@@ -19,10 +19,13 @@ static struct inventory take_inventory(void)
     return (struct inventory){shortage_outstanding(), count_descriptors()};
 }
 
-/* The pool's threads are detached, and may free their runtime. So a leak shows as a hang. */
+/* The pool's threads are detached, and the last may free its runtime some time later. */
 static void expect_nothing_left(struct inventory before)
 {
-    BLOCK_UNTIL(shortage_outstanding() == before.outstanding);
+    int64_t deadline_ns = belay_now() + BELAY_SEC(30);
+
+    BLOCK_UNTIL(shortage_outstanding() == before.outstanding || belay_now() > deadline_ns);
+    EXPECT_EQ(shortage_outstanding(), before.outstanding);
     EXPECT_EQ(count_descriptors(), before.descriptors);
 }
 

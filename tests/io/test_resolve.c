@@ -39,6 +39,10 @@ int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints
     lookups++;
     if (strcmp(host, "busy.test") == 0)
         return EAI_AGAIN;
+    if (strcmp(host, "broken.test") == 0)
+        return EAI_FAIL;
+    if (strcmp(host, "large.test") == 0)
+        return EAI_MEMORY;
     if (strcmp(host, "slow.test") == 0)
         return pass_gate(&slow_lookup) ?: answer("127.0.0.1", port, hints, found);
     if (strchr(host, '+'))
@@ -81,6 +85,8 @@ BELAY_STATIC_TASK(look_up)
     }
     EXPECT_AWAIT(belay_resolve(self->found, 8, "missing.test", 80), -ENXIO);
     EXPECT_AWAIT(belay_resolve(self->found, 8, "busy.test", 80), -EAGAIN);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "broken.test", 80), -EIO);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "large.test", 80), -ENOMEM);
 
     EXPECT_AWAIT(belay_resolve(self->found, 8, "127.0.0.1+127.0.0.2+127.0.0.3+::1", 1), 4);
     expect_address(&self->found[0], "127.0.0.1:1");
