@@ -134,8 +134,10 @@ TEST_ON_WORKERS(each_lasting_task_is_counted_exactly_once)
 
         EXPECT_EQ(count_tasks(dumped, "wanderer"), WANDERERS);
         EXPECT_EQ(count_tasks(dumped, "follower"), WANDERERS * FOLLOWERS);
+        /* In short spells, or the test would spend its time on printing full rings. */
         belay_trace(runtime, round % 4);
         test_nap(BELAY_US(500));
+        belay_trace(runtime, 0);
     }
     EXPECT(at(dump_json(belay_dump_cancels, runtime), "cancels"));
     EXPECT(at(dump_json(dump_timeline, runtime), "traceEvents"));
