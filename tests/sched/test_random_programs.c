@@ -7,6 +7,7 @@
 #include "tests/support/tasks.h"
 
 #include <belay/test.h>
+#include <stdlib.h>
 
 enum { FRAMES_PER_ROUND = 300, MAX_DEPTH = 7, STEPS = 4, SLOTS = 4, CHANNELS = 2 };
 
@@ -467,9 +468,11 @@ TEST(random_programs_end_and_clean_up_in_simulation)
     const belay_config *config = test_config(1);
     belay_simulation simulation = {.on_error = config->on_error, .context = config->error_context};
     int rounds = test_rounds(50);
+    /* A simulation ignores the driver, so the run for each driver takes other seeds. */
+    size_t salt = strlen(getenv("BELAY_DRIVER") ?: "");
 
     for (int run = 0; run < test_rounds(8); run++) {
-        simulation.seed = test_random();
+        simulation.seed = test_random() + salt;
         set_stage();
         EXPECT_EQ(belay_simulate(&simulation, play, .rounds = rounds), 0);
         clear_stage();
