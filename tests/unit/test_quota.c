@@ -133,7 +133,8 @@ TEST(mangled_files_give_a_quota_or_none)
     static const char *const limits[] = {"250000 100000\n", "max 100000\n", "-1\n", NULL};
     int found = 0;
 
-    for (int round = 0; round < test_rounds(200); round++) {
+    /* Most mangled files give none, so a brief run is not made shorter. */
+    for (int round = 0; round < 200 || round < test_rounds(200); round++) {
         char *texts[] = {mangle(cgroups), mangle(mounts), mangle(limits), mangle(limits)};
         double quota = read_quota((const struct file[]){{"proc/self/cgroup", texts[0]},
                                                         {"proc/self/mountinfo", texts[1]},
