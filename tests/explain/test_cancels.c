@@ -1,11 +1,11 @@
 #include <belay/test.h>
 
 #include "tests/explain/common.h"
-#include "tests/support/sockets.h"
+#include "tests/explain/reader.h"
 
 static belay_mutex taken, wanted;
 static belay_event release;
-static atomic_int sleep_line, read_line, lock_line, shield_line, cleanup_line;
+static atomic_int sleep_line, lock_line, shield_line, cleanup_line;
 
 struct napper {
     char unused;
@@ -18,21 +18,6 @@ BELAY_STATIC_TASK(napper)
     BELAY_DEFER(belay_mutex_unlock(&taken));
     sleep_line = NEXT_LINE;
     BELAY_AWAIT(belay_sleep(TEST_HOUR));
-    BELAY_END;
-}
-
-struct reader {
-    struct link link;
-    char byte;
-};
-
-BELAY_STATIC_TASK(reader)
-{
-    BELAY_BEGIN;
-    self->link = link_over_tcp();
-    BELAY_DEFER(link_close(&self->link));
-    read_line = NEXT_LINE;
-    BELAY_AWAIT(belay_read(self->link.stream, &self->byte, 1));
     BELAY_END;
 }
 
@@ -110,7 +95,7 @@ static json_t *expect_hit(json_t *cancel, const char *task, int line, size_t hel
 
     EXPECT_EQ(number_at(hit, "count"), 1);
     EXPECT_EQ(number_at(hit, "at.line"), line);
-    EXPECT_STR_EQ(text_at(hit, "at.file"), __FILE__);
+    EXPECT_CONTAINS(text_at(hit, "at.file"), "tests/explain/");
     EXPECT_EQ(json_array_size(at(hit, "held")), held);
     EXPECT_GT(number_at(hit, "delivery_ns"), 0);
     EXPECT_GE(number_at(hit, "exit_ns"), number_at(hit, "delivery_ns"));

@@ -1,7 +1,7 @@
 #include <belay/test.h>
 
 #include "tests/explain/common.h"
-#include "tests/support/sockets.h"
+#include "tests/explain/reader.h"
 
 static struct test_tally tally;
 
@@ -14,20 +14,6 @@ static uint64_t sum(const uint64_t *counts, size_t size)
     return total;
 }
 
-struct reader {
-    struct link link;
-    char byte;
-};
-
-BELAY_STATIC_TASK(reader)
-{
-    BELAY_BEGIN;
-    self->link = link_over_tcp();
-    BELAY_DEFER(link_close(&self->link));
-    BELAY_AWAIT(belay_timeout(TEST_HOUR, belay_read(self->link.stream, &self->byte, 1)));
-    BELAY_END;
-}
-
 TEST_ON_WORKERS(gauges_follow_what_the_runtime_has)
 {
     belay_runtime *runtime = start((belay_config){.workers = workers});
@@ -36,22 +22,23 @@ TEST_ON_WORKERS(gauges_follow_what_the_runtime_has)
 
     for (int i = 0; i < 5; i++) {
         EXPECT_EQ(belay_runtime_spawn(runtime, reader), 0);
+        EXPECT_EQ(belay_runtime_spawn(runtime, test_park, .tally = &tally), 0);
         EXPECT_EQ(belay_runtime_spawn(runtime, test_give), 0);
     }
-    settle(runtime, 5);
+    settle(runtime, 10);
     belay_metrics all = totals(runtime);
-    EXPECT_EQ(all.spawns, 10);
-    EXPECT_GE(all.turns, 10);
-    EXPECT_EQ(all.tasks, 5);
+    EXPECT_EQ(all.spawns, 15);
+    EXPECT_GE(all.turns, 15);
+    EXPECT_EQ(all.tasks, 10);
     EXPECT_EQ(all.timers, 5);
     EXPECT_EQ(all.operations, 5);
     EXPECT_EQ(all.queued, 0);
     for (int i = 0; i < workers; i++) {
         EXPECT_EQ(belay_metrics_read(runtime, i, &one), 0);
-        EXPECT_LE(one.tasks, 5);
+        EXPECT_LE(one.tasks, 10);
         tasks += one.tasks;
     }
-    EXPECT_EQ(tasks, 5);
+    EXPECT_EQ(tasks, 10);
     EXPECT_EQ(belay_metrics_read(runtime, workers, &one), -EINVAL);
     EXPECT_EQ(belay_metrics_read(runtime, -2, &one), -EINVAL);
     stop(runtime);

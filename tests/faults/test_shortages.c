@@ -109,6 +109,54 @@ TEST(a_stop_drops_tasks_with_no_memory_at_all)
     shortage_end();
 }
 
+/* Enough calls, each with a group, that a dump has to find more room in the middle of the task. */
+enum { FLOORS = 150 };
+
+struct tower {
+    struct test_tally *tally;
+    int floors;
+    belay_group group;
+};
+
+BELAY_STATIC_TASK(tower)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn(&self->group, test_park, .tally = self->tally));
+    if (self->floors > 1)
+        BELAY_AWAIT(belay_call(tower, .tally = self->tally, .floors = self->floors - 1));
+    BELAY_END;
+}
+
+static bool dump(const void *subject, int granted, int refused)
+{
+    belay_runtime *runtime = (belay_runtime *)subject;
+    FILE *out = fopen("/dev/null", "we");
+
+    shortage_begin(granted, refused);
+    int status = belay_dump_cancels(runtime, out, BELAY_JSON);
+    if (status == 0)
+        status = belay_dump_metrics(runtime, out);
+    bool was_short = shortage_end();
+
+    EXPECT_EQ(status, was_short ? -ENOMEM : 0);
+    fclose(out);
+    return was_short;
+}
+
+/* The stop would hang on a group that a dump had not let go of. */
+TEST(a_dump_that_fails_lets_go_of_everything)
+{
+    belay_config config = {.workers = 1, .stall_ns = BELAY_OFF};
+    struct test_tally tally = {0};
+    belay_runtime *runtime;
+
+    EXPECT_EQ(belay_runtime_start(&runtime, &config), 0);
+    EXPECT_EQ(belay_runtime_spawn(runtime, tower, .tally = &tally, .floors = FLOORS), 0);
+    BLOCK_UNTIL(tally.parked == FLOORS);
+    refuse_each_in_turn(dump, runtime);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
 static bool run_or_simulate(const void *simulation, int granted, int refused)
 {
     shortage_begin(granted, refused);
