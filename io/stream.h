@@ -29,14 +29,14 @@ struct belay_stream {
     bool end_in_doubt;   /* the kernel showed a clean end while `sending` */
     uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
 
-    uint8_t kind;      /* enum belay__stream_kind; constant */
-    bool was_blocking; /* when it was adopted; constant */
+    uint8_t kind; /* enum belay__stream_kind; constant */
 
     struct belay__operation send;
-    int send_result;  /* of the latest `send` */
-    int output_error; /* what writes give from now on, or 0 */
-    unsigned unsent;  /* counts the writes that were cancelled before their first byte */
-    bool sending;     /* the kernel has a send, whose result has not come */
+    int send_result;   /* of the latest `send` */
+    int output_error;  /* what writes give from now on, or 0 */
+    unsigned unsent;   /* counts the writes that were cancelled before their first byte */
+    bool sending;      /* the kernel has a send, whose result has not come */
+    bool was_blocking; /* when it was adopted; constant */
 };
 
 static inline belay_stream *belay__stream_of(struct belay__descriptor *descriptor)

@@ -27,6 +27,12 @@ static inline const belay__site *belay__frame_site(const belay__frame *frame)
     return (const belay__site *)(near + (uintptr_t)(int32_t)(frame->site - (uint32_t)near));
 }
 
+/* The name of the task function that has a site, or NULL if that is. See BELAY__DEFINE(). */
+static inline const char *belay__site_task(const belay__site *site)
+{
+    return site ? site->function + strlen("belay__body_") : NULL;
+}
+
 /* The frame that called this one, or NULL for a task's first. */
 static inline belay__frame *belay__frame_caller(struct belay__task *task, belay__frame *frame)
 {

@@ -28,7 +28,6 @@ void belay__graft_unlock(const struct belay__scope *trunk)
 static void join_cancel(struct belay__graft *graft, struct belay__scope *trunk, uint64_t state)
 {
     struct belay__origin origin = {.dropped = state & BELAY__DROPPED ? trunk->origin.dropped : NULL,
-                                   .task = trunk->origin.task,
                                    .site = trunk->origin.site};
 
     belay__cancel_from(&graft->scope, state | BELAY__INHERITED, &origin);
@@ -36,7 +35,7 @@ static void join_cancel(struct belay__graft *graft, struct belay__scope *trunk, 
 
 void belay__graft_attach(struct belay__graft *graft, struct belay__scope *trunk)
 {
-    graft->readers = 0;
+    graft->scope.readers = 0;
     atomic_init(&graft->trunk, trunk);
 
     /*
@@ -76,7 +75,7 @@ BELAY__APART void belay__graft_detach(struct belay__graft *graft)
         if (!trunk)
             return;
 
-        bool in_use = graft->readers || belay__scope_state(&graft->scope) & BELAY__WALKING;
+        bool in_use = graft->scope.readers || belay__scope_state(&graft->scope) & BELAY__WALKING;
         if (!in_use) {
             CK_LIST_REMOVE(graft, link);
             /* Release pairs with lock_trunk(). */
@@ -93,7 +92,7 @@ struct belay__scope *belay__graft_read(struct belay__graft *graft)
     struct belay__scope *trunk = lock_trunk(graft);
 
     if (trunk) {
-        graft->readers++;
+        graft->scope.readers++;
         belay__graft_unlock(trunk);
     }
     return trunk;
@@ -103,6 +102,6 @@ void belay__graft_end_read(struct belay__graft *graft)
 {
     struct belay__scope *trunk = lock_trunk(graft);
 
-    graft->readers--;
+    graft->scope.readers--;
     belay__graft_unlock(trunk);
 }

@@ -15,7 +15,6 @@ struct belay__graft {
     struct belay__scope scope;
     _Atomic(struct belay__scope *) trunk; /* set once; cleared under the trunk's lock */
     CK_LIST_ENTRY(belay__graft) link;     /* under the trunk's lock */
-    unsigned readers;                     /* likewise: threads that are looking at the trunk */
 };
 
 static inline struct belay__graft *belay__graft_of(struct belay__scope *scope)

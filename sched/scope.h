@@ -51,17 +51,15 @@ CK_LIST_HEAD(belay__scopes, belay__scope);
 
 /* What travels down the tree with a cancel. Written before the flag that makes it valid. */
 struct belay__origin {
-    belay_dropped *dropped;      /* valid with DROPPED */
-    int64_t requested_ns;        /* valid with CANCELLED, like the rest */
-    const belay_task_type *task; /* the canceller's newest frame, or NULL */
-    const belay__site *site;     /* its latest await, or NULL */
+    belay_dropped *dropped;  /* valid with DROPPED */
+    int64_t requested_ns;    /* valid with CANCELLED, like the rest */
+    const belay__site *site; /* the canceller's latest await, or NULL */
 };
 
 /* Copies the part that is valid with CANCELLED. */
 static inline void belay__origin_copy(struct belay__origin *to, const struct belay__origin *from)
 {
     to->requested_ns = from->requested_ns;
-    to->task = from->task;
     to->site = from->site;
 }
 
@@ -72,8 +70,9 @@ struct belay__scope {
     belay__frame *frame; /* of the owner, that opened it */
     belay_runtime *runtime;
     uint8_t kind;
-    bool via_trunk;                      /* whoever set WALKING: the way back up */
-    atomic_bool has_grafts;              /* ever; see graft.c */
+    bool via_trunk;         /* whoever set WALKING: the way back up */
+    atomic_bool has_grafts; /* ever; see graft.c */
+    unsigned readers;       /* a graft's, under its trunk's lock: threads that look at the trunk */
     CK_LIST_ENTRY(belay__scope) sibling; /* the owner writes these two, under its home's lock */
     struct belay__scopes children;
     CK_LIST_HEAD(, belay__graft) grafts; /* under belay__graft_lock() */

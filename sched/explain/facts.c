@@ -39,7 +39,7 @@ struct belay__fact belay__fact_of_scope(struct belay__scope *scope)
     if (state & BELAY__CANCELLED) {
         fact.reason = belay__state_reason(state);
         fact.dropped = state & BELAY__DROPPED;
-        fact.name = scope->origin.task ? scope->origin.task->name : NULL;
+        fact.name = belay__site_task(scope->origin.site);
         fact.site = scope->origin.site;
         fact.requested_ns = scope->origin.requested_ns;
     } else if (scope->kind == BELAY__GROUP) {

@@ -141,11 +141,9 @@ static void print_cancel_text(struct belay__printer *out, const struct belay__fa
     belay__print(out, " ago by %s", belay_cause_name(scope->reason.cause));
     if (scope->reason.code)
         belay__print(out, " (code %d)", scope->reason.code);
-    if (scope->name) {
+    if (scope->site) {
         belay__print(out, " in ");
         belay__print_string(out, scope->name);
-    }
-    if (scope->site) {
         belay__print(out, " after ");
         belay__print_string(out, scope->site->file);
         belay__print(out, ":%d", scope->site->line);

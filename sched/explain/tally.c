@@ -73,10 +73,8 @@ BELAY__INLINE void begin_origin(struct belay__origin *origin, uint64_t state)
 
     origin->requested_ns = stamp(belay__this_worker, origin->requested_ns);
     if (task && !(state & BELAY__INHERITED) &&
-        belay__state_reason(state).cause != BELAY_BY_DEADLINE) {
-        origin->task = task->frame->type;
+        belay__state_reason(state).cause != BELAY_BY_DEADLINE)
         origin->site = belay__frame_site(task->frame);
-    }
 }
 
 uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,

@@ -63,7 +63,7 @@ BELAY__COLD void belay__timeline_cancel(struct belay__worker *worker,
     add(worker, (struct event){.kind = CANCEL,
                                .began_ns = origin->requested_ns,
                                .ended_ns = origin->requested_ns + latency_ns,
-                               .task = origin->task ? origin->task->name : NULL,
+                               .task = belay__site_task(origin->site),
                                .site = origin->site,
                                .cause = belay__state_reason(belay__scope_state(scope)).cause});
 }

@@ -127,13 +127,12 @@ class Reader:
         return self.known[name]
 
     def cancel(self, scope: gdb.Value, state: int) -> str:
-        origin = scope["origin"]
+        site = scope["origin"]["site"]
         code = ((state >> self["CODE_SHIFT"]) ^ 2**31) - 2**31
         text = CAUSES[state >> self["CAUSE_SHIFT"] & 0xFF] + (f" (code {code})" if code else "")
-        if int(origin["task"]):
-            text += f" in {string(origin['task']['name'])}"
-        if int(origin["site"]):
-            text += f" after {string(origin['site']['file'])}:{int(origin['site']['line'])}"
+        if int(site):
+            text += f" in {string(site['function']).removeprefix('belay__body_')}"
+            text += f" after {string(site['file'])}:{int(site['line'])}"
         return text + (", dropped" if state & self["DROPPED"] else "")
 
     def scope_deadline(self, scope: gdb.Value, kind: str) -> int:
