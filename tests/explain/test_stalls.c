@@ -143,6 +143,8 @@ BELAY_STATIC_TASK(laggard)
     BELAY_END;
 }
 
+static _Atomic(belay_group *) latest_laggards;
+
 struct laggards {
     belay_scope *handle;
     belay_group group;
@@ -154,11 +156,12 @@ BELAY_STATIC_TASK(laggards)
     BELAY_BEGIN;
     for (int i = 0; i < 3; i++)
         BELAY_CHECK(belay_spawn(&self->group, laggard));
+    latest_laggards = &self->group;
     BELAY_CATCH(self->status, belay_within(self->handle, belay_join(&self->group)));
     BELAY_END;
 }
 
-static void cancel_laggards(belay_runtime *runtime, int tasks, int code)
+static void cancel_laggards(belay_runtime *runtime, int tasks, int code, bool by_handle)
 {
     belay_scope *handle = belay_scope_detached();
     char words[64];
@@ -166,7 +169,10 @@ static void cancel_laggards(belay_runtime *runtime, int tasks, int code)
     EXPECT_EQ(belay_runtime_spawn(runtime, laggards, .handle = handle), 0);
     settle(runtime, tasks);
     test_nap(BELAY_MS(30)); /* for the watchdog to come to rest */
-    belay_scope_cancel_with(handle, .code = code);
+    if (by_handle)
+        belay_scope_cancel_with(handle, .code = code);
+    else
+        EXPECT_EQ(belay_group_cancel_with(latest_laggards, .code = code), 0);
     belay_scope_release(handle);
     snprintf(words, sizeof words, "by caller (code %d), and still held up by ", code);
     BLOCK_UNTIL(has_heard(words));
@@ -177,8 +183,9 @@ TEST_ON_WORKERS(each_overdue_cancel_is_reported_once_with_who_holds_it_up)
     belay_runtime *runtime = start(
         (belay_config){.workers = workers, .stall_ns = BELAY_OFF, .overdue_ns = BELAY_MS(10)});
 
-    cancel_laggards(runtime, 4, 1);
-    cancel_laggards(runtime, 8, 2);
+    cancel_laggards(runtime, 4, 1, false);
+    /* Until the joiner has had a turn to pass this one on, it is the joiner who holds it up. */
+    cancel_laggards(runtime, 8, 2, true);
     expect_stall_at("laggard", "cancelled ");
     EXPECT_EQ(count_heard("(code 1), and still held up by 3 x task laggard, waiting, shield"), 1);
     EXPECT_EQ(test_reports(BELAY_REPORT_STALL), count_heard("still held up"));
