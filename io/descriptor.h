@@ -54,16 +54,16 @@ struct belay__descriptor {
     belay_list lines[BELAY__LINES];
     belay_list selects; /* of belay_watch; they wait for what readers and onlookers do */
     int fd;             /* -1 once given back; those in a line may read it unlocked */
+    int16_t home;       /* the worker for its first operation, or -1 for the caller's */
 
-    uint8_t ready;     /* a bit for each line that need not wait for the watch */
-    uint8_t in_flight; /* operations, the owner's too */
-    uint8_t strays;    /* waits in a row on another worker than the one with the operation */
-    bool reset : 1;    /* the peer is to see an error, not a clean end */
-    bool eventful : 1; /* an end, error or urgent byte has come: a short read proves nothing */
+    uint8_t ready;      /* a bit for each line that need not wait for the watch */
+    uint8_t strays : 6; /* waits in a row on another worker than the one with the operation */
+    bool reset : 1;     /* the peer is to see an error, not a clean end */
+    bool eventful : 1;  /* an end, error or urgent byte has come: a short read proves nothing */
 
     const struct belay__descriptor_type *type;
     unsigned references;
-    int16_t home;                 /* the worker for its first operation, or -1 for the caller's */
+    uint8_t in_flight;            /* operations, the owner's too */
     uint8_t covers[BELAY__LINES]; /* for each watch in flight, the lines that it serves */
     struct belay__operation watches[BELAY__LINES];
 };

@@ -193,7 +193,7 @@ static int fill(belay_stream *stream, belay_wait *wait, size_t size)
 {
     size_t before = stream->inbox.size;
 
-    stream->wanted = size;
+    stream->wanted = (unsigned)size;
     while (stream->inbox.size < size && !stream->input_ended) {
         if (!should_call(stream))
             return await_input(stream);

@@ -23,20 +23,21 @@ struct belay_stream {
 
     struct belay__inbox inbox;
     struct belay__operation receive;
-    size_t wanted;       /* what the inbox must be allowed to hold for the latest reader */
-    int input_error;     /* what the end of the input gives: 0 if it was clean */
-    bool input_ended;    /* nothing more will enter the inbox */
-    bool end_in_doubt;   /* the kernel showed a clean end while `sending` */
-    uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
-
-    uint8_t kind; /* enum belay__stream_kind; constant */
+    unsigned wanted; /* what the inbox must be allowed to hold for the latest reader */
+    int input_error; /* what the end of the input gives: 0 if it was clean */
 
     struct belay__operation send;
-    int send_result;   /* of the latest `send` */
-    int output_error;  /* what writes give from now on, or 0 */
-    unsigned unsent;   /* counts the writes that were cancelled before their first byte */
-    bool sending;      /* the kernel has a send, whose result has not come */
-    bool was_blocking; /* when it was adopted; constant */
+    int send_result;  /* of the latest `send` */
+    int output_error; /* what writes give from now on, or 0 */
+    unsigned unsent;  /* counts the writes that were cancelled before their first byte */
+
+    /* Packed together, since a server has a stream for each idle client. */
+    bool sending : 1;      /* the kernel has a send, whose result has not come */
+    bool input_ended : 1;  /* nothing more will enter the inbox */
+    bool end_in_doubt : 1; /* the kernel showed a clean end while `sending` */
+    uint8_t calm_rounds;   /* receives in a row that were small and that a reader was waiting for */
+    uint8_t kind;          /* enum belay__stream_kind; constant */
+    bool was_blocking;     /* when it was adopted; constant */
 };
 
 static inline belay_stream *belay__stream_of(struct belay__descriptor *descriptor)

@@ -26,7 +26,7 @@ BELAY_EXTERN_C_BEGIN
 #define BELAY_STILL_WAITING BELAY__PENDING
 
 /** The room in a belay_wait for the operation's own state. */
-#define BELAY_WAIT_DATA_BYTES 96
+#define BELAY_WAIT_DATA_BYTES 80
 
 typedef struct belay_wait belay_wait;
 
