@@ -237,11 +237,15 @@ static void start_helper(belay_runtime *runtime)
     if (!error)
         return;
     belay__runtime_release(runtime);
-    belay__report(BELAY_REPORT_NOTICE, error, "cannot start a thread for the blocking pool");
+    belay__report_to(&runtime->settings, belay__frame_here(), BELAY_REPORT_NOTICE, error,
+                     "cannot start a thread for the blocking pool");
 
     pthread_mutex_lock(&pool->lock);
     pool->helpers--;
     pool->coming--;
+    /* A job that was queued meanwhile counted on this helper, and so called no idle one. */
+    if (pool->waiting)
+        call_idle_helper(pool);
     while (!pool->helpers && pool->queued.first) {
         struct job *job = job_of(pool->queued.first);
 

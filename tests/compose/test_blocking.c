@@ -406,7 +406,10 @@ TEST(a_job_is_not_confined_to_the_core_of_its_worker)
     EXPECT_EQ(belay_run(&config, borrow, .function = count_cpus), count_cpus(NULL));
 }
 
-/* No thread can have a stack that is larger than the address space. Gives the size before. */
+/* No thread can have a stack that is larger than the address space. */
+static const size_t too_large = SIZE_MAX / 4 + 1;
+
+/* Gives the size before. */
 static size_t set_default_stack(size_t size)
 {
     pthread_attr_t attributes;
@@ -422,7 +425,6 @@ static size_t set_default_stack(size_t size)
 
 TEST_ON_WORKERS(with_no_new_thread_a_job_fails_or_else_waits_for_an_old_one)
 {
-    const size_t too_large = SIZE_MAX / 4 + 1;
     belay_runtime *runtime = start(listening(workers));
     size_t usual = set_default_stack(too_large);
     struct gate gate = {0};
@@ -444,5 +446,68 @@ TEST_ON_WORKERS(with_no_new_thread_a_job_fails_or_else_waits_for_an_old_one)
     EXPECT_EQ(finish(tasks[1]), 0);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     EXPECT_CONTAINS(test_complaints(), "cannot start a thread for the blocking pool");
+    set_default_stack(usual);
+}
+
+/* The thread that failed to start still counts as coming while the hook is told. */
+static void stop_at_notice(const belay_report *report, void *gate)
+{
+    if (report->status == -EAGAIN)
+        pass_gate(gate);
+}
+
+static bool has_idle_thread(belay_runtime *runtime)
+{
+    pthread_mutex_lock(&runtime->blocking.lock);
+    bool has = runtime->blocking.idle.first;
+    pthread_mutex_unlock(&runtime->blocking.lock);
+    return has;
+}
+
+TEST(a_job_that_counted_on_a_thread_that_could_not_start_goes_to_an_idle_one)
+{
+    struct gate job = {0}, hook = {0};
+    belay_runtime *runtime =
+        start((belay_config){.workers = 2, .on_error = stop_at_notice, .error_context = &hook});
+    belay_task *tasks[3];
+
+    runtime->blocking.linger_ns = TEST_HOUR;
+    tasks[0] = submit(runtime, pass_gate, &job);
+    BLOCK_UNTIL(job.arrivals);
+    size_t usual = set_default_stack(too_large);
+    tasks[1] = submit(runtime, pass_gate, &job);
+    BLOCK_UNTIL(hook.arrivals);
+    job.open = true;
+    BLOCK_UNTIL(has_idle_thread(runtime));
+    tasks[2] = submit(runtime, pass_gate, &job);
+    BLOCK_UNTIL(count_queued(runtime) == 1);
+    hook.open = true;
+    for (int i = 0; i < 3; i++)
+        EXPECT_EQ(finish(tasks[i]), 0);
+    stop_cleanly(runtime);
+    set_default_stack(usual);
+}
+
+TEST(the_hook_hears_of_a_thread_that_another_could_not_start)
+{
+    belay_runtime *runtime = start(listening(1));
+    struct gate first = {0}, rest = {0};
+    belay_task *tasks[3] = {submit(runtime, pass_gate, &first)}, *last;
+
+    BLOCK_UNTIL(first.arrivals);
+    size_t usual = set_default_stack(too_large);
+    for (int i = 1; i < 3; i++)
+        tasks[i] = submit(runtime, pass_gate, &rest);
+    BLOCK_UNTIL(count_queued(runtime) == 2);
+    EXPECT_EQ(belay_submit(runtime, &last, test_give), 0);
+    EXPECT_EQ(finish(last), 0); /* so the worker's own attempts are over */
+    test_forget_reports();
+    first.open = true;
+    BLOCK_UNTIL(rest.arrivals);
+    EXPECT_CONTAINS(test_complaints(), "cannot start a thread for the blocking pool");
+    rest.open = true;
+    for (int i = 0; i < 3; i++)
+        EXPECT_EQ(finish(tasks[i]), 0);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     set_default_stack(usual);
 }
