@@ -1,5 +1,6 @@
 #include "sched/report.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,13 +45,23 @@ static void write_to_stderr(const belay_report *report)
                       report->details ? report->details : "");
 }
 
+/* A log whose reader has gone must not kill the program. Workers block SIGPIPE for good. */
 void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,
                            const belay_report *report)
 {
+    sigset_t broken_pipe, before;
+
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
     if (hook)
         hook(report, context);
     else
         write_to_stderr(report);
+    if (!sigismember(&before, SIGPIPE)) {
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+        pthread_sigmask(SIG_UNBLOCK, &broken_pipe, NULL);
+    }
 }
 
 BELAY__COLD void belay__report_to(const belay_config *settings, const belay__frame *frame,

@@ -3,7 +3,8 @@
  * The error hook: where a runtime tells of trouble that no caller will see.
  *
  * Set `on_error` in belay_config. It may be called on any thread, on several at once, and must not
- * block. The default writes a line to stderr, at most ten a second.
+ * block. SIGPIPE is blocked while it runs. The default writes a line to stderr, at most ten a
+ * second.
  */
 #ifndef BELAY_REPORT_H
 #define BELAY_REPORT_H
