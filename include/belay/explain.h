@@ -2,8 +2,10 @@
  * @file
  * Asking a runtime what it is doing: task dumps, cancel traces, timelines and metrics.
  *
- * Any thread or task may call these on a runtime that has not been stopped, however busy or stuck
- * it is; a signal handler may not. None holds up a worker while it writes.
+ * Any thread or task may call these, however busy or stuck the runtime is; a signal handler may
+ * not. The runtime's own tasks, blocking jobs and error hook may do so during a stop too. Any other
+ * call must have returned before belay_runtime_stop() is called or belay_run()'s task ends. None
+ * holds up a worker while it writes.
  *
  * Each belay_dump_*() flushes `out`, and gives 0, -EINVAL, -ENOMEM or the error of the stream. For
  * a string, use open_memstream(). docs/diagnostics.md describes the output.

@@ -263,12 +263,16 @@ static void pop_stop(struct surveyor *surveyor)
     free(stop);
 }
 
+/*
+ * The newest group goes on top, to be read first. The task will join that one first, so the older
+ * ones lose nothing by being held meanwhile, and a server's large group is usually the oldest.
+ */
 static void add(struct surveyor *surveyor, const struct stop *stop, const struct belay__fact *facts,
                 size_t size)
 {
     struct belay__fold *fold = fold_in(surveyor, stop, facts, size);
 
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = size; i-- > 0;)
         if (group_of(&facts[i]))
             push_stop(surveyor, group_of(&facts[i]), fold, size - 1 - i);
 }

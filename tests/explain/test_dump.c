@@ -1,3 +1,4 @@
+#include "sched/group.h"
 #include "tests/explain/common.h"
 #include "tests/explain/scene.h"
 
@@ -127,6 +128,50 @@ TEST(depth_costs_no_stack_and_no_more_text)
     EXPECT_EQ(pthread_attr_setstacksize(&small, 128 * 1024), 0);
     EXPECT_EQ(pthread_create(&thread, &small, dump_a_chain, runtime), 0);
     test_join_thread(thread);
+    stop(runtime);
+}
+
+static struct test_tally residents, visitors;
+static _Atomic(struct belay__group *) lasting;
+static _Atomic(belay_group *) passing;
+static atomic_bool joined;
+
+struct host {
+    belay_group lasting, passing;
+};
+
+BELAY_STATIC_TASK(host)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn_on(&self->lasting, 1, test_park, .tally = &residents));
+    BELAY_CHECK(belay_spawn(&self->passing, test_park, .tally = &visitors));
+    lasting = self->lasting.belay__open;
+    passing = &self->passing;
+    BELAY_AWAIT(belay_join(&self->passing));
+    joined = true;
+    BELAY_END;
+}
+
+static void *dump_tasks(void *runtime)
+{
+    dump(belay_dump_tasks, runtime, BELAY_TEXT);
+    return NULL;
+}
+
+/* A locked worker stands for a group that takes long to read. */
+TEST(reading_a_large_group_does_not_hold_up_the_join_of_a_newer_one)
+{
+    belay_runtime *runtime = start((belay_config){.workers = 2, .steal = BELAY_STEAL_NONE});
+
+    EXPECT_EQ(belay_runtime_spawn(runtime, host), 0);
+    settle(runtime, 3);
+    belay__worker_lock(runtime->workers[1]);
+    pthread_t dumper_thread = test_start_thread(dump_tasks, runtime);
+    BLOCK_UNTIL(__atomic_load_n(&lasting->surveyed, __ATOMIC_RELAXED));
+    belay_group_cancel(passing);
+    BLOCK_UNTIL(joined);
+    belay__worker_unlock(runtime->workers[1]);
+    test_join_thread(dumper_thread);
     stop(runtime);
 }
 
