@@ -4,6 +4,7 @@
 #ifndef BELAY_SCHED_CLOCK_H
 #define BELAY_SCHED_CLOCK_H
 
+#include <semaphore.h>
 #include <time.h>
 
 #include <belay/time.h>
@@ -13,6 +14,9 @@ static inline struct timespec belay__timespec(int64_t ns)
 {
     return (struct timespec){ns / BELAY_SEC(1), ns % BELAY_SEC(1)};
 }
+
+/* Takes from a semaphore, through any signals. Gives false at the deadline. Not on a worker. */
+bool belay__sem_wait_until(sem_t *semaphore, int64_t deadline_ns);
 
 /* How far belay__now_roughly() may lag: two kernel ticks at the slowest rate. */
 enum { BELAY__ROUGHNESS_NS = 20000000 };

@@ -144,11 +144,10 @@ int belay_task_wait_blocking(belay_task *task, int64_t limit_ns, int *status)
         return -EDEADLK;
 
     int64_t deadline_ns = belay_time_add(belay_now(), limit_ns);
-    struct timespec until = belay__timespec(deadline_ns);
     while (!belay_event_is_set(&task->ended)) {
         if (belay_now() >= deadline_ns)
             return -ETIMEDOUT;
-        if (sem_clockwait(&task->baton, CLOCK_MONOTONIC, &until) == 0)
+        if (belay__sem_wait_until(&task->baton, deadline_ns))
             sem_post(&task->baton);
     }
     if (status)

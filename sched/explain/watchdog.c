@@ -204,16 +204,12 @@ static int64_t pause_ns(struct watch *watch, bool quiet)
 static bool await_bell(struct watch *watch, int64_t ns)
 {
     belay_runtime *runtime = watch->runtime;
-    struct timespec until = belay__timespec(belay_time_add(belay_now(), ns));
-    int error;
+    bool rang = belay__sem_wait_until(&runtime->watchdog.bell, belay_time_add(belay_now(), ns));
 
-    do
-        error = sem_clockwait(&runtime->watchdog.bell, CLOCK_MONOTONIC, &until) ? errno : 0;
-    while (error == EINTR);
     /* The windows that passed during a rest were empty, and their slots may be in use again. */
     if (ns == BELAY_FOREVER && runtime->watchdog.window_shift)
         watch->window = oldest_open_window(runtime, belay_now());
-    return error != 0;
+    return !rang;
 }
 
 void belay__watchdog_watch(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime))

@@ -102,16 +102,6 @@ int belay_channel_try_receive_sized(belay_channel *channel, void *item, size_t s
     return attempt(channel, BELAY__RECEIVER, item, size, -EAGAIN);
 }
 
-static void sleep_thread(sem_t *woken, int64_t limit_ns)
-{
-    if (limit_ns <= 0)
-        return;
-
-    struct timespec deadline = belay__timespec(belay_time_add(belay_now(), limit_ns));
-    while (sem_clockwait(woken, CLOCK_MONOTONIC, &deadline) < 0 && errno == EINTR)
-        continue;
-}
-
 /* Called locked, and unlocks. */
 static int wait_as_thread(belay_channel *channel, enum belay__side side, void *item,
                           int64_t limit_ns)
@@ -123,7 +113,8 @@ static int wait_as_thread(belay_channel *channel, enum belay__side side, void *i
     belay__channel_join(channel, side, item, &waiter,
                         (struct belay__sleeper){.kind = BELAY__THREAD_SLEEPS, .thread = &woken});
     belay__spin_unlock(&channel->lock);
-    sleep_thread(&woken, limit_ns);
+    if (limit_ns > 0)
+        belay__sem_wait_until(&woken, belay_time_add(belay_now(), limit_ns));
 
     belay__spin_lock(&channel->lock);
     int status = belay__channel_leave(channel, side, &waiter, true);

@@ -53,6 +53,25 @@ TEST_ON_WORKERS(each_subscription_gets_every_signal_that_came_while_nobody_waite
     EXPECT_EQ(count_descriptors(), descriptors);
 }
 
+static void *signal_after_a_rest(void *thread)
+{
+    test_nap(BELAY_MS(200));
+    pthread_kill(*(pthread_t *)thread, SIGUSR1);
+    return NULL;
+}
+
+/* ThreadSanitizer runs a handler only in a call that it knows. */
+TEST(a_signal_to_the_thread_that_waits_in_belay_run_is_heard)
+{
+    belay_signals *signals = catch_user_signals();
+    pthread_t self = pthread_self();
+    pthread_t sender = test_start_thread(signal_after_a_rest, &self);
+
+    EXPECT_EQ(belay_run(&(belay_config){.workers = 1}, next, .signals = signals), SIGUSR1);
+    test_join_thread(sender);
+    belay_signals_close(signals);
+}
+
 TEST_ON_WORKERS(a_signal_to_the_process_wakes_tasks_of_two_runtimes)
 {
     belay_runtime *runtimes[2];
