@@ -25,6 +25,29 @@ BELAY__INLINE size_t belay__block_lead(const belay_task_type *type, size_t prefi
     return (lead + type->alignment - 1) & ~((size_t)type->alignment - 1);
 }
 
+BELAY__INLINE belay__frame *belay__block_begin(char *self, const belay_task_type *type)
+{
+    belay__frame *frame = belay__frame_of(self);
+
+    frame->type = type;
+    frame->marks = 0;
+    frame->site = BELAY__NO_SITE;
+    frame->outcome = 0;
+    return frame;
+}
+
+/* As belay__block_new(), if the pool has a small block at hand; or else NULL. It calls nothing. */
+BELAY__INLINE belay__frame *belay__block_at_hand(struct belay__pool *pool,
+                                                 const belay_task_type *type, size_t prefix)
+{
+    size_t lead = prefix + sizeof(belay__frame);
+    char *block = BELAY__LIKELY(type->alignment <= BELAY__NATURAL_ALIGNMENT)
+                      ? belay__pool_at_hand(pool, lead + type->size)
+                      : NULL;
+
+    return BELAY__LIKELY(block) ? belay__block_begin(block + lead, type) : NULL;
+}
+
 /* A frame with its header set, or NULL. With no pool it comes from malloc(). */
 BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const belay_task_type *type,
                                              size_t prefix)
@@ -38,12 +61,7 @@ BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const bel
     } else {
         block = pool ? belay__pool_alloc(pool, lead + type->size) : malloc(lead + type->size);
     }
-    if (BELAY__UNLIKELY(!block))
-        return NULL;
-
-    belay__frame *frame = belay__frame_of(block + lead);
-    *frame = (belay__frame){.type = type, .site = BELAY__NO_SITE};
-    return frame;
+    return BELAY__LIKELY(block) ? belay__block_begin(block + lead, type) : NULL;
 }
 
 /* Starts the struct with `size` bytes of arguments, and zeroes the rest. */

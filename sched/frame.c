@@ -87,11 +87,19 @@ static inline void pop(struct belay__worker *worker, struct belay__task *task, b
     belay__block_free(&worker->pool, frame, CALLER_BYTES);
 }
 
+BELAY__APART static void *frame_new(struct belay__pool *pool, const belay_task_type *type)
+{
+    belay__frame *frame = belay__block_new(pool, type, CALLER_BYTES);
+
+    return frame ? frame + 1 : NULL;
+}
+
 BELAY__HOT void *belay__frame_new(belay_await *await, const belay_task_type *type)
 {
-    belay__frame *frame = belay__block_new(&belay__worker_of(await)->pool, type, CALLER_BYTES);
+    struct belay__pool *pool = &belay__worker_of(await)->pool;
+    belay__frame *frame = belay__block_at_hand(pool, type, CALLER_BYTES);
 
-    return BELAY__LIKELY(frame) ? frame + 1 : NULL;
+    return BELAY__LIKELY(frame) ? frame + 1 : frame_new(pool, type);
 }
 
 BELAY__HOT belay_op belay__call(belay_await *await, void *self)

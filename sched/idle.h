@@ -56,13 +56,18 @@ bool belay__lock_and_rouse(struct belay__worker *worker);
 /* Rouses the nearest sleeper that may steal from `worker`. Gives whether there was one. */
 bool belay__rouse_thief(struct belay__worker *worker);
 
+/* Whether some worker sleeps, and none is searching. */
+static inline bool belay__needs_searcher(belay_runtime *runtime)
+{
+    uint64_t census = belay__hint(runtime->census);
+
+    return belay__census_sleepers(census) && !belay__census_of(census, BELAY__SEARCHING);
+}
+
 /* Says that `worker` has more than it can run now. No lock may be held. */
 static inline void belay__offer_work(struct belay__worker *worker)
 {
-    uint64_t census = belay__hint(worker->runtime->census);
-
-    if (BELAY__UNLIKELY(belay__census_sleepers(census)) &&
-        !belay__census_of(census, BELAY__SEARCHING))
+    if (BELAY__UNLIKELY(belay__needs_searcher(worker->runtime)))
         belay__rouse_thief(worker);
 }
 

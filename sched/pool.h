@@ -100,6 +100,15 @@ BELAY__INLINE void *belay__slab_take(struct belay__slab *slab)
     return block;
 }
 
+/* As belay__pool_alloc(), but NULL unless the block is small and its slab has one free. */
+BELAY__INLINE void *belay__pool_at_hand(struct belay__pool *pool, size_t size)
+{
+    if (BELAY__UNLIKELY(size > BELAY__FINE_BLOCK_BYTES || size > BELAY__MAX_BLOCK_BYTES))
+        return NULL;
+    struct belay__slab *slab = pool->current[belay__size_class(size)];
+    return BELAY__LIKELY(slab->free) ? belay__slab_take(slab) : NULL;
+}
+
 /* A block of `size` > 0, aligned to 8, and to 16 if `size` is a multiple of that. Or NULL. */
 BELAY__INLINE void *belay__pool_alloc(struct belay__pool *pool, size_t size)
 {

@@ -91,12 +91,15 @@ BELAY__INLINE void belay__queue_prepend(struct belay__queue *queue, struct belay
 BELAY__INLINE void belay__queue_remove_from(struct belay__queue *queue, struct belay__task *task,
                                             enum belay__task_state list)
 {
-    belay_list_remove(&queue->lists[list], &task->link);
-    belay__hint_add(queue->length, -1);
+    size_t length = belay__queue_length(queue) - 1;
+    size_t pinned = belay__hint(queue->pinned);
+
+    belay__hint_set(queue->length, length);
     if (BELAY__UNLIKELY(task->pinned))
-        belay__hint_add(queue->pinned, -1);
-    if (belay__queue_length(queue) == belay__hint(queue->pinned))
+        belay__hint_set(queue->pinned, --pinned);
+    if (length == pinned)
         belay__hint_add(queue->drains, 1);
+    belay_list_remove(&queue->lists[list], &task->link);
 }
 
 BELAY__INLINE void belay__queue_remove(struct belay__queue *queue, struct belay__task *task)

@@ -103,13 +103,6 @@ static bool drop_shard_hold(struct belay__shard *shard)
     return drop_hold(handle);
 }
 
-static void enlist(struct belay__shard *shard, struct belay__task *task)
-{
-    CK_LIST_INSERT_HEAD(&shard->members, task, member);
-    task->shard = shard;
-    belay__hint_set(task->home, shard->worker->index);
-}
-
 static void keep_live(struct belay__shard *shard)
 {
     /* Relaxed: the caller's own hold keeps the count above zero. */
@@ -120,7 +113,7 @@ static void keep_live(struct belay__shard *shard)
 void belay__shard_join(struct belay__shard *shard, struct belay__task *task)
 {
     keep_live(shard);
-    enlist(shard, task);
+    belay__shard_enlist(shard, task, shard->worker);
 }
 
 static void stop_sweeping(struct belay__shard *shard)
@@ -200,7 +193,7 @@ bool belay__shard_move(struct belay__task *task, struct belay__worker *to)
     task->shard->worker->counts.moved_in--;
     to->counts.moved_in++;
     belay__shard_leave(task);
-    enlist(shard, task);
+    belay__shard_enlist(shard, task, to);
     shard->nested |= nested;
     if (task->annex && task->annex->wake_at.worker)
         move_wake_alarm(&task->annex->wake_at, to);

@@ -44,7 +44,16 @@ void belay__shards_free(struct belay__group *group);
 
 /* The caller of the rest holds the lock of the shard's worker. */
 
-/* Adds a member. The caller has a hold on the group, or is a member or its owner. */
+/* Adds a member to a shard that has others, or is held. `worker` is the shard's. */
+BELAY__INLINE void belay__shard_enlist(struct belay__shard *shard, struct belay__task *task,
+                                       const struct belay__worker *worker)
+{
+    CK_LIST_INSERT_HEAD(&shard->members, task, member);
+    task->shard = shard;
+    belay__hint_set(task->home, worker->index);
+}
+
+/* Adds a member to any shard. The caller has a hold on the group, or is a member or its owner. */
 void belay__shard_join(struct belay__shard *shard, struct belay__task *task);
 
 /* Removes a member. Gives true if that was the group's last hold. */

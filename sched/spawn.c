@@ -41,15 +41,15 @@ BELAY__APART static int endow(struct belay__task *task, struct belay__group *gro
     return 0;
 }
 
-/* Under the lock of the shard's worker. A spawn from elsewhere waits its turn, like a wake. */
-static inline void enqueue(struct belay__shard *shard, struct belay__task *task, bool local)
+/* Under the lock of the task's home. A spawn from elsewhere waits its turn, like a wake. */
+static inline void enqueue(struct belay__worker *worker, struct belay__group *group,
+                           struct belay__task *task, bool local)
 {
-    struct belay__queue *queue = &shard->worker->queue;
+    struct belay__queue *queue = &worker->queue;
 
-    task->scope = &shard->group->scope;
-    shard->worker->counts.spawns++;
-    belay__shard_join(shard, task);
-    if (BELAY__UNLIKELY(belay__scope_cancelled(task->scope)))
+    task->scope = &group->scope;
+    worker->counts.spawns++;
+    if (BELAY__UNLIKELY(belay__scope_cancelled(&group->scope)))
         belay__queue_append(queue, task, BELAY__URGENT);
     else if (BELAY__LIKELY(local))
         belay__queue_prepend(queue, task, BELAY__SPAWNED);
@@ -57,8 +57,7 @@ static inline void enqueue(struct belay__shard *shard, struct belay__task *task,
         belay__queue_append(queue, task, BELAY__WOKEN);
 }
 
-static inline int start(struct belay__group *group, struct belay__task *task,
-                        struct belay__worker *worker)
+static int start(struct belay__group *group, struct belay__task *task, struct belay__worker *worker)
 {
     struct belay__worker *caller = belay__this_worker;
     struct belay__task *spawner = caller ? caller->task : NULL;
@@ -71,17 +70,19 @@ static inline int start(struct belay__group *group, struct belay__task *task,
 
     belay__worker_lock(worker);
     /* An idle worker will run it at once, so nobody else need be roused for it. */
-    bool offer = !task->pinned && (worker == caller || belay__hint(worker->mode) == BELAY__BUSY);
+    bool to_offer = !task->pinned && (worker == caller || belay__hint(worker->mode) == BELAY__BUSY);
     struct belay__shard *shard = belay__shard_on(group, worker);
-    if (BELAY__LIKELY(shard))
-        enqueue(shard, task, worker == caller);
+    if (BELAY__LIKELY(shard)) {
+        belay__shard_join(shard, task);
+        enqueue(worker, group, task, worker == caller);
+    }
     if (worker != caller)
         belay__rouse(worker);
     belay__worker_unlock(worker);
 
     if (BELAY__UNLIKELY(!shard))
         return refuse(task, -ENOMEM);
-    if (BELAY__LIKELY(offer))
+    if (BELAY__LIKELY(to_offer))
         belay__offer_work(worker);
     return 0;
 }
@@ -113,8 +114,9 @@ int belay__group_start(struct belay__group *group, struct belay__task *task,
     return error;
 }
 
-BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
-                              struct belay__worker *worker, struct belay__observer *observer)
+BELAY__HOT BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
+                                         struct belay__worker *worker,
+                                         struct belay__observer *observer)
 {
     struct belay__group *group;
     bool held;
@@ -128,20 +130,54 @@ BELAY__APART static int spawn(belay_group *handle, struct belay__task *task,
     return error;
 }
 
+BELAY__APART static int offer(struct belay__worker *worker)
+{
+    belay__offer_work(worker);
+    return 0;
+}
+
+/*
+ * start() for the usual case, with no call but the last: an owner at its group's first worker, and
+ * nothing for the child to inherit.
+ */
+BELAY__INLINE int spawn_plainly(struct belay__worker *worker, struct belay__group *group,
+                                struct belay__task *task)
+{
+    if (BELAY__UNLIKELY(!belay__lock_try_enter(&worker->lock)))
+        return spawn(group->handle, task, worker, NULL);
+    belay__shard_enlist(&group->first, task, worker);
+    enqueue(worker, group, task, true);
+    belay__lock_leave(&worker->lock);
+    return BELAY__UNLIKELY(belay__needs_searcher(worker->runtime)) ? offer(worker) : 0;
+}
+
+BELAY__HOT BELAY__APART static int open_and_spawn(belay_group *handle, struct belay__task *task,
+                                                  struct belay__worker *worker)
+{
+    struct belay__group *group = belay__group_open_default(worker, handle);
+
+    return BELAY__LIKELY(group) ? spawn_plainly(worker, group, task)
+                                : spawn(handle, task, worker, NULL);
+}
+
+static inline bool is_plain(struct belay__group *group, struct belay__worker *worker)
+{
+    return !group->has_options && !belay__hint(group->error) && group->first.worker == worker &&
+           group->first.held;
+}
+
 BELAY__HOT int belay__spawn(belay_group *group, void *self)
 {
     struct belay__worker *worker = belay__this_worker;
+    struct belay__task *spawner = worker ? worker->task : NULL;
 
     if (BELAY__UNLIKELY(!self))
         return -ENOMEM;
-    /* The usual case, an owner with a plain group, gets a copy of start() fitted to it. */
-    if (BELAY__LIKELY(worker && worker->task && belay__owns(worker->task, group))) {
-        struct belay__group *open = group->belay__open;
-
-        if (!open)
-            open = belay__group_open_default(worker, group);
-        if (BELAY__LIKELY(open && !open->has_options))
-            return start(open, belay__task_of(self), worker);
+    if (BELAY__LIKELY(spawner && belay__owns(spawner, group) && !locals_of(spawner))) {
+        if (!group->belay__open)
+            return open_and_spawn(group, belay__task_of(self), worker);
+        if (BELAY__LIKELY(is_plain(group->belay__open, worker)))
+            return spawn_plainly(worker, group->belay__open, belay__task_of(self));
     }
     return spawn(group, belay__task_of(self), worker, NULL);
 }

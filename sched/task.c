@@ -10,25 +10,31 @@
 #include "sched/serial.h"
 #include "sched/worker.h"
 
-static inline void *task_new(struct belay__pool *pool, const belay_task_type *type)
+static inline void *task_init(belay__frame *frame, bool unpooled)
 {
-    belay__frame *frame = belay__block_new(pool, type, sizeof(struct belay__task));
-    if (BELAY__UNLIKELY(!frame))
-        return NULL;
-
     struct belay__task *task = belay__task_of(frame + 1);
     task->frame = frame;
     CK_LIST_INIT(&task->scopes);
     memset(&task->annex, 0, sizeof *task - offsetof(struct belay__task, annex));
-    task->unpooled = !pool;
+    task->unpooled = unpooled;
     return frame + 1;
+}
+
+BELAY__APART static void *task_new(struct belay__pool *pool, const belay_task_type *type)
+{
+    belay__frame *frame = belay__block_new(pool, type, sizeof(struct belay__task));
+
+    return frame ? task_init(frame, !pool) : NULL;
 }
 
 BELAY__HOT void *belay__task_new(const belay_task_type *type)
 {
     struct belay__worker *worker = belay__this_worker;
 
-    return BELAY__LIKELY(worker) ? task_new(&worker->pool, type) : task_new(NULL, type);
+    if (BELAY__UNLIKELY(!worker))
+        return task_new(NULL, type);
+    belay__frame *frame = belay__block_at_hand(&worker->pool, type, sizeof(struct belay__task));
+    return BELAY__LIKELY(frame) ? task_init(frame, false) : task_new(&worker->pool, type);
 }
 
 int belay__task_new_copy(const belay_task_type *type, const void *arguments, size_t size,

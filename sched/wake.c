@@ -76,9 +76,29 @@ static inline void wake(belay_wait *wait, bool always_pull)
         belay__offer_work(home);
 }
 
-BELAY__HOT BELAY__APART void belay_wake(belay_wait *wait)
+BELAY__HOT BELAY__APART static void wake_anywhere(belay_wait *wait)
 {
     wake(wait, false);
+}
+
+/* A brisk worker that wakes a task of its own has nothing to decide, and needs no stack frame. */
+BELAY__HOT BELAY__APART void belay_wake(belay_wait *wait)
+{
+    struct belay__annex *annex = BELAY_CONTAINER_OF(wait, struct belay__annex, wait);
+    struct belay__task *task = annex->task;
+    struct belay__worker *worker = belay__worker_in(annex->runtime);
+
+    if (worker && worker->task && belay__hint(worker->brisk) &&
+        belay__lock_enter_by_bias(&worker->lock)) {
+        bool is_own = belay__hint(task->home) == worker->index && task->state == BELAY__PARKED;
+
+        if (BELAY__LIKELY(is_own))
+            belay__queue_ready(worker, task);
+        belay__lock_leave(&worker->lock);
+        if (BELAY__LIKELY(is_own))
+            return;
+    }
+    wake_anywhere(wait);
 }
 
 BELAY__HOT void belay__wake_here(belay_wait *wait)

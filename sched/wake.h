@@ -6,13 +6,21 @@
 
 #include "sched/idle.h"
 
-/* The caller of these three holds the lock of `home`, the task's home. */
+/* The caller of these four holds the lock of `home`, the task's home. */
 
 /* Queues a task that is in no list and no wheel. */
+BELAY__INLINE void belay__queue_ready(struct belay__worker *home, struct belay__task *task)
+{
+    if (BELAY__UNLIKELY(belay__scope_urgent(task->scope)))
+        belay__queue_append(&home->queue, task, BELAY__URGENT);
+    else
+        belay__queue_append(&home->queue, task, BELAY__WOKEN);
+}
+
+/* The same, for a home that may be asleep. */
 BELAY__INLINE void belay__make_ready(struct belay__worker *home, struct belay__task *task)
 {
-    belay__queue_append(&home->queue, task,
-                        belay__scope_urgent(task->scope) ? BELAY__URGENT : BELAY__WOKEN);
+    belay__queue_ready(home, task);
     belay__rouse(home);
 }
 
