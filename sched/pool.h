@@ -26,8 +26,10 @@ enum {
     BELAY__SIZE_CLASSES = 81,
 #ifdef BELAY__ASAN
     BELAY__MAX_BLOCK_BYTES = 0,
+    BELAY__AT_HAND_BYTES = 0,
 #else
     BELAY__MAX_BLOCK_BYTES = 8192,
+    BELAY__AT_HAND_BYTES = BELAY__FINE_BLOCK_BYTES,
 #endif
 };
 
@@ -103,7 +105,7 @@ BELAY__INLINE void *belay__slab_take(struct belay__slab *slab)
 /* As belay__pool_alloc(), but NULL unless the block is small and its slab has one free. */
 BELAY__INLINE void *belay__pool_at_hand(struct belay__pool *pool, size_t size)
 {
-    if (BELAY__UNLIKELY(size > BELAY__FINE_BLOCK_BYTES || size > BELAY__MAX_BLOCK_BYTES))
+    if (BELAY__UNLIKELY(size > BELAY__AT_HAND_BYTES))
         return NULL;
     struct belay__slab *slab = pool->current[belay__size_class(size)];
     return BELAY__LIKELY(slab->free) ? belay__slab_take(slab) : NULL;
