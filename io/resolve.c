@@ -36,11 +36,17 @@ static int name_parse(struct name *name, const char *host, int port)
     return 0;
 }
 
-/* belay_address_parse() also takes `localhost`, but knows only one of its addresses. */
-static bool is_numeric(const struct name *name, belay_address *address)
+/*
+ * Gives the number of addresses of a host that needs no lookup, or 0. `localhost` is one, as RFC
+ * 6761 allows: a minimal container may have no hosts file.
+ */
+static int resolve_at_once(const struct name *name, belay_address *addresses, size_t capacity)
 {
-    return strcasecmp(name->host, "localhost") != 0 &&
-           belay_address_parse(address, name->host, name->port) == 0;
+    if (belay_address_parse(&addresses[0], name->host, name->port) < 0)
+        return 0;
+    if (capacity == 1 || strcasecmp(name->host, "localhost") != 0)
+        return 1;
+    return belay_address_parse(&addresses[1], "::1", name->port) ?: 2;
 }
 
 struct lookup {
@@ -123,8 +129,9 @@ BELAY_STATIC_TASK(belay__resolve)
 {
     BELAY_BEGIN;
     BELAY_CHECKPOINT;
-    if (is_numeric(&self->name, self->addresses))
-        BELAY_RETURN(1);
+    int count = resolve_at_once(&self->name, self->addresses, self->capacity);
+    if (count)
+        BELAY_RETURN(count);
     self->lookup = malloc(sizeof *self->lookup);
     if (!self->lookup)
         BELAY_RETURN(-ENOMEM);
@@ -250,13 +257,13 @@ BELAY_STATIC_TASK(belay__connect_host)
 belay_op belay_connect_op(belay_await *await, belay_stream **stream, const char *host, int port)
 {
     struct name name;
-    belay_address address;
+    belay_address known[2];
     int error = name_parse(&name, host, port);
 
     belay_await_check_pointer(await, stream);
     if (error)
         return belay_ready(belay_await_cancelled(await) ? BELAY_CANCELLED : error);
-    if (is_numeric(&name, &address))
-        return belay_connect_to_op(await, stream, &address);
+    if (resolve_at_once(&name, known, 2) == 1)
+        return belay_connect_to_op(await, stream, known);
     return belay_call_op(await, belay__connect_host, .result = stream, .name = name);
 }

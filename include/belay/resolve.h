@@ -3,8 +3,8 @@
  * Host names: the two steps of belay_connect(), for programs that want them apart.
  *
  * A lookup is `getaddrinfo` on the blocking pool, and a cancel leaves it behind at once. A numeric
- * host needs none. Names are copied at once, so they may be C locals; spaces around them are
- * ignored.
+ * host needs none, and nor does `localhost`, which is 127.0.0.1 and ::1. Names are copied at once,
+ * so they may be C locals; spaces around them are ignored.
  */
 #ifndef BELAY_RESOLVE_H
 #define BELAY_RESOLVE_H

@@ -12,8 +12,7 @@ static int ask_system(const char *host, const char *port, struct addrinfo hints,
 {
     __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
 
-    if (strcmp(host, "localhost") != 0)
-        hints.ai_flags |= AI_NUMERICHOST;
+    hints.ai_flags |= AI_NUMERICHOST;
     return real(host, port, &hints, found);
 }
 
@@ -60,7 +59,6 @@ static void expect_address(const belay_address *address, const char *wanted)
 struct look_up {
     belay_address found[8];
     char long_name[256];
-    int count;
 };
 
 BELAY_STATIC_TASK(look_up)
@@ -75,14 +73,12 @@ BELAY_STATIC_TASK(look_up)
     EXPECT_AWAIT(belay_resolve(self->found, 8, "localhost", 65536), -EINVAL);
     EXPECT_AWAIT(belay_resolve(self->found, 0, "localhost", 80), -EINVAL);
     EXPECT_AWAIT(belay_timeout(0, belay_resolve(self->found, 8, "localhost", 80)), -ETIMEDOUT);
+    EXPECT_AWAIT(belay_resolve(self->found, 1, "localhost", 443), 1);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, " LocalHost\n", 443), 2);
+    expect_address(&self->found[0], "127.0.0.1:443");
+    expect_address(&self->found[1], "[::1]:443");
     EXPECT_EQ(lookups, 0);
 
-    BELAY_AWAIT_INTO(self->count, belay_resolve(self->found, 8, " localhost\n", 443));
-    EXPECT_GT(self->count, 0);
-    for (int i = 0; i < self->count; i++) {
-        EXPECT(belay_address_is_loopback(&self->found[i]));
-        EXPECT_EQ(belay_address_port(&self->found[i]), 443);
-    }
     EXPECT_AWAIT(belay_resolve(self->found, 8, "missing.test", 80), -ENXIO);
     EXPECT_AWAIT(belay_resolve(self->found, 8, "busy.test", 80), -EAGAIN);
     EXPECT_AWAIT(belay_resolve(self->found, 8, "broken.test", 80), -EIO);
