@@ -8,6 +8,7 @@
  * The descriptor's `reset` is set whenever closing now would hide a missing or torn message.
  */
 #include "io/stream.h"
+#include "sched/sigpipe.h"
 #include "sched/test/simulation.h"
 
 #include <sys/sendfile.h>
@@ -57,9 +58,10 @@ static void advance(struct write *write, size_t sent)
     }
 }
 
-static int send_gathered(int fd, const struct write *write, size_t first_size)
+/* Fills `pieces` with up to a turn's worth of the message. Returns how many it used. */
+static size_t gather(const struct write *write, size_t first_size,
+                     struct iovec pieces[static GATHERED_PIECES])
 {
-    struct iovec pieces[GATHERED_PIECES];
     size_t room = first_size < write->size ? 0 : BELAY__TURN_BYTES - first_size;
     size_t count = 1;
 
@@ -70,11 +72,36 @@ static int send_gathered(int fd, const struct write *write, size_t first_size)
             pieces[count].iov_len = room;
         room -= pieces[count].iov_len;
     }
-    if (write->stream->kind == BELAY__STREAM_PIPE)
-        return belay__status_of(writev(fd, pieces, (int)count));
+    return count;
+}
 
-    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+static int send_gathered(int fd, const struct write *write, size_t first_size)
+{
+    struct iovec pieces[GATHERED_PIECES];
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = gather(write, first_size, pieces)};
+
     return belay__status_of(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+static int write_to_pipe(int fd, const struct write *write, size_t first_size)
+{
+    struct iovec pieces[GATHERED_PIECES];
+    size_t count = gather(write, first_size, pieces);
+    sigset_t mask = belay__sigpipe_block();
+    int result = belay__status_of(writev(fd, pieces, (int)count));
+
+    belay__sigpipe_restore(&mask, result == -EPIPE);
+    return result;
+}
+
+static int send_from_file(int fd, const struct write *write, size_t size)
+{
+    off_t offset = write->offset;
+    sigset_t mask = belay__sigpipe_block();
+    int result = belay__status_of(sendfile(fd, write->file, &offset, size));
+
+    belay__sigpipe_restore(&mask, result != (int)size && result != -EAGAIN);
+    return result == 0 ? -ENODATA : result;
 }
 
 static int call_kernel(int fd, void *context)
@@ -85,13 +112,11 @@ static int call_kernel(int fd, void *context)
 
     if (error)
         return error;
-    if (write->file >= 0) {
-        off_t offset = write->offset;
-        int result = belay__status_of(sendfile(fd, write->file, &offset, size));
-
-        return result == 0 ? -ENODATA : result;
-    }
-    if (write->count > 0 || write->stream->kind == BELAY__STREAM_PIPE)
+    if (write->file >= 0)
+        return send_from_file(fd, write, size);
+    if (write->stream->kind == BELAY__STREAM_PIPE)
+        return write_to_pipe(fd, write, size);
+    if (write->count > 0)
         return send_gathered(fd, write, size);
     return belay__status_of(send(fd, write->data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
