@@ -1,8 +1,26 @@
 # The library: belay::belay (static) and belay::shared, both from one compilation.
 
-set(belay_requires "ck >= 0.7" "hwloc >= 2.4" "liburing >= 2.3")
+# Stops, and says what pkg-config has of each requirement.
+function(belay_refuse_dependencies)
+    foreach(requirement ${belay_requires})
+        string(REGEX MATCH "^[^ ]+" name "${requirement}")
+        execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --modversion ${name}
+            OUTPUT_VARIABLE version OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+        if(NOT version)
+            set(version none)
+        endif()
+        string(APPEND report "\n  ${requirement}: found ${version}")
+    endforeach()
+    message(FATAL_ERROR "A library that belay needs is missing or too old:${report}\n"
+        "Install its development package, or build a newer one and add it to PKG_CONFIG_PATH.")
+endfunction()
+
+set(belay_requires "ck >= 0.7" "hwloc >= 2.5" "liburing >= 2.3")
 string(REPLACE " " "" belay_modules "${belay_requires}")
-pkg_check_modules(belay_deps REQUIRED IMPORTED_TARGET GLOBAL ${belay_modules})
+pkg_check_modules(belay_deps IMPORTED_TARGET GLOBAL ${belay_modules})
+if(NOT belay_deps_FOUND)
+    belay_refuse_dependencies()
+endif()
 
 file(GLOB_RECURSE belay_sources CONFIGURE_DEPENDS timer/*.c sched/*.c io/*.c)
 
