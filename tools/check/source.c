@@ -70,6 +70,23 @@ static bool is_about_an_option(CXDiagnostic diagnostic)
            clang_getDiagnosticSeverity(diagnostic) != CXDiagnostic_Fatal;
 }
 
+/*
+ * Newer versions of clang refuse an await in a statement expression, in words that point into
+ * belay's header. The syntax tree is whole all the same, and our own finding names the line.
+ */
+static bool is_a_jump_into_an_expression(CXDiagnostic diagnostic)
+{
+    CXDiagnosticSet notes = clang_getChildDiagnostics(diagnostic);
+    bool found = false;
+
+    for (unsigned i = 0; i < clang_getNumDiagnosticsInSet(notes); i++) {
+        CXString text = clang_getDiagnosticSpelling(clang_getDiagnosticInSet(notes, i));
+        found |= strcmp(clang_getCString(text), "jump enters a statement expression") == 0;
+        clang_disposeString(text);
+    }
+    return found;
+}
+
 static bool compiles(CXTranslationUnit unit)
 {
     bool clean = true;
@@ -77,7 +94,7 @@ static bool compiles(CXTranslationUnit unit)
     for (unsigned i = 0; i < clang_getNumDiagnostics(unit); i++) {
         CXDiagnostic diagnostic = clang_getDiagnostic(unit, i);
         if (clang_getDiagnosticSeverity(diagnostic) >= CXDiagnostic_Error &&
-            !is_about_an_option(diagnostic)) {
+            !is_about_an_option(diagnostic) && !is_a_jump_into_an_expression(diagnostic)) {
             CXString text =
                 clang_formatDiagnostic(diagnostic, clang_defaultDiagnosticDisplayOptions());
             fprintf(stderr, "%s\n", clang_getCString(text));
