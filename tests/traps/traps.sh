@@ -57,8 +57,11 @@ done <<<"$traps"
 expect_silence -O2 "${strict[@]}" traps.c
 include_as=-I
 
-# Tools such as ccache preprocess first, which moves the pragmas onto lines of their own.
-expect_silence -O2 "${strict[@]}" -no-integrated-cpp demanding.c
+# Tools such as ccache preprocess first, which moves the pragmas onto lines of their own. Newer
+# versions of clang then warn of their own line markers.
+two_passes=(-no-integrated-cpp)
+[[ $cc != clang ]] || two_passes+=(-Wno-unknown-warning-option -Wno-gnu-line-marker)
+expect_silence -O2 "${strict[@]}" "${two_passes[@]}" demanding.c
 expect_silence -O2 "${strict[@]}" -DBELAY_DEBUG -std=c11 demanding.c
 expect_silence "${strict[@]}" -x c++ -std=c++17 ../../include/belay.h
 
