@@ -5,6 +5,7 @@
 
 #include "sched/clock.h"
 #include "sched/group.h"
+#include "sched/log.h"
 
 struct hand {
     belay_runtime *runtime;
@@ -82,7 +83,7 @@ static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
     pthread_setname_np(pthread_self(), name);
     int error = belay__plan_bind_worker(&runtime->plan, index);
     if (error) {
-        fail_to(crew, error, "set the CPUs of", index);
+        fail_to(crew, error, "apply the pinning or cpus setting to", index);
         return NULL;
     }
 
@@ -210,6 +211,7 @@ bool belay__crew_join(belay_runtime *runtime, int64_t deadline_ns)
         else
             pthread_detach(crew->hands[i].thread);
     }
+    belay__log_flush(); /* the workers did not wait for their own reports */
     return ended;
 }
 

@@ -1,14 +1,14 @@
 #include "sched/report.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "sched/frame.h"
+#include "sched/log.h"
 #include "sched/worker.h"
 
-enum { LINES_PER_SECOND = 10, TEXT_BYTES = 512 };
+enum { TEXT_BYTES = 512, MESSAGE_BYTES = 3 * TEXT_BYTES };
 
 const char *belay_strerror(int status)
 {
@@ -21,47 +21,24 @@ const char *belay_strerror(int status)
     return text ? text : "Unknown error";
 }
 
+/* Any thread but a worker waits a little, so that the line comes before whatever it does next. */
 static void write_to_stderr(const belay_report *report)
 {
-    static belay__spinlock lock; /* for the next three */
-    static int64_t second;
-    static unsigned written;
-    static unsigned long skipped;
-    int64_t now = belay_now() / BELAY_SEC(1);
+    char line[sizeof "belay: " + MESSAGE_BYTES];
 
-    belay__spin_lock(&lock);
-    written = now == second ? written : 0;
-    second = now;
-    bool allowed = written < LINES_PER_SECOND || report->kind == BELAY_REPORT_STARTUP;
-    unsigned long missed = skipped;
-    written += allowed;
-    skipped = allowed ? 0 : skipped + 1;
-    belay__spin_unlock(&lock);
-
-    if (allowed && missed)
-        (void)fprintf(stderr, "belay: %lu reports were left out\n", missed);
-    if (allowed)
-        (void)fprintf(stderr, "belay: %s\n%s", report->message,
-                      report->details ? report->details : "");
+    (void)snprintf(line, sizeof line, "belay: %s", report->message);
+    belay__log(line, report->details, report->kind == BELAY_REPORT_STARTUP);
+    if (!belay__this_worker)
+        belay__log_wait();
 }
 
-/* A log whose reader has gone must not kill the program. Workers block SIGPIPE for good. */
 void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,
                            const belay_report *report)
 {
-    sigset_t broken_pipe, before;
-
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
     if (hook)
         hook(report, context);
     else
         write_to_stderr(report);
-    if (!sigismember(&before, SIGPIPE)) {
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
-        pthread_sigmask(SIG_UNBLOCK, &broken_pipe, NULL);
-    }
 }
 
 BELAY__COLD void belay__report_to(const belay_config *settings, const belay__frame *frame,
@@ -70,7 +47,7 @@ BELAY__COLD void belay__report_to(const belay_config *settings, const belay__fra
     const belay__site *site = frame ? belay__frame_site(frame) : NULL;
     char place[TEXT_BYTES] = "";
     char text[TEXT_BYTES];
-    char message[3 * TEXT_BYTES];
+    char message[MESSAGE_BYTES];
     va_list arguments;
 
     va_start(arguments, format);
@@ -114,6 +91,10 @@ void belay_report_error(int error)
 
 BELAY__COLD void belay__program_bug(const char *file, int line, const char *what)
 {
-    (void)fprintf(stderr, "%s:%d: belay: %s\n", file, line, what);
+    char text[MESSAGE_BYTES];
+
+    (void)snprintf(text, sizeof text, "%s:%d: belay: %s", file, line, what);
+    belay__log(text, NULL, true);
+    belay__log_flush();
     abort();
 }

@@ -5,10 +5,11 @@
  * Any thread or task may call these, however busy or stuck the runtime is; a signal handler may
  * not. The runtime's own tasks, blocking jobs and error hook may do so during a stop too. Any other
  * call must have returned before belay_runtime_stop() is called or belay_run()'s task ends. None
- * holds up a worker while it writes.
+ * holds up another thread while it writes. The caller itself waits for `out`, so a task calls them
+ * through belay_blocking() unless `out` is in memory.
  *
- * Each belay_dump_*() flushes `out`, and gives 0, -EINVAL, -ENOMEM or the error of the stream. For
- * a string, use open_memstream(). docs/diagnostics.md describes the output.
+ * Each belay_dump_*() flushes `out`, and gives 0, -EINVAL, -ENOMEM or the error of the stream. None
+ * raises SIGPIPE. For a string, use open_memstream(). docs/diagnostics.md describes the output.
  */
 #ifndef BELAY_EXPLAIN_H
 #define BELAY_EXPLAIN_H

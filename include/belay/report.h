@@ -3,8 +3,10 @@
  * The error hook: where a runtime tells of trouble that no caller will see.
  *
  * Set `on_error` in belay_config. It may be called on any thread, on several at once, and must not
- * block. SIGPIPE is blocked while it runs. The default writes a line to stderr, at most ten a
- * second.
+ * block. It runs with that thread's own signal mask, so a write to a broken pipe raises SIGPIPE.
+ *
+ * The default writes a line to stderr, at most ten a second, and never waits for room or raises
+ * SIGPIPE. While stderr is full it keeps 256 KB of lines; a later line counts those left out.
  */
 #ifndef BELAY_REPORT_H
 #define BELAY_REPORT_H

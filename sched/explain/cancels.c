@@ -259,5 +259,5 @@ int belay_dump_cancels(belay_runtime *runtime, FILE *out, belay_format format)
                      &trace);
     belay__survey_free(&survey);
     free(trace.records);
-    return error ? error : belay__print_end(&printer);
+    return belay__print_end(&printer, error);
 }

@@ -78,5 +78,5 @@ int belay_dump_tasks(belay_runtime *runtime, FILE *out, belay_format format)
     else if (!error)
         print_text(&printer, &survey);
     belay__survey_free(&survey);
-    return error ? error : belay__print_end(&printer);
+    return belay__print_end(&printer, error);
 }

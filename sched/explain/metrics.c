@@ -174,12 +174,12 @@ int belay_dump_metrics(belay_runtime *runtime, FILE *out)
     struct belay__printer printer;
     int error = belay__print_begin(&printer, runtime, out, BELAY_TEXT);
     if (error)
-        return error;
+        return belay__print_end(&printer, error);
 
     unsigned workers = runtime->plan.workers;
     belay_metrics *each = calloc(workers, sizeof *each);
     if (!each)
-        return -ENOMEM;
+        return belay__print_end(&printer, -ENOMEM);
     for (unsigned i = 0; i < workers; i++)
         belay_metrics_read(runtime, (int)i, &each[i]);
     for (size_t f = 0; f < sizeof families / sizeof *families; f++) {
@@ -189,5 +189,5 @@ int belay_dump_metrics(belay_runtime *runtime, FILE *out)
     }
     print_latencies(&printer, each, workers);
     free(each);
-    return belay__print_end(&printer);
+    return belay__print_end(&printer, 0);
 }

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "sched/explain/survey.h"
+#include "sched/sigpipe.h"
 
 /* Past this, indenting would make the text grow as the square of the depth. */
 enum { DEEPEST_MARGIN = 48 };
@@ -17,7 +18,8 @@ static const char *const kind_names[] = {
 int belay__print_begin(struct belay__printer *out, const belay_runtime *runtime, FILE *file,
                        belay_format format)
 {
-    *out = (struct belay__printer){.file = file, .json = format == BELAY_JSON};
+    *out = (struct belay__printer){
+        .file = file, .json = format == BELAY_JSON, .signal_mask = belay__sigpipe_block()};
     return runtime && file && (unsigned)format <= BELAY_JSON ? 0 : -EINVAL;
 }
 
@@ -26,11 +28,12 @@ static void fail(struct belay__printer *out)
     out->error = errno ? -errno : -EIO;
 }
 
-int belay__print_end(struct belay__printer *out)
+int belay__print_end(struct belay__printer *out, int error)
 {
-    if (!out->error && fflush(out->file))
+    if (!error && !out->error && fflush(out->file))
         fail(out);
-    return out->error;
+    belay__sigpipe_restore(&out->signal_mask, out->error);
+    return error ? error : out->error;
 }
 
 void belay__print(struct belay__printer *out, const char *format, ...)

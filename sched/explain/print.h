@@ -5,6 +5,8 @@
 #ifndef BELAY_SCHED_EXPLAIN_PRINT_H
 #define BELAY_SCHED_EXPLAIN_PRINT_H
 
+#include <signal.h>
+
 #include <belay/explain.h>
 
 #include "sched/explain/facts.h"
@@ -12,16 +14,17 @@
 struct belay__printer {
     FILE *file;
     bool json;
-    int64_t now_ns; /* what times are told against; set it once the facts are in */
-    int error;      /* the first; nothing is written after it */
+    int64_t now_ns;       /* what times are told against; set it once the facts are in */
+    int error;            /* the first; nothing is written after it */
+    sigset_t signal_mask; /* the thread's own; SIGPIPE is blocked until the end */
 };
 
 /* Gives 0, or -EINVAL if the arguments of a belay_dump_*() are bad. */
 int belay__print_begin(struct belay__printer *out, const belay_runtime *runtime, FILE *file,
                        belay_format format);
 
-/* Flushes. Gives 0 or the stream's error. */
-int belay__print_end(struct belay__printer *out);
+/* Follows every beginning, even a failed one. Returns `error`, or else that of a flush. */
+int belay__print_end(struct belay__printer *out, int error);
 
 void belay__print(struct belay__printer *out, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -160,5 +160,5 @@ int belay_dump_timeline(belay_runtime *runtime, FILE *out)
     if (!error)
         print_timeline(&printer, runtime->plan.workers, &copy);
     free(copy.records);
-    return error ? error : belay__print_end(&printer);
+    return belay__print_end(&printer, error);
 }
