@@ -8,7 +8,6 @@
 
 #include <belay/blocking.h>
 #include <belay/file.h>
-#include <belay/report.h>
 
 #include <limits.h>
 #include <stdio.h>
@@ -16,6 +15,8 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "sched/blocking.h"
 
 enum {
     MOST_AT_ONCE = 64 * 1024, /* copying this much costs about what a trip to the pool does */
@@ -298,38 +299,21 @@ belay_op belay_file_fstat_op(belay_await *await, int fd, struct stat *info)
                          .memory = (char *)info);
 }
 
-struct belay__file_close {
-    int *fd;
-    int number; /* -1 once it is closed */
-    int status;
-};
-
 /* Linux has released the descriptor even after EINTR, so this one is never repeated. */
-static int call_close(void *context)
+static int call_close(void *fd)
 {
-    struct belay__file_close *closing = context;
-    int status = belay__status_of(close(closing->number));
+    int status = belay__status_of(close((int)(intptr_t)fd));
 
-    closing->number = -1;
     return status == -EINTR ? 0 : status;
-}
-
-BELAY_STATIC_TASK(belay__file_close)
-{
-    BELAY_BEGIN;
-    self->number = *self->fd;
-    if (self->number < 0)
-        BELAY_RETURN(-EBADF);
-    *self->fd = -1;
-    /* Only a drop gets here with it open. */
-    BELAY_DEFER(belay_report_error(self->number < 0 ? 0 : call_close(self)));
-    BELAY_OBSERVE(self->status, belay_blocking_op(BELAY_AWAITING, "close", call_close, self));
-    BELAY_RETURN(self->number < 0 ? self->status : call_close(self));
-    BELAY_END;
 }
 
 belay_op belay_file_close_op(belay_await *await, int *fd)
 {
     belay_await_check_pointer(await, fd);
-    return belay_call_op(await, belay__file_close, .fd = fd);
+    if (*fd < 0)
+        return belay_ready(-EBADF);
+
+    void *number = (void *)(intptr_t)*fd; /* NOLINT(performance-no-int-to-ptr) */
+    *fd = -1;
+    return belay__blocking_cleanup_op(await, "close", call_close, number);
 }

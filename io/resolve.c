@@ -2,14 +2,12 @@
  * Looking up host names, and connecting to the first of their addresses that accepts.
  */
 #include "io/host.h"
+#include "io/lookup.h"
 
-#include <belay/blocking.h>
 #include <belay/resolve.h>
 #include <belay/retry.h>
 #include <belay/wait.h>
 
-#include <netdb.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,100 +47,6 @@ static int resolve_at_once(const struct name *name, belay_address *addresses, si
     return belay_address_parse(&addresses[1], "::1", name->port) ?: 2;
 }
 
-struct lookup {
-    struct name name;
-    struct addrinfo *found;
-};
-
-static int look_up(void *context)
-{
-    const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    struct lookup *lookup = context;
-    struct addrinfo *found;
-    char port[8];
-
-    snprintf(port, sizeof port, "%d", lookup->name.port);
-    switch (getaddrinfo(lookup->name.host, port, &hints, &found)) {
-    case 0:
-        lookup->found = found;
-        return 0;
-    case EAI_NONAME:
-    case EAI_NODATA:
-    case EAI_ADDRFAMILY:
-        return -ENXIO;
-    case EAI_AGAIN:
-        return -EAGAIN;
-    case EAI_MEMORY:
-        return -ENOMEM;
-    case EAI_SYSTEM:
-        return errno ? -errno : -EIO;
-    default:
-        return -EIO;
-    }
-}
-
-static void lookup_free(void *context, int status)
-{
-    struct lookup *lookup = context;
-
-    (void)status;
-    if (lookup && lookup->found)
-        freeaddrinfo(lookup->found);
-    free(lookup);
-}
-
-/* The first entry from here on that is of `family`, or that is not. */
-static const struct addrinfo *find(const struct addrinfo *entry, int family, bool same)
-{
-    while (entry && (entry->ai_family == family) != same)
-        entry = entry->ai_next;
-    return entry;
-}
-
-/* Alternates the families, so that a broken one costs a connection only one delay. */
-static int interleave(const struct addrinfo *found, belay_address *addresses, size_t capacity)
-{
-    int preferred = found->ai_family;
-    const struct addrinfo *next[2] = {found, find(found, preferred, false)};
-    int count = 0;
-
-    for (int side = 0; (next[0] || next[1]) && (size_t)count < capacity; side = !side) {
-        const struct addrinfo *entry = next[side];
-
-        if (!entry)
-            continue;
-        addresses[count] = (belay_address){.size = entry->ai_addrlen};
-        memcpy(&addresses[count++].storage, entry->ai_addr, entry->ai_addrlen);
-        next[side] = find(entry->ai_next, preferred, side == 0);
-    }
-    return count;
-}
-
-struct belay__resolve {
-    belay_address *addresses;
-    size_t capacity;
-    struct name name;
-    struct lookup *lookup;
-};
-
-BELAY_STATIC_TASK(belay__resolve)
-{
-    BELAY_BEGIN;
-    BELAY_CHECKPOINT;
-    int count = resolve_at_once(&self->name, self->addresses, self->capacity);
-    if (count)
-        BELAY_RETURN(count);
-    self->lookup = malloc(sizeof *self->lookup);
-    if (!self->lookup)
-        BELAY_RETURN(-ENOMEM);
-    *self->lookup = (struct lookup){.name = self->name};
-    BELAY_DEFER(lookup_free(self->lookup, 0));
-    BELAY_AWAIT(belay_blocking_owned_op(BELAY_AWAITING, "getaddrinfo", look_up, &self->lookup,
-                                        lookup_free));
-    BELAY_RETURN(interleave(self->lookup->found, self->addresses, self->capacity));
-    BELAY_END;
-}
-
 belay_op belay_resolve_op(belay_await *await, belay_address *addresses, size_t capacity,
                           const char *host, int port)
 {
@@ -152,8 +56,12 @@ belay_op belay_resolve_op(belay_await *await, belay_address *addresses, size_t c
     belay_await_check_pointer(await, addresses);
     if (error)
         return belay_ready(error);
-    return belay_call_op(await, belay__resolve, .addresses = addresses, .capacity = capacity,
-                         .name = name);
+    if (belay_await_cancelled(await))
+        return belay_ready(BELAY_CANCELLED);
+
+    int count = resolve_at_once(&name, addresses, capacity);
+    return count ? belay_ready(count)
+                 : belay__lookup_op(await, addresses, capacity, name.host, port);
 }
 
 /* One address. The hedge copies it, so the results go to the original. */

@@ -16,16 +16,17 @@ enum { MOST_NAMED = 8 }; /* with the stop's own report, within the default hook'
 struct job {
     /* Constant. */
     const char *name;
-    belay__frame origin; /* a copy, for reports */
+    belay__frame origin; /* a copy, for reports; its type is NULL if no task began the job */
     belay_runtime *runtime;
     int (*function)(void *context);
     void *context;
     void *owner; /* the frame's pointer to `context`; NULL if the job borrows the frame */
     void (*dispose)(void *context, int status);
+    bool is_cleanup; /* it is never withdrawn, and has no `dispose` */
 
     /* Under the pool's lock. */
     belay_link link;
-    belay_wait *wait; /* NULL once it is left behind */
+    belay_wait *wait; /* NULL if it is detached, or once it is left behind */
     enum { QUEUED, RUNNING, DONE } state;
     int status;
 
@@ -46,6 +47,21 @@ static _Thread_local struct helper *this_helper;
 static struct job *job_of(belay_link *link)
 {
     return BELAY_CONTAINER_OF(link, struct job, link);
+}
+
+static const belay__frame *known(const belay__frame *origin)
+{
+    return origin->type ? origin : NULL;
+}
+
+/* For a job that nobody waits for. No lock is held. */
+static void dispose_of(struct job *job, int status)
+{
+    if (!job->is_cleanup)
+        job->dispose(job->context, status);
+    else if (status < 0)
+        belay__report_to(&job->runtime->settings, known(&job->origin), BELAY_REPORT_ERROR, status,
+                         "%s failed after a cancel", job->name);
 }
 
 void belay__blocking_init(struct belay__blocking *pool)
@@ -152,7 +168,7 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
 
     if (!job->wait) {
         pthread_mutex_unlock(&pool->lock);
-        job->dispose(job->context, status);
+        dispose_of(job, status);
         pthread_mutex_lock(&pool->lock);
     }
     belay_list_remove(&pool->running, &job->link);
@@ -227,6 +243,28 @@ static void *run_helper(void *argument)
     return NULL;
 }
 
+/* Ends the oldest job, for want of a thread. It may let go of the pool's lock meanwhile. */
+static void refuse_next(struct belay__blocking *pool, int status)
+{
+    struct job *job = job_of(pool->queued.first);
+
+    dequeue(pool, job);
+    if (job->is_cleanup) {
+        job->state = RUNNING;
+        pthread_mutex_unlock(&pool->lock);
+        status = job->function(job->context);
+        pthread_mutex_lock(&pool->lock);
+    }
+    if (job->wait) {
+        finish(job, status);
+        return;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    dispose_of(job, status);
+    free(job);
+    pthread_mutex_lock(&pool->lock);
+}
+
 /* The helper has been counted. If it cannot start, the queue is left to the others, if any. */
 static void start_helper(belay_runtime *runtime)
 {
@@ -246,14 +284,20 @@ static void start_helper(belay_runtime *runtime)
     /* A job that was queued meanwhile counted on this helper, and so called no idle one. */
     if (pool->waiting)
         call_idle_helper(pool);
-    while (!pool->helpers && pool->queued.first) {
-        struct job *job = job_of(pool->queued.first);
-
-        dequeue(pool, job);
-        finish(job, error);
-    }
+    while (!pool->helpers && pool->queued.first)
+        refuse_next(pool, error);
     pthread_cond_signal(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
+}
+
+/* The pool's lock is held. While there is a thread for every job, this one is as good as begun. */
+static int cancel_cleanup(struct belay__blocking *pool, struct job *job)
+{
+    if (job->state == RUNNING ||
+        pool->busy + pool->waiting <= job->runtime->settings.blocking_threads)
+        return BELAY_STILL_WAITING;
+    job->wait = NULL;
+    return 0;
 }
 
 /* The pool's lock is held. Gives what the await does; a job that is left behind loses its wait. */
@@ -281,7 +325,7 @@ static int resume(belay_wait *wait, bool cancelled)
     if (job->state == DONE)
         status = job->status;
     else if (cancelled)
-        status = cancel(pool, job);
+        status = job->is_cleanup ? cancel_cleanup(pool, job) : cancel(pool, job);
     bool is_ours = status != BELAY_STILL_WAITING && job->wait;
     pthread_mutex_unlock(&pool->lock);
 
@@ -290,30 +334,68 @@ static int resume(belay_wait *wait, bool cancelled)
     return status;
 }
 
-static belay_op submit(belay_await *await, const struct job *wanted)
+/* Queues a copy of `wanted`, for `wait` if there is one. Returns false if memory has run out. */
+static bool enqueue(belay_runtime *runtime, const struct job *wanted, belay_wait *wait)
 {
-    static const belay_wait_type type = {"blocking job", resume};
-    belay_runtime *runtime = belay__worker_of(await)->runtime;
     struct belay__blocking *pool = &runtime->blocking;
-
-    belay_await_check_pointer(await, wanted->context);
-    if (belay_await_cancelled(await))
-        return belay_ready(BELAY_CANCELLED);
+    const belay__frame *origin = belay__frame_here();
     struct job *job = malloc(sizeof *job);
-    belay_wait *wait = job ? belay_wait_begin(await, &type, job) : NULL;
-    if (!wait) {
-        free(job);
-        return belay_ready(-ENOMEM);
-    }
+
+    if (!job)
+        return false;
     *job = *wanted;
-    job->origin = *belay__frame_here();
     job->runtime = runtime;
     job->wait = wait;
+    if (origin)
+        job->origin = *origin;
+    if (wait)
+        wait->object = job;
 
     pthread_mutex_lock(&pool->lock);
     belay_list_append(&pool->queued, &job->link);
     pool->waiting++;
     unlock_and_recruit(runtime);
+    return true;
+}
+
+/* Returns the task's wait for the job, or NULL if memory has run out. */
+static belay_wait *await_job(belay_await *await, const struct job *wanted)
+{
+    static const belay_wait_type type = {"blocking job", resume};
+    belay_wait *wait = belay_wait_begin(await, &type, NULL);
+
+    return wait && enqueue(belay__worker_of(await)->runtime, wanted, wait) ? wait : NULL;
+}
+
+static belay_op submit(belay_await *await, const struct job *wanted)
+{
+    belay_await_check_pointer(await, wanted->context);
+    if (belay_await_cancelled(await))
+        return belay_ready(BELAY_CANCELLED);
+    return await_job(await, wanted) ? belay_park() : belay_ready(-ENOMEM);
+}
+
+void belay__blocking_detach(belay_runtime *runtime, const char *name,
+                            int (*function)(void *context), void *context,
+                            void (*dispose)(void *context, int status))
+{
+    struct job job = {.name = name, .function = function, .context = context, .dispose = dispose};
+
+    if (!enqueue(runtime, &job, NULL))
+        dispose(context, -ENOMEM);
+}
+
+belay_op belay__blocking_cleanup_op(belay_await *await, const char *name,
+                                    int (*function)(void *context), void *context)
+{
+    struct job job = {.name = name, .function = function, .context = context, .is_cleanup = true};
+    belay_wait *wait = await_job(await, &job);
+
+    if (!wait)
+        return belay_ready(function(context));
+    /* A cancel that came before the wait would not resume it. */
+    if (belay_await_cancelled(await))
+        belay_wake(wait);
     return belay_park();
 }
 
@@ -357,7 +439,7 @@ static void find_stuck(const struct belay__blocking *pool, struct stuck *stuck)
 static void report_stuck(const belay_config *settings, const struct stuck *stuck)
 {
     for (unsigned i = 0; i < MOST_NAMED && i < stuck->count; i++)
-        belay__report_to(settings, &stuck->jobs[i].origin, BELAY_REPORT_STALL, -ETIMEDOUT,
+        belay__report_to(settings, known(&stuck->jobs[i].origin), BELAY_REPORT_STALL, -ETIMEDOUT,
                          "shutdown is leaving behind the blocking job %s (%u of %u)",
                          stuck->jobs[i].name, i + 1, stuck->count);
 }

@@ -3,7 +3,7 @@
  *
  *   QUEUED -> RUNNING -> DONE      the task frees the job
  *   QUEUED -> DONE                 withdrawn, or no thread could start; likewise
- *             RUNNING, no wait     left behind; its helper frees it
+ *   QUEUED or RUNNING, no wait     left behind or detached; its helper frees it
  *
  * Each helper holds a reference to the runtime, so one that outlasts a stop still has its pool.
  */
@@ -14,6 +14,14 @@
 
 #include <belay/list.h>
 #include <belay/runtime.h>
+
+/* The pool's lookups of host names, which io/lookup.c keeps. */
+struct belay__lookups {
+    void *by_host;     /* a tsearch() tree of those that are queued or running */
+    size_t unanswered; /* the size of that */
+    belay_list queued; /* oldest first */
+    unsigned jobs;     /* in the pool on their behalf */
+};
 
 /* The lock guards all of it, and its jobs. It is taken before a worker's. */
 struct belay__blocking {
@@ -26,6 +34,7 @@ struct belay__blocking {
     unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
     size_t waiting;     /* jobs in `queued` */
     int64_t linger_ns;  /* how long an idle helper stays */
+    struct belay__lookups lookups;
 
     /* Each helper that ends joins the one before, and the stop joins the last. */
     pthread_t last_ended;
@@ -40,6 +49,22 @@ void belay__blocking_destroy(struct belay__blocking *pool);
 
 /* Whether the caller is one of this runtime's helpers. */
 bool belay__blocking_is_helper(const belay_runtime *runtime);
+
+/*
+ * Queues a job that nobody waits for. From a worker or a helper, with no lock held. `dispose` gets
+ * its status, or the error that kept it from running, perhaps before this returns.
+ */
+void belay__blocking_detach(belay_runtime *runtime, const char *name,
+                            int (*function)(void *context), void *context,
+                            void (*dispose)(void *context, int status));
+
+/*
+ * Operation: a job that always runs, such as a close, and uses nothing of the frame's. A cancel
+ * waits for it unless it must queue for a thread; then the await gives 0, and any error goes to the
+ * error hook. Without memory or any thread, it runs on the caller.
+ */
+belay_op belay__blocking_cleanup_op(belay_await *await, const char *name,
+                                    int (*function)(void *context), void *context) BELAY_MUST_USE;
 
 /* Ends the helpers. Gives false, having named the jobs, if some still run at the deadline. */
 bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns);

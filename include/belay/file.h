@@ -88,8 +88,9 @@ BELAY_API belay_op belay_file_unlink_op(belay_await *await,
 /**
  * Operation: closes `*fd` and sets it to -1, so that a deferred `close` does no harm.
  *
- * For a close that may be slow or fail, as on a network file system. Not a checkpoint: if it is
- * cancelled before the pool gets to it, it closes on the worker. Gives 0 or the error of `close`.
+ * For a close that may be slow or fail, as on a network file system. Gives 0 or the error of
+ * `close`. Not a checkpoint: a cancel waits for it, unless the pool is full. Then it gives 0 at
+ * once, the pool closes the file later, and any error goes to the error hook.
  */
 #define belay_file_close(fd) belay_file_close_op(BELAY_AWAITING, fd)
 /** The function behind belay_file_close(). */

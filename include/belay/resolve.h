@@ -2,9 +2,10 @@
  * @file
  * Host names: the two steps of belay_connect(), for programs that want them apart.
  *
- * A lookup is `getaddrinfo` on the blocking pool, and a cancel leaves it behind at once. A numeric
- * host needs none, and nor does `localhost`, which is 127.0.0.1 and ::1. Names are copied at once,
- * so they may be C locals; spaces around them are ignored.
+ * A lookup is `getaddrinfo` on the blocking pool, and a cancel leaves it behind at once. All who
+ * ask for a name while it is being looked up share that lookup, and lookups take at most half of
+ * the pool. A numeric host needs none, and nor does `localhost`, which is 127.0.0.1 and ::1. Names
+ * are copied at once, so they may be C locals; spaces around them are ignored.
  */
 #ifndef BELAY_RESOLVE_H
 #define BELAY_RESOLVE_H
@@ -18,8 +19,8 @@ BELAY_EXTERN_C_BEGIN
  *
  * They come in the system's order of preference, but with IPv6 and IPv4 alternating. A checkpoint.
  * Gives -ENXIO if the name has no address; -EAGAIN if no name server answered, or -EIO if one
- * failed for good; -ENAMETOOLONG over 254 bytes; or -EINVAL for an empty name, a port outside 0 to
- * 65535 or no capacity.
+ * failed for good; -EMFILE or -ENFILE with no descriptor to ask by; -ENAMETOOLONG over 254 bytes;
+ * or -EINVAL for an empty name, a port outside 0 to 65535 or no capacity.
  */
 #define belay_resolve(addresses, capacity, host, port) \
     belay_resolve_op(BELAY_AWAITING, addresses, capacity, host, port)

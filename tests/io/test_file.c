@@ -167,6 +167,42 @@ TEST_ON_WORKERS(large_reads_leave_the_worker_and_a_cancel_changes_nothing_but_st
     EXPECT_RUNS_IN_DIRECTORY(one_thread(workers), withdraw);
 }
 
+struct close_late {
+    struct gate gate;
+    belay_group group;
+    int fd, number;
+};
+
+BELAY_STATIC_TASK(close_late)
+{
+    BELAY_BEGIN;
+    self->fd = self->number = open("/", O_RDONLY);
+    EXPECT_AWAIT(belay_timeout(0, belay_file_close(&self->fd)), 0);
+    EXPECT_EQ(fcntl(self->number, F_GETFD), -1);
+    EXPECT_AWAIT(belay_timeout(0, belay_file_close(&self->number)), -EBADF);
+
+    BELAY_CHECK(belay_spawn(&self->group, block_pool, .gate = &self->gate));
+    AWAIT_UNTIL(self->gate.arrivals);
+    self->fd = self->number = open("/", O_RDONLY);
+    EXPECT_AWAIT(belay_timeout(0, belay_file_close(&self->fd)), 0);
+    EXPECT_EQ(self->fd, -1);
+    EXPECT_EQ(fcntl(self->number, F_GETFD), 0);
+    self->fd = INT_MAX;
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_file_close(&self->fd)), 0);
+
+    self->gate.open = true;
+    AWAIT_UNTIL(test_reports(BELAY_REPORT_ERROR));
+    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -EBADF);
+    EXPECT_EQ(fcntl(self->number, F_GETFD), -1);
+    test_forget_reports();
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_cancelled_close_is_left_to_a_full_pool_which_reports_its_error)
+{
+    EXPECT_RUNS(one_thread(workers), close_late);
+}
+
 struct open_fifo {
     int fd;
 };

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <netdb.h>
+#include <sys/resource.h>
 
 static struct gate slow_lookup;
 static atomic_int lookups;
@@ -42,8 +43,12 @@ int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints
         return EAI_FAIL;
     if (strcmp(host, "large.test") == 0)
         return EAI_MEMORY;
-    if (strcmp(host, "slow.test") == 0)
+    if (strcasestr(host, "slow.test"))
         return pass_gate(&slow_lookup) ?: answer("127.0.0.1", port, hints, found);
+    if (strcmp(host, "starved.test") == 0) {
+        errno = ENFILE;
+        return EAI_NONAME;
+    }
     if (strchr(host, '+'))
         return answer(host, port, hints, found);
     return ask_system(host, port, *hints, found);
@@ -83,6 +88,7 @@ BELAY_STATIC_TASK(look_up)
     EXPECT_AWAIT(belay_resolve(self->found, 8, "busy.test", 80), -EAGAIN);
     EXPECT_AWAIT(belay_resolve(self->found, 8, "broken.test", 80), -EIO);
     EXPECT_AWAIT(belay_resolve(self->found, 8, "large.test", 80), -ENOMEM);
+    EXPECT_AWAIT(belay_resolve(self->found, 8, "starved.test", 80), -ENFILE);
 
     EXPECT_AWAIT(belay_resolve(self->found, 8, "127.0.0.1+127.0.0.2+127.0.0.3+::1", 1), 4);
     expect_address(&self->found[0], "127.0.0.1:1");
@@ -158,6 +164,114 @@ TEST_ON_WORKERS(a_cancel_does_not_wait_for_a_lookup)
     EXPECT_EQ(finish(task), -ECANCELED);
     slow_lookup.open = true;
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
+struct ask {
+    const char *host;
+    int port;
+    belay_address found;
+};
+
+BELAY_STATIC_TASK(ask)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_resolve(&self->found, 1, self->host, self->port));
+    EXPECT_EQ(belay_address_port(&self->found), self->port);
+    BELAY_END;
+}
+
+static belay_config four_threads(int workers)
+{
+    belay_config config = listening(workers);
+
+    config.blocking_threads = 4;
+    return config;
+}
+
+struct crowd_one_name {
+    belay_group askers;
+    belay_address found;
+    struct stat info;
+    int count;
+};
+
+BELAY_STATIC_TASK(crowd_one_name)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn_on(&self->askers, 0, ask, .host = "slow.test"));
+    AWAIT_UNTIL(slow_lookup.arrivals);
+    for (; self->count < 20; self->count++) {
+        BELAY_CHECK(
+            belay_spawn_on(&self->askers, 0, ask, .host = "Slow.Test", .port = self->count));
+        EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_resolve(&self->found, 1, "slow.test", 1)),
+                     -ETIMEDOUT);
+    }
+    EXPECT_AWAIT(belay_file_stat("/", &self->info), 0);
+    EXPECT_AWAIT(belay_resolve(&self->found, 1, "missing.test", 1), -ENXIO);
+    EXPECT_EQ(slow_lookup.arrivals, 1);
+
+    slow_lookup.open = true;
+    BELAY_AWAIT(belay_join(&self->askers));
+    self->count = slow_lookup.arrivals;
+    EXPECT_AWAIT(belay_resolve(&self->found, 1, "slow.test", 1), 1);
+    EXPECT_EQ(slow_lookup.arrivals, self->count + 1); /* no answer is kept */
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(askers_of_a_dead_name_share_one_lookup_and_keep_their_own_ports)
+{
+    EXPECT_RUNS(four_threads(workers), crowd_one_name);
+}
+
+struct crowd_many_names {
+    belay_group askers;
+    belay_address found;
+    struct stat info;
+    char hosts[20][32];
+};
+
+BELAY_STATIC_TASK(crowd_many_names)
+{
+    BELAY_BEGIN;
+    for (int i = 0; i < 20; i++) {
+        snprintf(self->hosts[i], sizeof *self->hosts, "%d.slow.test", i);
+        BELAY_CHECK(belay_spawn(&self->askers, ask, .host = self->hosts[i]));
+    }
+    AWAIT_UNTIL(slow_lookup.arrivals >= 2);
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(5), belay_resolve(&self->found, 1, "withdrawn.test", 1)),
+                 -ETIMEDOUT);
+    EXPECT_AWAIT(belay_file_stat("/", &self->info), 0);
+    EXPECT_EQ(lookups, 2);
+
+    slow_lookup.open = true;
+    BELAY_AWAIT(belay_join(&self->askers));
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(dead_names_get_half_of_the_pool_and_the_others_queue)
+{
+    EXPECT_RUNS(four_threads(workers), crowd_many_names);
+    EXPECT_EQ(lookups, 20);
+}
+
+struct starve {
+    struct rlimit before;
+    belay_address found;
+};
+
+BELAY_STATIC_TASK(starve)
+{
+    BELAY_BEGIN;
+    EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &self->before), 0);
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, self->before.rlim_max}), 0);
+    BELAY_DEFER(setrlimit(RLIMIT_NOFILE, &self->before));
+    EXPECT_AWAIT(belay_resolve(&self->found, 1, "missing.test", 1), -EMFILE);
+    BELAY_END;
+}
+
+TEST(with_no_descriptors_left_a_name_is_not_called_unknown)
+{
+    EXPECT_RUNS(listening(1), starve);
 }
 
 /* Connecting to a Unix listener whose backlog is full waits for ever. */
