@@ -1,6 +1,8 @@
 #include "sched/explain/glimpse.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -14,27 +16,24 @@ struct __attribute__((packed)) view {
     int64_t tended_ns;
 };
 
-/* Copies `size` bytes from the parts, in their order. */
-static bool peek(void *to, size_t size, const struct iovec *parts, size_t count)
+/* Reads a pointer that its worker may be changing, in memory that stays. The race is meant. */
+__attribute__((no_sanitize("thread"), noinline)) static void *peek_pointer(const void *from)
 {
-    return process_vm_readv(getpid(), &(struct iovec){to, size}, 1, parts, count, 0) ==
-           (ssize_t)size;
+    typedef void *__attribute__((may_alias)) any_pointer;
+
+    return *(const volatile any_pointer *)from;
 }
 
-static void *peek_pointer(void *from)
+/* Copies the parts in their order. The bare call keeps sanitizers from checking them. */
+static bool peek(const int pipe[2], struct view *view, const struct iovec *parts, size_t count)
 {
-    void *pointer = NULL;
-
-    return peek(&pointer, sizeof pointer, &(struct iovec){from, sizeof pointer}, 1) ? pointer
-                                                                                    : NULL;
+    return syscall(SYS_writev, pipe[1], parts, count) == sizeof *view &&
+           read(pipe[0], view, sizeof *view) == sizeof *view;
 }
 
 struct belay__task *belay__glimpse_task(struct belay__worker *worker)
 {
-    struct belay__task *task = peek_pointer(&worker->task);
-
-    /* The kernel does not promise to copy a word in one piece. */
-    return task == peek_pointer(&worker->task) ? task : NULL;
+    return peek_pointer(&worker->task);
 }
 
 /*
@@ -42,8 +41,8 @@ struct belay__task *belay__glimpse_task(struct belay__worker *worker)
  * header. For the same address to be the newest again takes another call, and no two calls end
  * without burning fuel. So of several equal views, at least one is of a live frame.
  */
-bool belay__glimpse_frame(struct belay__worker *worker, struct belay__task *task,
-                          belay__frame *copy)
+static bool copy_frame(const int pipe[2], struct belay__worker *worker, struct belay__task *task,
+                       belay__frame *copy)
 {
     belay__frame *frame = peek_pointer(&task->frame);
     const struct iovec parts[] = {
@@ -55,9 +54,22 @@ bool belay__glimpse_frame(struct belay__worker *worker, struct belay__task *task
     struct view views[4];
 
     for (size_t i = 0; i < sizeof views / sizeof *views; i++)
-        if (!peek(&views[i], sizeof *views, parts, sizeof parts / sizeof *parts) ||
+        if (!peek(pipe, &views[i], parts, sizeof parts / sizeof *parts) ||
             views[i].frame != frame || memcmp(&views[i], &views[0], sizeof *views) != 0)
             return false;
     *copy = views[0].header;
     return true;
+}
+
+bool belay__glimpse_frame(struct belay__worker *worker, struct belay__task *task,
+                          belay__frame *copy)
+{
+    int pipe[2];
+
+    if (pipe2(pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return false;
+    bool copied = copy_frame(pipe, worker, task, copy);
+    close(pipe[0]);
+    close(pipe[1]);
+    return copied;
 }

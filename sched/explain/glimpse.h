@@ -4,7 +4,8 @@
  * A stuck task is the one that most needs explaining, and it answers no question. Publishing its
  * place at each await would tax every task for that, and a signal would interrupt its system calls.
  * So the kernel copies its memory for us, which cannot fault, and a copy counts only if the worker
- * is seen to have stood still meanwhile. Where a filter refuses process_vm_readv(), none does.
+ * is seen to have stood still meanwhile. The copy goes through a pipe, since sandboxes kill a
+ * process for process_vm_readv(). With no descriptors left, there is none.
  *
  * The caller holds the worker's lock, so that its tasks stay alive.
  */

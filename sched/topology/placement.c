@@ -117,6 +117,10 @@ static bool choose_pinning(struct belay__plan *plan, const belay_config *config,
         plan->pinning_reason = "the pinning setting says so";
         return config->pinning == BELAY_PINNING_ON;
     }
+    if (plan->cannot_bind) {
+        plan->pinning_reason = "a sandbox refuses sched_setaffinity";
+        return false;
+    }
     if (plan->workers > seats) {
         plan->pinning_reason = "there are more workers than CPUs for them";
         return false;

@@ -25,6 +25,17 @@ static int read_own_cpus(struct belay__cpuset *cpus, char *why, size_t why_size)
     return error;
 }
 
+static int bind_thread(const struct belay__cpuset *cpus)
+{
+    return sched_setaffinity(0, sizeof cpus->mask, cpus->mask) == 0 ? 0 : -errno;
+}
+
+/* A filter answers before the kernel can object to the empty set, so this changes nothing. */
+static bool is_binding_refused(void)
+{
+    return bind_thread(&(struct belay__cpuset){0}) != -EINVAL;
+}
+
 static int read_wanted_cpus(const struct belay__machine *machine, const char *list,
                             struct belay__cpuset *wanted, char *why, size_t why_size)
 {
@@ -51,6 +62,7 @@ int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, cha
         return error;
     if (!plan->machine.imaginary)
         plan->cpus = wanted;
+    plan->must_bind = resolved->cpus || resolved->pinning == BELAY_PINNING_ON;
     if (belay__placement_choose(plan, resolved, &wanted) ||
         belay__steal_order_make(plan, resolved->steal)) {
         snprintf(why, why_size, "no memory to plan the workers");
@@ -72,8 +84,10 @@ int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, cha
         error = belay__machine_load(&plan->machine, &plan->cpus, why, why_size);
     if (error)
         return error;
-    if (!plan->machine.imaginary)
+    if (!plan->machine.imaginary) {
         plan->quota = belay__quota_read("");
+        plan->cannot_bind = resolved->pinning == BELAY_PINNING_AUTO && is_binding_refused();
+    }
     error = belay__plan_fill(resolved, plan, why, why_size);
     if (error)
         belay__plan_free(plan);
@@ -90,17 +104,12 @@ void belay__plan_free(struct belay__plan *plan)
     *plan = (struct belay__plan){0};
 }
 
-static int bind_thread(const struct belay__cpuset *cpus)
-{
-    return sched_setaffinity(0, sizeof cpus->mask, cpus->mask) == 0 ? 0 : -errno;
-}
-
 static bool is_really_pinned(const struct belay__plan *plan, unsigned worker)
 {
     return plan->places[worker].cpu >= 0 && !plan->machine.imaginary;
 }
 
-int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker)
+static int bind_worker(const struct belay__plan *plan, unsigned worker)
 {
     if (!is_really_pinned(plan, worker))
         return belay__plan_bind_helper(plan);
@@ -108,6 +117,13 @@ int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker)
     belay__cpuset_add(&cpus, plan->places[worker].cpu);
     pinned_by = plan;
     return bind_thread(&cpus);
+}
+
+int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker)
+{
+    int error = bind_worker(plan, worker);
+
+    return plan->must_bind ? error : 0;
 }
 
 int belay__plan_bind_helper(const struct belay__plan *plan)

@@ -43,6 +43,8 @@ struct belay__plan {
     unsigned workers;
     struct belay__place *places;
     bool oversubscribed;           /* more workers than usable CPUs or quota, so spinning hurts */
+    bool cannot_bind;              /* a sandbox refuses to set affinities */
+    bool must_bind;                /* the settings name CPUs or insist on pinning */
     const char *count_reason;      /* why that many workers, in words */
     const char *pinning_reason;    /* why they are pinned, or not */
     struct belay__cpuset cpus;     /* the real CPUs that the runtime's threads may use */
@@ -55,8 +57,8 @@ struct belay__plan {
 int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, char *why,
                      size_t why_size);
 
-/* The part of that which reads nothing from the system: completes a plan from its `cpus`, `machine`
- * and `quota`. */
+/* The part of that which reads nothing from the system: completes a plan from its `cpus`,
+ * `machine`, `quota` and `cannot_bind`. */
 int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, char *why,
                      size_t why_size);
 
@@ -66,7 +68,7 @@ void belay__plan_free(struct belay__plan *plan);
 /*
  * Call on the worker's own new thread, before it allocates its state, so that first touch puts that
  * on its node. An unpinned worker gets all the plan's CPUs. The plan must stay where it is for as
- * long as the thread runs tasks. Returns 0 or a negative errno value.
+ * long as the thread runs tasks. Returns 0, or a negative errno value if it fails and must bind.
  */
 int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker);
 

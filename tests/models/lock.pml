@@ -85,7 +85,7 @@ active proctype owner()
     }
 }
 
-/* revoke_bias() */
+/* revoke_bias(). Its fence is membarrier(), or the wait in outwait_owner(). */
 inline revoke_bias()
 {
     STEP(clear_bias, atomic { value[BIASED] = false; carried[BIASED] = 0 });

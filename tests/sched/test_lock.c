@@ -2,6 +2,7 @@
  * The biased lock, with an owner that takes the bias back as fast as visitors revoke it.
  */
 #include "sched/lock.h"
+#include "tests/deploy/filter.h"
 #include "tests/support/tasks.h"
 
 enum { VISITORS = 2 };
@@ -35,7 +36,7 @@ static void *visit(void *unused)
     return unused;
 }
 
-TEST(the_owner_and_its_visitors_exclude_each_other)
+static void contend(bool loses_membarrier)
 {
     pthread_t visitors[VISITORS];
     long entries = 0;
@@ -44,6 +45,8 @@ TEST(the_owner_and_its_visitors_exclude_each_other)
     belay__lock_bias(&lock);
     if (!belay__lock_is_biased(&lock))
         test_skip("this kernel has no membarrier()");
+    if (loses_membarrier)
+        refuse_call(SYS_membarrier);
     for (int i = 0; i < VISITORS; i++)
         visitors[i] = test_start_thread(visit, NULL);
     for (; visitors_done < VISITORS; entries++) {
@@ -59,4 +62,14 @@ TEST(the_owner_and_its_visitors_exclude_each_other)
     for (int i = 0; i < VISITORS; i++)
         test_join_thread(visitors[i]);
     EXPECT_EQ(count, entries + VISITORS * test_rounds(5000));
+}
+
+TEST(the_owner_and_its_visitors_exclude_each_other)
+{
+    contend(false);
+}
+
+TEST(they_still_do_once_membarrier_is_refused)
+{
+    contend(true);
 }
