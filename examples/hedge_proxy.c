@@ -5,45 +5,13 @@
 #include "common/http.h"
 #include "proxy/backend.h"
 #include "proxy/forward.h"
+#include "proxy/round_trip.h"
 
 #include <stdio.h>
 
 enum { ATTEMPTS = 2 };
 
 static long long hedge_ms = 10;
-
-/* One request, as all its attempts see it. */
-struct request {
-    struct buffer text;
-    bool is_head;
-    bool is_idempotent;
-};
-
-/* Sends the request, and reads the whole response. */
-struct round_trip {
-    belay_stream *conn;
-    const struct request *request;
-    struct http_message *response;
-    const char *data;
-};
-
-BELAY_STATIC_TASK(round_trip)
-{
-    BELAY_BEGIN;
-    BELAY_AWAIT(belay_write(self->conn, self->request->text.data, self->request->text.size));
-    do {
-        http_message_begin(self->response, HTTP_RESPONSE);
-        self->response->answers_head = self->request->is_head;
-        while (self->response->progress != HTTP_COMPLETE) {
-            int size;
-            BELAY_AWAIT_INTO(size, belay_peek(self->conn, 1, &self->data));
-            BELAY_CHECK(http_message_parse(self->response, self->conn, self->data, size));
-        }
-        if (self->response->parser.status_code == 101 || !can_forward(self->response))
-            BELAY_RETURN(-EBADMSG);
-    } while (self->response->parser.status_code < 200); /* skips interim responses */
-    BELAY_END;
-}
 
 /* Connects to `*backend` or, if that is down, to the next one that is not. */
 struct connect_backend {
@@ -86,8 +54,7 @@ BELAY_STATIC_TASK(attempt)
         int status;
         BELAY_CATCH(status, belay_call(round_trip, .conn = self->conn, .request = self->request,
                                        .response = self->response));
-        if (status >= 0 || self->response->progress != HTTP_NOT_BEGUN ||
-            !self->request->is_idempotent)
+        if (status >= 0 || self->response->progress != HTTP_NOT_BEGUN || !self->request->is_safe)
             BELAY_RETURN(status);
         /* The backend closed this pooled connection just as we used it. */
         belay_stream_close(self->conn);
@@ -99,10 +66,11 @@ BELAY_STATIC_TASK(attempt)
     BELAY_END;
 }
 
-static bool is_idempotent(llhttp_method_t method)
+/* Not PUT or DELETE: the copy that lost could arrive late, and undo the client's next request. */
+static bool is_safe(llhttp_method_t method)
 {
     return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
-           method == HTTP_TRACE || method == HTTP_PUT || method == HTTP_DELETE;
+           method == HTTP_TRACE;
 }
 
 struct proxy {
@@ -119,7 +87,8 @@ static int begin_proxy(struct proxy *proxy)
     struct backend *backend = backends_pick();
 
     proxy->request.is_head = message->parser.method == HTTP_HEAD;
-    proxy->request.is_idempotent = is_idempotent(message->parser.method);
+    proxy->request.is_safe = is_safe(message->parser.method);
+    proxy->request.has_body = message->body.size > 0;
     forward_request(message, backend->name, &proxy->request.text);
     for (int i = 0; i < ATTEMPTS; i++, backend = backend->next)
         proxy->attempts[i] = (struct attempt){
@@ -134,30 +103,39 @@ static void end_proxy(struct proxy *proxy)
         http_message_free(&proxy->responses[i]);
 }
 
+/*
+ * A backend that refuses a body and closes with it unread resets the connection, which can cut its
+ * response short. The client then gets that status, though not the part of the text that came.
+ */
+static void explain_failure(struct proxy *proxy, int error)
+{
+    const struct http_message *response = &proxy->responses[0];
+    int status = response->parser.status_code;
+    bool refused =
+        proxy->request.has_body && response->progress == HTTP_IN_BODY && status / 100 == 4;
+    char text[128];
+
+    snprintf(text, sizeof text, "The backend %s: %s.\n",
+             refused ? "refused the request, and its answer broke off" : "failed",
+             belay_strerror(error));
+    http_respond_text(proxy->exchange, refused ? status : 502, text);
+}
+
 BELAY_STATIC_TASK(proxy)
 {
     BELAY_BEGIN;
-    if (self->exchange->request.parser.method == HTTP_CONNECT ||
-        !can_forward(&self->exchange->request)) {
-        self->exchange->last = true;
-        http_respond_text(self->exchange, 501, "The proxy has no tunnels or transfer codings.\n");
-        BELAY_RETURN(0);
-    }
     BELAY_DEFER(end_proxy(self));
     BELAY_CHECK(begin_proxy(self));
 
     int status;
-    BELAY_CATCH(status, belay_hedge(BELAY_TASK_TYPE(attempt), self->attempts,
-                                    self->request.is_idempotent ? ATTEMPTS : 1,
-                                    .delay_ns = BELAY_MS(hedge_ms), .winner = &self->winner,
-                                    .quiet = true));
-    if (status >= 0) {
+    BELAY_CATCH(status,
+                belay_hedge(BELAY_TASK_TYPE(attempt), self->attempts,
+                            self->request.is_safe ? ATTEMPTS : 1, .delay_ns = BELAY_MS(hedge_ms),
+                            .winner = &self->winner, .quiet = true));
+    if (status >= 0)
         forward_response(&self->responses[self->winner], self->exchange);
-    } else {
-        char text[128];
-        snprintf(text, sizeof text, "The backend failed: %s.\n", belay_strerror(status));
-        http_respond_text(self->exchange, 502, text);
-    }
+    else
+        explain_failure(self, status);
     BELAY_END;
 }
 

@@ -54,18 +54,17 @@ static const struct http_route routes[] = {
     {"/", HTTP_GET, .answer = greet},
     {"/echo", HTTP_POST, .answer = echo_body},
     {"/sleep", HTTP_GET, .task = BELAY_TASK_TYPE(nap)},
-    DEBUG_ROUTES,
     {0},
 };
 
 int main(int argc, char **argv)
 {
-    static const struct setting settings[] = {HTTP_SETTINGS, {0}};
+    static const struct setting settings[] = {HTTP_SETTINGS, DEBUG_SETTING, {0}};
 
     server_configure(argc, argv,
                      "Serves GET /, GET /sleep?ms=N and POST /echo.\n"
-                     "Loopback clients also get /debug/tasks, /debug/cancels and /metrics.",
+                     "The debug pages are /debug/tasks, /debug/cancels and /metrics.",
                      8080, settings);
-    setenv("BELAY_TRACE", "on", false); /* for /debug/cancels, unless the user says otherwise */
+    debug_configure();
     return http_run(routes);
 }

@@ -115,21 +115,24 @@ struct run_commands {
 BELAY_STATIC_TASK(run_commands)
 {
     BELAY_BEGIN;
-    while (self->size > 0 && self->next != COMMAND_QUIT) {
+    while (self->size > 0 && self->next >= 0 && self->next != COMMAND_QUIT) {
         int taken = resp_parse(&self->session->parser, self->data, self->size);
         if (taken == -EPROTO) {
             resp_add_error(&self->session->output, self->session->parser.problem);
             self->next = COMMAND_QUIT;
             break;
         }
-        BELAY_CHECK(taken);
+        if (taken < 0) {
+            self->next = taken;
+            break;
+        }
         self->data += taken;
         self->size -= taken;
 
         const redisReply *command = self->session->parser.command;
         if (!command)
             break;
-        BELAY_CHECK(self->next = command_run(self->session));
+        self->next = command_run(self->session);
         if (self->next == COMMAND_BLPOP) {
             int status;
             BELAY_CATCH(status,
@@ -140,7 +143,8 @@ BELAY_STATIC_TASK(run_commands)
         if (self->session->output.size >= BATCH_BYTES)
             BELAY_AWAIT(send_replies(self->session));
     }
-    BELAY_AWAIT(send_replies(self->session));
+    BELAY_AWAIT(send_replies(self->session)); /* those before a failure have taken effect */
+    BELAY_CHECK(self->next);
     BELAY_RETURN(self->next != COMMAND_QUIT);
     BELAY_END;
 }
@@ -168,11 +172,12 @@ BELAY_STATIC_TASK(burst)
     BELAY_END;
 }
 
-/* Sends a subscriber its messages until it has something to say. */
+/* Sends a subscriber its messages until it has something to say, or a drain ends the connection. */
 struct forward_messages {
     struct subscriber *subscriber;
     struct blob *message;
     struct buffer output;
+    int chosen;
     int result;
 };
 
@@ -180,21 +185,24 @@ BELAY_STATIC_TASK(forward_messages)
 {
     BELAY_BEGIN;
     BELAY_DEFER(buffer_free(&self->output));
-    for (;;) {
-        int chosen;
-        BELAY_AWAIT_INTO(
-            chosen, belay_within(
+    do {
+        BELAY_CATCH(self->chosen,
+                    belay_within(
                         server_draining(),
                         belay_select(&self->result, belay_on_readable(self->subscriber->conn),
                                      belay_on_receive(self->subscriber->mailbox, &self->message))));
         BELAY_CHECK(self->result);
-        if (chosen == 0)
+        if (self->chosen == 0)
             break;
-        pubsub_collect(self->subscriber, self->message, &self->output);
+        if (self->chosen > 0)
+            pubsub_collect(self->subscriber, self->message, &self->output);
+        else
+            pubsub_finish(self->subscriber, &self->output);
         BELAY_AWAIT(
             belay_call(server_flush, .conn = self->subscriber->conn, .output = &self->output));
         buffer_free(&self->output);
-    }
+    } while (self->chosen > 0);
+    BELAY_RETURN(self->chosen);
     BELAY_END;
 }
 
@@ -214,14 +222,16 @@ BELAY_STATIC_TASK(client)
             BELAY_AWAIT(belay_call(forward_messages, .subscriber = &self->subscriber));
 
         int size;
-        BELAY_AWAIT_INTO(size, belay_within(server_draining(),
-                                            belay_peek(self->subscriber.conn, 1, &self->data)));
+        BELAY_CATCH(size, belay_within(server_draining(),
+                                       belay_peek(self->subscriber.conn, 1, &self->data)));
+        if (size < 0)
+            BELAY_AWAIT_INTO(size, server_last_look(self->subscriber.conn, &self->data));
         if (size == 0)
             BELAY_RETURN(0);
         BELAY_AWAIT_INTO(open, belay_call(burst, .session.conn = self->subscriber.conn,
                                           .session.subscriber = &self->subscriber,
                                           .data = self->data, .size = size));
-    } while (open && !server_is_draining());
+    } while (open && (self->subscriber.count || !server_is_draining()));
     BELAY_AWAIT(belay_call(server_linger, .conn = self->subscriber.conn));
     BELAY_END;
 }

@@ -9,6 +9,11 @@ bool socket_has(belay_stream *conn, short events)
     return question.fd < 0 || poll(&question, 1, 0) > 0;
 }
 
+bool has_input(belay_stream *conn)
+{
+    return socket_has(conn, POLLIN) || belay_stream_buffered(conn);
+}
+
 BELAY_TASK(server_flush)
 {
     BELAY_BEGIN;

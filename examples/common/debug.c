@@ -1,13 +1,19 @@
 #include "debug.h"
 
+#include "http.h"
+
 #include <stdlib.h>
 
-static bool is_local(belay_stream *conn)
-{
-    belay_address peer;
+long long debug_port = -1;
 
-    return belay_stream_peer_address(conn, &peer) == 0 && belay_address_is_loopback(&peer);
-}
+struct debug_page {
+    struct http_exchange *exchange;
+    belay_runtime *runtime;
+    belay_format format;
+    const char *content_type;
+    char *body;
+    size_t size;
+};
 
 static bool is_at(const struct debug_page *page, const char *path)
 {
@@ -38,13 +44,9 @@ static int write_body(void *context)
     return fclose(out) && !error ? -ENOMEM : error;
 }
 
-BELAY_TASK(debug_page)
+BELAY_STATIC_TASK(debug_page)
 {
     BELAY_BEGIN;
-    if (!is_local(self->exchange->conn)) {
-        http_respond_text(self->exchange, 403, "This page is only for loopback clients.\n");
-        BELAY_RETURN(0);
-    }
     const char *query = strchr(http_target(self->exchange), '?');
     self->format = query && strcmp(query, "?json") == 0 ? BELAY_JSON : BELAY_TEXT;
     self->runtime = belay_runtime_current();
@@ -52,4 +54,30 @@ BELAY_TASK(debug_page)
     BELAY_AWAIT(belay_blocking(write_body, self));
     http_respond(self->exchange, 200, self->content_type, self->body, self->size);
     BELAY_END;
+}
+
+static const struct http_route debug_routes[] = {
+    {"/debug/tasks", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)},
+    {"/debug/cancels", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)},
+    {"/metrics", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)},
+    {0},
+};
+
+struct debug_connection {
+    belay_stream *conn;
+};
+
+BELAY_STATIC_TASK(debug_connection)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_call(http_connection, .conn = self->conn, .routes = debug_routes));
+    BELAY_END;
+}
+
+void debug_configure(void)
+{
+    if (debug_port < 0)
+        return;
+    setenv("BELAY_TRACE", "on", false); /* for /debug/cancels, unless the user says otherwise */
+    server_add_debug_port((int)debug_port, BELAY_TASK_TYPE(debug_connection));
 }

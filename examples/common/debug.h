@@ -1,25 +1,22 @@
-/* Pages that say what a server is doing. They show its source, so only this machine gets them. */
+/*
+ * Pages that say what a server is doing: /debug/tasks and /debug/cancels, in JSON with `?json`, and
+ * /metrics. They show its source and its clients, so they have a loopback port of their own. A test
+ * of the client's address would not do: behind a local proxy, every client has a loopback address.
+ */
 #ifndef EXAMPLES_DEBUG_H
 #define EXAMPLES_DEBUG_H
 
-#include "http.h"
+#include "options.h"
 
-struct debug_page {
-    struct http_exchange *exchange;
-    belay_runtime *runtime;
-    belay_format format;
-    const char *content_type;
-    char *body;
-    size_t size;
-};
-BELAY_DECLARE(debug_page);
+extern long long debug_port; /* negative if there is none */
 
-/* For a table of routes. With `?json`, the first two give JSON. */
 /* clang-format off */
-#define DEBUG_ROUTES                                                   \
-    {"/debug/tasks", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)},   \
-    {"/debug/cancels", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)}, \
-    {"/metrics", HTTP_GET, .task = BELAY_TASK_TYPE(debug_page)}
+#define DEBUG_SETTING                                                                      \
+    {"debug-port", "N", "Serve the debug pages on this port of 127.0.0.1 (default off)", \
+     &debug_port, .most = 65535}
 /* clang-format on */
+
+/* Has the server offer the pages, if the command line gave them a port. Call it before it runs. */
+void debug_configure(void);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * The life of an HTTP connection. Between requests it is one small frame, `connection`. When bytes
- * come, that calls `burst`, which answers requests until no more are buffered.
+ * The life of an HTTP connection. Between requests it is one small frame, `http_connection`. When
+ * bytes come, that calls `burst`, which answers requests until no more are buffered.
  */
 #include "http.h"
 
@@ -17,7 +17,7 @@ enum { BATCH_BYTES = 16 * 1024 };
 long long http_timeout_ms = 30000;
 long long http_idle_ms = 120000;
 
-static const struct http_route *all_routes;
+static const struct http_route *main_routes;
 
 static void refuse_method(struct http_exchange *exchange, llhttp_method_t allowed)
 {
@@ -30,13 +30,14 @@ static void refuse_method(struct http_exchange *exchange, llhttp_method_t allowe
 }
 
 /* Answers the request and gives NULL, or else gives the task that will. */
-static const belay_task_type *dispatch(struct http_exchange *exchange)
+static const belay_task_type *dispatch(const struct http_route *routes,
+                                       struct http_exchange *exchange)
 {
     const char *target = http_target(exchange);
     size_t path_size = strcspn(target, "?");
     llhttp_method_t method = exchange->request.parser.method;
 
-    for (const struct http_route *route = all_routes; route->answer || route->task; route++) {
+    for (const struct http_route *route = routes; route->answer || route->task; route++) {
         if (route->path && (strncmp(route->path, target, path_size) != 0 || route->path[path_size]))
             continue;
         if (route->path && route->method != (method == HTTP_HEAD ? HTTP_GET : method))
@@ -54,8 +55,12 @@ static const belay_task_type *dispatch(struct http_exchange *exchange)
 /* Answers a request that could not be read. Gives back an error that leaves nobody to answer. */
 static int refuse_request(struct http_exchange *exchange, int error)
 {
+    const char *problem = exchange->request.problem;
+
     if (error == -EBADMSG || error == -ENODATA)
-        http_respond_text(exchange, 400, "The request is not valid HTTP/1.\n");
+        http_respond_text(exchange, 400, problem ? problem : "The request is not valid HTTP/1.\n");
+    else if (error == -ENOTSUP)
+        http_respond_text(exchange, 501, "The server has no tunnels or transfer codings.\n");
     else if (error == -ETIMEDOUT)
         http_respond_text(exchange, 408, "The request did not arrive in time.\n");
     else if (error == -EFBIG)
@@ -152,6 +157,7 @@ BELAY_STATIC_TASK(handle_request)
 
 /* Gives whether the connection stays open. */
 struct burst {
+    const struct http_route *routes;
     struct http_exchange exchange;
     const char *data; /* from the latest peek */
     int size;
@@ -181,7 +187,7 @@ BELAY_STATIC_TASK(burst)
 
         if (status < 0) {
             BELAY_CHECK(refuse_request(&self->exchange, status));
-        } else if ((self->task = dispatch(&self->exchange))) {
+        } else if ((self->task = dispatch(self->routes, &self->exchange))) {
             if (!self->deadline_ns)
                 self->deadline_ns = belay_now() + BELAY_MS(http_timeout_ms);
             if (self->exchange.output.size)
@@ -203,23 +209,21 @@ BELAY_STATIC_TASK(burst)
     BELAY_END;
 }
 
-struct connection {
-    belay_stream *conn;
-    const char *data;
-};
-
-BELAY_STATIC_TASK(connection)
+BELAY_TASK(http_connection)
 {
     BELAY_BEGIN;
     bool open;
     do {
         int size;
-        BELAY_AWAIT_INTO(size, belay_within(server_idling(BELAY_MS(http_idle_ms)),
-                                            belay_peek(self->conn, 1, &self->data)));
+        BELAY_CATCH(size, belay_within(server_idling(BELAY_MS(http_idle_ms)),
+                                       belay_peek(self->conn, 1, &self->data)));
+        if (size < 0)
+            BELAY_AWAIT_INTO(size, server_last_look(self->conn, &self->data));
         if (size == 0)
             BELAY_RETURN(0);
-        BELAY_AWAIT_INTO(
-            open, belay_call(burst, .exchange.conn = self->conn, .data = self->data, .size = size));
+        BELAY_AWAIT_INTO(open,
+                         belay_call(burst, .routes = self->routes ? self->routes : main_routes,
+                                    .exchange.conn = self->conn, .data = self->data, .size = size));
     } while (open);
     BELAY_AWAIT(belay_call(server_linger, .conn = self->conn));
     BELAY_END;
@@ -227,6 +231,6 @@ BELAY_STATIC_TASK(connection)
 
 int http_run(const struct http_route *routes)
 {
-    all_routes = routes;
-    return server_run(BELAY_TASK_TYPE(connection));
+    main_routes = routes;
+    return server_run(BELAY_TASK_TYPE(http_connection));
 }

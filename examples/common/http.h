@@ -30,6 +30,14 @@ extern long long http_idle_ms;
     {"idle-ms", "N", "When to close an idle connection", &http_idle_ms, 1, .most = MAX_MS}
 /* clang-format on */
 
+/* Serves one connection. */
+struct http_connection {
+    belay_stream *conn;
+    const struct http_route *routes; /* NULL for those of http_run() */
+    const char *data;
+};
+BELAY_DECLARE(http_connection);
+
 /* As server_run(). */
 int http_run(const struct http_route *routes);
 

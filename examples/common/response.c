@@ -11,8 +11,6 @@ static const char *reason_for(int status)
         return "OK";
     case 400:
         return "Bad Request";
-    case 403:
-        return "Forbidden";
     case 404:
         return "Not Found";
     case 405:

@@ -11,10 +11,10 @@ struct http_exchange {
     bool last;            /* the connection closes after this response */
 };
 
-/* The path and query of the request, as they were sent. */
+/* The path and query of the request, even if its target was a whole URI. */
 static inline const char *http_target(const struct http_exchange *exchange)
 {
-    return exchange->request.head.data;
+    return exchange->request.target;
 }
 
 /* Adds a whole response. */

@@ -6,8 +6,19 @@
 
 #define CLEANUP_NS BELAY_SEC(1) /* from cancelling the last requests to dropping them */
 
-static const char *host = "127.0.0.1";
-static long long port;
+/* Where the server listens, and how it serves those who come. */
+struct endpoint {
+    const char *label;
+    const char *host;
+    long long port;
+    const belay_task_type *serve; /* NULL if it is not in use */
+    belay_listener *listener;
+};
+
+static struct endpoint service = {.label = "listening", .host = "127.0.0.1"};
+static struct endpoint debugging = {.label = "debug pages", .host = "127.0.0.1"};
+static const struct endpoint *at_fault = &service; /* the one that an error message names */
+
 static long long workers;
 static long long grace_ms = 5000;
 
@@ -22,8 +33,8 @@ static bool take_host(const char *text)
 {
     belay_address address;
 
-    host = text;
-    return belay_address_parse(&address, host, 0) == 0;
+    service.host = text;
+    return belay_address_parse(&address, text, 0) == 0;
 }
 
 void server_configure(int argc, char **argv, const char *about, int default_port,
@@ -31,14 +42,20 @@ void server_configure(int argc, char **argv, const char *about, int default_port
 {
     static const struct setting shared[] = {
         {"host", "IP-ADDRESS", "Listen here (default 127.0.0.1)", .take = take_host},
-        {"port", "N", "Listen on this port; 0 picks a free one", &port, .most = 65535},
+        {"port", "N", "Listen on this port; 0 picks a free one", &service.port, .most = 65535},
         {"workers", "N", "Worker threads (default one for each core)", &workers, 1, .most = 1024},
         {"grace-ms", "N", "How long requests may run on after SIGTERM", &grace_ms, .most = MAX_MS},
         {0},
     };
 
-    port = default_port;
+    service.port = default_port;
     options_parse(argc, argv, about, shared, settings);
+}
+
+void server_add_debug_port(int port, const belay_task_type *serve)
+{
+    debugging.port = port;
+    debugging.serve = serve;
 }
 
 belay_scope *server_draining(void)
@@ -124,9 +141,8 @@ BELAY_STATIC_TASK(client)
 }
 
 struct acceptor {
-    belay_listener *listener;
+    const struct endpoint *endpoint;
     belay_group *clients;
-    const belay_task_type *serve;
     belay_stream *conn;
 };
 
@@ -134,8 +150,9 @@ BELAY_STATIC_TASK(acceptor)
 {
     BELAY_BEGIN;
     for (;;) {
-        BELAY_AWAIT(belay_accept(self->listener, &self->conn));
-        if (belay_spawn(self->clients, client, .conn = self->conn, .serve = self->serve) < 0)
+        BELAY_AWAIT(belay_accept(self->endpoint->listener, &self->conn));
+        if (belay_spawn(self->clients, client, .conn = self->conn, .serve = self->endpoint->serve) <
+            0)
             belay_stream_close(self->conn);
     }
     BELAY_END;
@@ -152,36 +169,50 @@ BELAY_STATIC_TASK(await_signal)
     BELAY_END;
 }
 
+static int open_endpoint(struct endpoint *endpoint)
+{
+    int status = belay_listen(&endpoint->listener, endpoint->host, (int)endpoint->port);
+
+    if (status < 0)
+        at_fault = endpoint;
+    return status;
+}
+
+static int start_accepting(const struct endpoint *endpoint, belay_group *race, belay_group *clients)
+{
+    char address[BELAY_ADDRESS_TEXT_BYTES];
+
+    printf("%s %s on %s\n", program_invocation_short_name, endpoint->label,
+           belay_address_format(belay_listener_address(endpoint->listener), address));
+    return belay_spawn(race, acceptor, .endpoint = endpoint, .clients = clients);
+}
+
 /* Listens and accepts until a signal comes. */
 struct open_for_clients {
     belay_group *clients;
-    const belay_task_type *serve;
     belay_signals *signals;
-    belay_listener *listener;
     belay_group race;
 };
 
 BELAY_STATIC_TASK(open_for_clients)
 {
     BELAY_BEGIN;
-    BELAY_CHECK(belay_listen(&self->listener, host, (int)port));
-    BELAY_DEFER(belay_listener_close(self->listener));
-
-    char address[BELAY_ADDRESS_TEXT_BYTES];
-    printf("%s listening on %s\n", program_invocation_short_name,
-           belay_address_format(belay_listener_address(self->listener), address));
-    fflush(stdout);
+    BELAY_DEFER(belay_listener_close(service.listener), belay_listener_close(debugging.listener));
+    BELAY_CHECK(open_endpoint(&service));
+    if (debugging.serve)
+        BELAY_CHECK(open_endpoint(&debugging));
 
     BELAY_CHECK(belay_group_open(&self->race, .policy = BELAY_RACE));
     BELAY_CHECK(belay_spawn(&self->race, await_signal, .signals = self->signals));
-    BELAY_CHECK(belay_spawn(&self->race, acceptor, .listener = self->listener,
-                            .clients = self->clients, .serve = self->serve));
+    BELAY_CHECK(start_accepting(&service, &self->race, self->clients));
+    if (debugging.serve)
+        BELAY_CHECK(start_accepting(&debugging, &self->race, self->clients));
+    fflush(stdout);
     BELAY_AWAIT(belay_join(&self->race));
     BELAY_END;
 }
 
 struct server {
-    const belay_task_type *serve;
     belay_signals *signals;
     belay_group clients;
 };
@@ -195,8 +226,7 @@ BELAY_STATIC_TASK(server)
     BELAY_DEFER(belay_signals_close(self->signals));
 
     BELAY_CHECK(belay_group_open(&self->clients, .policy = BELAY_SUPERVISE));
-    BELAY_AWAIT(belay_call(open_for_clients, .clients = &self->clients, .serve = self->serve,
-                           .signals = self->signals));
+    BELAY_AWAIT(belay_call(open_for_clients, .clients = &self->clients, .signals = self->signals));
 
     /* Idle connections close now. The others may finish; then they are cancelled, then dropped. */
     for (unsigned i = 0; i < belay_worker_count(); i++)
@@ -222,10 +252,11 @@ int server_run(const belay_task_type *serve)
     belay_config config = {.workers = (unsigned)workers};
 
     raise_descriptor_limit();
-    int status = belay_run(&config, server, .serve = serve);
+    service.serve = serve;
+    int status = belay_run(&config, server);
     if (status >= 0)
         return EXIT_SUCCESS;
-    fprintf(stderr, "%s: cannot serve on %s port %lld: %s\n", program_invocation_short_name, host,
-            port, belay_strerror(status));
+    fprintf(stderr, "%s: cannot serve on %s port %lld: %s\n", program_invocation_short_name,
+            at_fault->host, at_fault->port, belay_strerror(status));
     return EXIT_FAILURE;
 }

@@ -9,6 +9,9 @@
 void server_configure(int argc, char **argv, const char *about, int default_port,
                       const struct setting *settings);
 
+/* Has server_run() also listen on this port of 127.0.0.1, whatever --host says. */
+void server_add_debug_port(int port, const belay_task_type *serve);
+
 /*
  * Serves until SIGTERM or SIGINT, and gives the exit status.
  *

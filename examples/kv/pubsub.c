@@ -123,6 +123,14 @@ int pubsub_subscribe(struct subscriber *subscriber, const redisReply *topic, str
     return 0;
 }
 
+static void collect_waiting(struct subscriber *subscriber, struct buffer *output)
+{
+    struct blob *message = blob_try_receive(subscriber->mailbox);
+
+    if (message)
+        pubsub_collect(subscriber, message, output);
+}
+
 /* Adds one confirmation. What was published before the subscription ended goes ahead of it. */
 static void unsubscribe_one(struct subscriber *subscriber, struct subscription *subscription,
                             const char *topic, size_t size, struct buffer *output)
@@ -133,9 +141,7 @@ static void unsubscribe_one(struct subscriber *subscriber, struct subscription *
     if (subscription)
         remove_subscription(subscriber, subscription);
     resp_add_integer(&notice, subscriber->count);
-    struct blob *message = blob_try_receive(subscriber->mailbox);
-    if (message)
-        pubsub_collect(subscriber, message, output);
+    collect_waiting(subscriber, output);
     buffer_add(output, notice.data, notice.size);
     output->failed |= notice.failed;
     buffer_free(&notice);
@@ -194,11 +200,22 @@ void pubsub_collect(struct subscriber *subscriber, struct blob *message, struct 
     } while (waiting-- && (message = blob_try_receive(subscriber->mailbox)));
 }
 
-void pubsub_leave(struct subscriber *subscriber)
+static void remove_subscriptions(struct subscriber *subscriber)
 {
     struct subscription *subscription, *next;
 
     HASH_ITER(hh, subscriber->subscriptions, subscription, next)
         remove_subscription(subscriber, subscription);
+}
+
+void pubsub_finish(struct subscriber *subscriber, struct buffer *output)
+{
+    remove_subscriptions(subscriber);
+    collect_waiting(subscriber, output);
+}
+
+void pubsub_leave(struct subscriber *subscriber)
+{
+    remove_subscriptions(subscriber);
     belay_channel_release(subscriber->mailbox);
 }

@@ -30,4 +30,7 @@ void pubsub_collect(struct subscriber *subscriber, struct blob *message, struct 
 /* For a client that has gone. */
 void pubsub_leave(struct subscriber *subscriber);
 
+/* Ends every subscription, and adds the messages that publishers were told had reached it. */
+void pubsub_finish(struct subscriber *subscriber, struct buffer *output);
+
 #endif

@@ -25,6 +25,13 @@ static void *create_array(const redisReadTask *task, array_length length)
     return task->parent || length > MAX_WORDS ? NULL : usual_functions.createArray(task, length);
 }
 
+/* It would also take any two bytes for a string's CRLF, and so cut one whose length is wrong. */
+static void *create_string(const redisReadTask *task, char *text, size_t size)
+{
+    return memcmp(text + size, "\r\n", 2) == 0 ? usual_functions.createString(task, text, size)
+                                               : NULL;
+}
+
 int resp_init(void)
 {
     redisReader *reader = redisReaderCreate();
@@ -33,6 +40,7 @@ int resp_init(void)
         return -ENOMEM;
     careful_functions = usual_functions = *reader->fn;
     careful_functions.createArray = create_array;
+    careful_functions.createString = create_string;
     redisReaderFree(reader);
     return 0;
 }
@@ -85,6 +93,8 @@ static int feed_inline(struct resp_parser *parser)
     buffer_add(line, "", 1);
     if (line->failed)
         return -ENOMEM;
+    if (strlen(line->data) + 1 < line->size)
+        return refuse(parser, "Protocol error: a zero byte in an inline command");
     sds *words = sdssplitargs(line->data, &count);
     if (!words)
         return refuse(parser, "Protocol error: unbalanced quotes");

@@ -58,7 +58,7 @@ belay_stream *backend_take(struct backend *backend)
 
     while (belay_channel_try_receive(backend->pool, &conn) == 1) {
         /* Anything to read is the backend's hang-up, or bytes that answer no request of ours. */
-        if (!socket_has(conn, POLLIN) && !belay_stream_buffered(conn))
+        if (!has_input(conn))
             return conn;
         belay_stream_close(conn);
     }

@@ -21,6 +21,7 @@ static bool stops_here(const struct http_message *message, const char *name)
         "Connection",
         "Content-Length",
         "Expect",
+        "Host",
         "Keep-Alive",
         "Proxy-Authenticate",
         "Proxy-Authorization",
@@ -51,26 +52,21 @@ static void copy_headers(const struct http_message *message, struct buffer *outp
     http_add_header(output, "Via", message->parser.http_minor ? "1.1 belay" : "1.0 belay");
 }
 
-bool can_forward(const struct http_message *message)
-{
-    for (struct http_header header = {0}; http_next_header(message, &header);) {
-        if (strcasecmp(header.name, "Transfer-Encoding") == 0 &&
-            strcasecmp(header.value, "chunked") != 0)
-            return false;
-    }
-    return true;
-}
-
 void forward_request(const struct http_message *request, const char *host, struct buffer *output)
 {
     buffer_add_text(output, llhttp_method_name(request->parser.method));
     buffer_add_text(output, " ");
-    buffer_add_text(output, request->head.data);
+    buffer_add_text(output, request->target);
     buffer_add_text(output, " HTTP/1.1\r\n");
-    if (!http_find_header(request, "Host"))
-        http_add_header(output, "Host", host);
+    buffer_add_text(output, "Host: ");
+    if (request->host)
+        buffer_add(output, request->host, request->host_size);
+    else
+        buffer_add_text(output, host);
+    buffer_add_text(output, "\r\n");
     copy_headers(request, output);
-    if (request->body.size || http_find_header(request, "Content-Length"))
+    if (http_find_header(request, "Content-Length") ||
+        http_find_header(request, "Transfer-Encoding"))
         http_add_content_length(output, request->body.size);
     buffer_add_text(output, "\r\n");
     buffer_add(output, request->body.data, request->body.size);

@@ -4,9 +4,6 @@
 
 #include "../common/response.h"
 
-/* False if it has a transfer coding other than chunked, which the proxy cannot undo. */
-bool can_forward(const struct http_message *message);
-
 /* Adds the whole request to `output`. `host` is for one that names none. */
 void forward_request(const struct http_message *request, const char *host, struct buffer *output);
 

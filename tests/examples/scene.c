@@ -19,6 +19,12 @@ void server_configure(int argc, char **argv, const char *about, int default_port
     options_parse(argc, argv, about, &(struct setting){0}, settings);
 }
 
+void server_add_debug_port(int port, const belay_task_type *serve)
+{
+    (void)serve;
+    FAIL("a scene has no debug port, but was given %d", port);
+}
+
 belay_scope *server_draining(void)
 {
     return draining;

@@ -3,6 +3,7 @@
 # The functions act on the server that $pid and $port name.
 
 examples=$(realpath "$1")/examples
+sources=$(realpath "$(dirname "$0")")
 # shellcheck source=../support/messages.sh
 source "$(dirname "$0")/../support/messages.sh"
 export LC_ALL=C NO_PROXY='*' no_proxy='*'
@@ -14,15 +15,19 @@ trap : PIPE
 cd "$scratch" || exit
 ulimit -S -n "$(ulimit -H -n)"
 
-# start PROGRAM OPTION...: sets $pid and $port.
+# start PROGRAM OPTION...: sets $pid and $port, and $debug_port if the options ask for one.
 start() {
-    local line
+    local line debug_line=''
     mkfifo announcement
     (exec "$examples/$1" --port 0 --workers 2 "${@:2}" >announcement 2>"log.$BASHPID") &
     pid=$!
-    read -r -t $patience line <announcement || true
+    {
+        read -r -t $patience line || true
+        [[ $* != *--debug-port* ]] || read -r -t $patience debug_line || true
+    } <announcement
+    debug_port=${debug_line:+${debug_line##*:}}
     rm announcement
-    if [[ $line =~ ^$1\ listening\ on\ 127\.0\.0\.1:([0-9]+)$ ]]; then
+    if [[ $line =~ ^$1\ listening\ on\ 127\.0\.0\.[12]:([0-9]+)$ ]]; then
         port=${BASH_REMATCH[1]}
     elif grep -q io_uring "log.$pid"; then
         echo "SKIPPED: $(<"log.$pid")"
@@ -144,6 +149,21 @@ expect_rest() {
 get() {
     curl --disable --silent --show-error --include --max-time $patience "${@:2}" \
         "http://127.0.0.1:$port$1"
+}
+
+# get_debug PATH [CURL OPTION...]: as get, from the debug port.
+get_debug() {
+    port=$debug_port get "$@"
+}
+
+# Starts a server that runs odd_backend for each connection, and sets $odd to its address.
+start_odd_backend() {
+    cp "$sources/odd_backend" .
+    touch requests
+    socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork EXEC:./odd_backend,nofork 2>socat.log &
+    eventually "socat should listen" grep -qs 'listening on' socat.log
+    # shellcheck disable=SC2034 # for the caller
+    odd=$(grep -o -m 1 '127.0.0.1:[0-9]*' socat.log)
 }
 
 # expect_wrk PATH CONNECTIONS: a second of load meets no error.

@@ -15,3 +15,10 @@ TEST(an_idle_client_in_a_drain)
         &(struct scene){.steps = STEPS({.says = "one"}, {1, .does = scene_drain}), .hears = "one"},
         NULL);
 }
+
+TEST(bytes_that_come_with_the_drain)
+{
+    scene_play(&(struct scene){.steps = STEPS({.says = "one "}, {1, "two", scene_drain}),
+                               .hears = "one two"},
+               NULL);
+}

@@ -53,6 +53,11 @@ TEST(commands_in_pieces)
                    "+OK\r\n$1\r\n1\r\n+PONG\r\n");
 }
 
+TEST(a_command_that_comes_with_the_drain)
+{
+    play_with_jobs(STEPS({1, "PING\r\n", scene_drain}), "+PONG\r\n");
+}
+
 TEST(jobs_that_come_before_and_after_their_blpop)
 {
     play_with_jobs(STEPS({.says = "BLPOP other jobs jobs 0\r\nBLPOP jobs 0\r\nQUIT\r\n"},
@@ -93,7 +98,7 @@ static void expect_no_subscriber(const char *heard)
 TEST(a_subscriber_in_a_drain)
 {
     scene_play(&(struct scene){.steps = STEPS({.says = "SUBSCRIBE a\r\n"}, {1, .does = publish},
-                                              {.does = publish}, {1, .does = scene_drain}),
+                                              {.does = publish}, {.does = scene_drain}),
                                .hears = "*3\r\n$9\r\nsubscribe\r\n$1\r\na\r\n:1\r\n" NEWS NEWS,
                                .check = expect_no_subscriber},
                NULL);

@@ -30,7 +30,7 @@ BELAY_STATIC_TASK(connect_to_mock)
 
 #include "examples/hedge_proxy.c" // NOLINT(bugprone-suspicious-include)
 
-#define GET "GET / HTTP/1.1\r\n\r\n"
+#define GET "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 #define HEAD "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n"
 #define FORWARDED(body) "HTTP/1.1 200 OK\r\nVia: 1.1 belay\r\nContent-Length: 1\r\n\r\n" body
 

@@ -20,7 +20,7 @@ struct server {
 static struct server servers[] = {
     {.program = EXAMPLES "/echo_server", .question = "hello", .answer = "hello"},
     {.program = EXAMPLES "/http_server",
-     .question = "GET / HTTP/1.1\r\n\r\n",
+     .question = "GET / HTTP/1.1\r\nHost: a\r\n\r\n",
      .answer = "HTTP/1.1 200"},
     {.program = EXAMPLES "/kv_server", .question = "PING\r\n", .answer = "+PONG\r\n"},
 };
@@ -146,7 +146,7 @@ static void expect_service_in_a_flood(struct server *server, const char *head, c
 TEST(clients_that_send_and_never_read_hold_up_nobody)
 {
     expect_service_in_a_flood(&servers[0], "", "");
-    expect_service_in_a_flood(&servers[1], "POST /echo HTTP/1.1\r\nContent-Length: 4000\r\n\r\n",
-                              "");
+    expect_service_in_a_flood(&servers[1],
+                              "POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 4000\r\n\r\n", "");
     expect_service_in_a_flood(&servers[2], "*2\r\n$4\r\nECHO\r\n$4000\r\n", "\r\n");
 }

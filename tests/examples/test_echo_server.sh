@@ -37,4 +37,16 @@ flood
 eventually "the flood should fill its socket" is_held_up_by 1
 stop
 expect 0 '' receive "$idle"
+
+# Bytes that a drain leaves no time for are echoed or reset. They never vanish in a clean end.
+start echo_server --grace-ms 0
+connect idle
+send "$idle" hello
+expect 0 '^hello$' receive "$idle" 5
+kill -STOP "$pid"
+kill -TERM "$pid"
+send "$idle" late
+kill -CONT "$pid"
+[[ $(receive "$idle" 2>&1) =~ late|reset ]] || fail "the last bytes should not vanish"
+expect_clean_exit
 finish

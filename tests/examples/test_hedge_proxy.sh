@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 set -euo pipefail
-odd_backend=$(realpath "$(dirname "$0")/odd_backend")
 benchmark=$(realpath "$(dirname "$0")/../../bench/hedge")
 # shellcheck source=servers.sh
 source "$(dirname "$0")/servers.sh"
@@ -11,18 +10,14 @@ client=''
 start http_server
 backend_pid=$pid backend_port=$port backend=127.0.0.1:$port
 
-cp "$odd_backend" .
-touch requests
-socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork EXEC:./odd_backend,nofork 2>socat.log &
-eventually "socat should listen" grep -qs 'listening on' socat.log
-odd=$(grep -o -m 1 '127.0.0.1:[0-9]*' socat.log)
+start_odd_backend
 
 # Requests and responses pass through whole.
 start hedge_proxy --backend "localhost:$backend_port" --hedge-ms 1
 expect 0 '^HTTP/1.1 200 OK.*Via: 1.1 belay.*Hello from belay$' get /
 expect 0 '^HTTP/1.1 404 Not Found' get /nothing
 expect 0 $'Content-Length: 17\r\n\r$' get / --head
-expect 0 '^HTTP/1.1 501' say 'CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n'
+expect 0 '^HTTP/1.1 501' say 'CONNECT 127.0.0.1:1 HTTP/1.1\r\nHost: a\r\n\r\n'
 head --bytes 3000000 /dev/urandom >sent
 get /echo --no-include --data-binary @sent --header 'Transfer-Encoding: chunked' >received
 expect 0 '' cmp sent received
@@ -62,7 +57,7 @@ at_rest=$(sockets)
 
 # A client that leaves takes its attempt with it.
 connect client
-send "$client" 'GET /stall/left HTTP/1.1\r\n\r\n'
+send "$client" 'GET /stall/left HTTP/1.1\r\nHost: a\r\n\r\n'
 eventually "the request should reach the backend" grep -q /stall/left requests
 disconnect "$client"
 eventually "the attempt should be cancelled" test -e closed.left
@@ -92,7 +87,7 @@ expect 0 '^HTTP/1.1 502' get /nonsense
 
 # A drain cancels what outlasts the grace period.
 connect client
-send "$client" 'GET /stall/drained HTTP/1.1\r\n\r\n'
+send "$client" 'GET /stall/drained HTTP/1.1\r\nHost: a\r\n\r\n'
 eventually "the request should reach the backend" grep -q /stall/drained requests
 stop
 expect 0 '^HTTP/1.1 503' receive "$client"
@@ -100,7 +95,7 @@ expect 0 '^HTTP/1.1 503' receive "$client"
 # But it lets a request finish, and accepts no more.
 start hedge_proxy --backend "$odd" --hedge-ms $never --grace-ms $never
 connect client
-send "$client" 'GET /when-told HTTP/1.1\r\n\r\n'
+send "$client" 'GET /when-told HTTP/1.1\r\nHost: a\r\n\r\n'
 eventually "the request should reach the backend" grep -q /when-told requests
 kill -TERM "$pid"
 eventually "a draining proxy should refuse connections" is_refusing

@@ -3,8 +3,8 @@ set -euo pipefail
 # shellcheck source=servers.sh
 source "$(dirname "$0")/servers.sh"
 
-hello='GET / HTTP/1.1\r\n\r\n'
-long_sleep='GET /sleep?ms=1000000 HTTP/1.1\r\n\r\n'
+hello='GET / HTTP/1.1\r\nHost: a\r\n\r\n'
+long_sleep='GET /sleep?ms=1000000 HTTP/1.1\r\nHost: a\r\n\r\n'
 client='' idle='' slow=''
 
 # statuses TEXT: sends it, stays connected, and prints the status of each response.
@@ -27,7 +27,7 @@ expect 0 '^HTTP/1.1 404' get /slee
 expect 0 '^HTTP/1.1 404' get /sleepy
 expect 0 '^HTTP/1.1 405.*Allow: GET, HEAD' get / --request DELETE
 expect 0 '^HTTP/1.1 405.*Allow: POST' get /echo
-expect 0 $'Content-Length: 17\r\n\r$' say 'HEAD / HTTP/1.1\r\n\r\n'
+expect 0 $'Content-Length: 17\r\n\r$' say 'HEAD / HTTP/1.1\r\nHost: a\r\n\r\n'
 for query in '' '?' '?ms=' '?ms=-1' '?ms=1x' '?xms=1' '?ms=99999999999999999999' '?ms=1&percent=101'; do
     expect 0 '^HTTP/1.1 400.*/sleep\?ms=N' get "/sleep$query"
 done
@@ -44,9 +44,9 @@ for header in 'Expect:' 'Transfer-Encoding: chunked' 'Expect: 100-continue'; do
 done
 
 # Keep-alive, pipelining and closing.
-expect 0 '^200 200 404 200 200$' statuses "${hello}GET /sleep?ms=20 HTTP/1.1\r\n\r\n\
-GET /nothing HTTP/1.1\r\n\r\nPOST /echo HTTP/1.1\r\nContent-Length: 3\r\n\r\nab\n\r\n\
-GET / HTTP/1.1\r\nConnection: close\r\n\r\n$hello"
+expect 0 '^200 200 404 200 200$' statuses "${hello}GET /sleep?ms=20 HTTP/1.1\r\nHost: a\r\n\r\n\
+GET /nothing HTTP/1.1\r\nHost: a\r\n\r\nPOST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\n\r\nab\n\r\n\
+GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n$hello"
 expect 0 '^200$' statuses "GET / HTTP/1.0\r\n\r\n$hello"
 expect 0 'keep-alive.*Hello.*Hello' say "GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n$hello"
 printf "%.0s$hello" {1..20000} >pipeline
@@ -69,13 +69,13 @@ disconnect "$client"
 
 # Refusals, which arrive even though the client is still sending.
 expect 0 '^200 400$' statuses "${hello}nonsense\r\n\r\n$hello"
-expect 0 '^HTTP/1.1 400' say 'GET / HTTP/1.1\r\nHost'
+expect 0 '^HTTP/1.1 400' say 'GET / HTTP/1.1\r\nHost: a\r\nHost'
 expect 0 '^HTTP/1.1 400' say 'GET /\r\n\r\n'
 expect 0 '^HTTP/1.1 400' say \
-    'POST /echo HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n'
+    'POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n'
 expect 0 '^HTTP/1.1 200' get / --header "Large: $(printf '%016000d' 0)"
-expect 0 '^HTTP/1.1 431' say "GET / HTTP/1.1\r\nLarge: $(printf '%0500000d' 0)\r\n\r\n"
-expect 0 '^HTTP/1.1 431' say "GET / HTTP/1.1\r\n$(printf 'A%d: b\\r\\n' {1..129})\r\n"
+expect 0 '^HTTP/1.1 431' say "GET / HTTP/1.1\r\nHost: a\r\nLarge: $(printf '%0500000d' 0)\r\n\r\n"
+expect 0 '^HTTP/1.1 431' say "GET / HTTP/1.1\r\nHost: a\r\n$(printf 'A%d: b\\r\\n' {1..129})\r\n"
 truncate --size 17M large
 expect 0 '^HTTP/1.1 413' get /echo --data-binary @large
 expect 0 'HTTP/1.1 413' get /echo --data-binary @large --header 'Transfer-Encoding: chunked'
@@ -100,9 +100,9 @@ stop
 start http_server --timeout-ms 200
 expect 0 '^HTTP/1.1 504' get '/sleep?ms=1000000'
 connect slow
-(printf 'GET / HTTP/1.1\r\n' && while printf a; do sleep 0.05; done) 1>&"$slow" 2>/dev/null &
+(printf 'GET / HTTP/1.1\r\nHost: a\r\n' && while printf a; do sleep 0.05; done) 1>&"$slow" 2>/dev/null &
 expect 0 '^HTTP/1.1 408' receive "$slow" 12
-expect 0 '^408$' statuses 'POST /echo HTTP/1.1\r\nContent-Length: 5\r\n\r\nab'
+expect 0 '^408$' statuses 'POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nab'
 expect 1 'reset by peer|Broken pipe' timeout $patience socat -u - "TCP:127.0.0.1:$port,rcvbuf=4096" \
     < <(while cat pipeline; do :; done 2>/dev/null)
 expect_rest "$at_rest"
@@ -120,7 +120,7 @@ stop
 start http_server --grace-ms 600000
 connect idle
 connect slow
-send "$slow" 'POST /echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n'
+send "$slow" 'POST /echo HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n'
 expect 0 '100 Continue' receive "$slow" 25
 kill -TERM "$pid"
 expect 0 '' receive "$idle"

@@ -74,7 +74,8 @@ expect 0 'errors: 0, replies: 10000' cli --pipe < <(printf 'SET key%d value\r\n'
 
 # What is not the protocol gets a reason, and ends the connection.
 for bad in '*2000000000\r\n' '*1\r\n*1\r\n' '*1\r\n:1\r\n' '*1\r\n$-1\r\n' '*-1\r\n' '*x\r\n' \
-    '*1\r\n$1\r\nabcd\r\n' "*$(printf '%0100d' 0)" 'get "a\r\n' "$(printf '%070000d' 0)"; do
+    '*1\r\n$1\r\nabcd\r\n' "*$(printf '%0100d' 0)" 'get "a\r\n' \
+    '*2\r\n$4\r\nECHO\r\n$2\r\nabc\n' 'ECHO a\0b\r\n' "$(printf '%070000d' 0)"; do
     expect 0 $'^-ERR Protocol error[^\n]*$' say "${bad}PING\r\n"
 done
 expect 0 '^-ERR this is not an HTTP server.$' say 'POST / HTTP/1.1\r\n\r\nSET key 1\r\n'
