@@ -2,6 +2,7 @@
 
 #include "sched/drop.h"
 #include "sched/group.h"
+#include "sched/group_options.h"
 #include "sched/hold.h"
 #include "sched/report.h"
 #include "sched/wrap.h"
@@ -20,13 +21,21 @@ BELAY__APART void belay__frame_fail(belay__frame *frame, int status)
     }
 }
 
-/* A finally section can change the outcome only to an error. */
-static void end_section(belay__frame *frame, int status)
+BELAY__COLD void belay__frame_forfeit(struct belay__task *task)
+{
+    if (task->frame->outcome >= 0)
+        task->frame->outcome = belay__checkpoint(task);
+}
+
+/* A finally section can change the outcome only to an error, unless a drop cut it. */
+static inline void end_section(struct belay__worker *worker, belay__frame *frame, int status)
 {
     if (!(frame->marks & BELAY__IN_FINALLY))
         frame->outcome = status;
     else if (belay_is_error(status))
         belay__frame_fail(frame, status);
+    else if (status == BELAY_CANCELLED && belay__scope_dropped(worker->task->scope))
+        belay__frame_forfeit(worker->task);
 }
 
 int belay__finally_status(struct belay__task *task)
@@ -40,10 +49,10 @@ belay_op belay__begin_finally(belay_await *await, int status)
     struct belay__worker *worker = belay__worker_of(await);
     belay__frame *frame = worker->task->frame;
 
-    end_section(frame, status);
+    end_section(worker, frame, status);
     if (frame->marks & BELAY__HAS_GROUPS && belay__join_all(worker, status) == BELAY__PENDING)
         return belay_park();
-    return belay_ready(belay__finally_status(worker->task));
+    return belay__op(belay__finally_status(worker->task));
 }
 
 /* Groups are looked for before each defer, since the one before may have spawned. */
@@ -63,7 +72,7 @@ static inline int step(struct belay__worker *worker, belay__frame *frame, int st
     status = frame->type->belay__step_function(&worker->await, frame + 1, status, resume).status;
     if (status == BELAY__PENDING || !frame->marks)
         return status;
-    end_section(frame, status);
+    end_section(worker, frame, status);
     frame->marks |= BELAY__LEAVING;
     return leave(worker, frame, status);
 }
@@ -83,6 +92,8 @@ static inline void pop(struct belay__worker *worker, struct belay__task *task, b
 {
     if (BELAY__UNLIKELY(belay__holds_any(task)))
         belay__holds_leave_frame(task, frame);
+    if (BELAY__UNLIKELY(task->annex && task->annex->kept_options))
+        belay__group_options_forget(task->annex, frame);
     set_newest(task, ((belay__frame **)frame)[-1]);
     belay__block_free(&worker->pool, frame, CALLER_BYTES);
 }
@@ -121,7 +132,7 @@ BELAY__HOT belay_op belay__call(belay_await *await, void *self)
     int status = step(worker, frame, 0, NULL);
     if (status != BELAY__PENDING)
         pop(worker, task, frame);
-    return belay_ready(status);
+    return belay__op(status);
 }
 
 belay_op belay_call_type_op(belay_await *await, const belay_task_type *type, const void *arguments,
@@ -153,8 +164,11 @@ static inline int resume(struct belay__worker *worker, struct belay__task *task,
         return leave(worker, frame, frame->outcome);
     if (!site)
         return step(worker, frame, 0, NULL);
-    if (status < 0 && BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
-        status = drop_status(task, status);
+    if (status < 0) {
+        status = belay__signed_status(status); /* a program's own wait may return anything */
+        if (BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
+            status = drop_status(task, status);
+    }
     while (!CK_LIST_EMPTY(&task->scopes) && belay__wraps(task->scope, frame))
         status = belay__unwrap(worker, status);
     return step(worker, frame, status, site->resume);

@@ -42,6 +42,9 @@ static inline belay__frame *belay__frame_caller(struct belay__task *task, belay_
 /* Merges an error or a cancellation into the outcome of a frame whose body has ended. */
 void belay__frame_fail(belay__frame *frame, int status);
 
+/* Takes any value from the running frame, whose ending a drop has cut, and reports the drop. */
+void belay__frame_forfeit(struct belay__task *task);
+
 /* What the join before a finally section gives: 0 to run that, or BELAY_CANCELLED to skip it. */
 int belay__finally_status(struct belay__task *task);
 

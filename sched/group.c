@@ -2,6 +2,7 @@
 
 #include "sched/cancel.h"
 #include "sched/frame.h"
+#include "sched/group_options.h"
 #include "sched/handle.h"
 #include "sched/report.h"
 #include "sched/serial.h"
@@ -68,8 +69,7 @@ static inline void link_and_publish(struct belay__worker *worker, struct belay__
 
 struct belay__group *belay__group_open_default(struct belay__worker *worker, belay_group *handle)
 {
-    /* After a failed belay_group_open(), carrying on with other options would be wrong. */
-    if (BELAY__UNLIKELY(handle->belay__result < 0))
+    if (BELAY__UNLIKELY(handle->belay__result || handle->belay__has_options))
         return NULL;
 
     struct belay__group *group = belay__pool_alloc(&worker->pool, sizeof *group);
@@ -129,8 +129,6 @@ static int apply_options(struct belay__group *group, const belay_group_options *
 static int open_with(struct belay__worker *worker, belay_group *handle,
                      const belay_group_options *options)
 {
-    if ((unsigned)options->policy > BELAY_HEDGE)
-        return -EINVAL;
     struct belay__group *group = belay__pool_alloc(&worker->pool, sizeof *group);
     if (!group)
         return -ENOMEM;
@@ -156,7 +154,20 @@ int belay__group_open(belay_group *group, const belay_group_options *options)
         belay__report(BELAY_REPORT_MISUSE, -EBUSY, "the group is already open");
         return -EBUSY;
     }
-    return group->belay__result = open_with(belay__this_worker, group, options);
+    if ((unsigned)options->policy > BELAY_HEDGE)
+        return group->belay__result = -EINVAL;
+    return group->belay__result = belay__group_options_keep(belay__this_worker, group, options)
+                                      ?: open_with(belay__this_worker, group, options);
+}
+
+static int reopen(struct belay__worker *worker, belay_group *handle)
+{
+    /* After a failed belay_group_open(), carrying on with other options would be wrong. */
+    if (handle->belay__result < 0)
+        return handle->belay__result;
+
+    const belay_group_options *options = belay__group_options_of(worker->task, handle);
+    return options ? open_with(worker, handle, options) : -ENOMEM;
 }
 
 /* The group if the caller is its owner or its child, and so needs no hold; or else NULL. */
@@ -178,10 +189,10 @@ int belay__group_reach(belay_group *handle, struct belay__group **group, bool *h
     if (*group)
         return 0;
     if (task && belay__owns(task, handle)) {
-        *group = belay__group_open_default(belay__this_worker, handle);
-        if (BELAY__LIKELY(*group))
-            return 0;
-        return handle->belay__result < 0 ? handle->belay__result : -ENOMEM;
+        int error = reopen(belay__this_worker, handle);
+
+        *group = handle->belay__open;
+        return error;
     }
     *group = belay__group_hold(handle);
     *held = *group != NULL;

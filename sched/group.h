@@ -65,7 +65,7 @@ static inline bool belay__owns(const struct belay__task *task, const belay_group
 void belay__group_init_root(struct belay__group *group, belay_group *handle,
                             struct belay__worker *worker);
 
-/* Opens a group of the running frame, or gives NULL. */
+/* Opens a group of the running frame that has no options or error from before; or gives NULL. */
 struct belay__group *belay__group_open_default(struct belay__worker *worker, belay_group *handle);
 
 /*

@@ -145,12 +145,10 @@ BELAY__COLD static int join_unowned(struct belay__worker *worker, belay_group *h
 
 BELAY__COLD static int join_closed(struct belay__task *task, belay_group *handle)
 {
-    int error = handle->belay__result;
+    int result = handle->belay__result;
 
-    if (error >= 0)
-        return belay__checkpoint(task);
-    handle->belay__result = 0;
-    return error;
+    handle->belay__result = 0; /* the error is told, and a race with no children has no winner */
+    return result < 0 ? result : belay__checkpoint(task);
 }
 
 BELAY__HOT belay_op belay_join_op(belay_await *await, belay_group *group)
@@ -166,7 +164,7 @@ BELAY__HOT belay_op belay_join_op(belay_await *await, belay_group *group)
 
     pass_on_cancel(task, open);
     if (arrive(task, open, true))
-        return belay_ready(end_join(worker, open));
+        return belay__op(end_join(worker, open));
     task->awaiting = BELAY__AWAIT_JOIN;
     task->joined = open;
     return belay_park();
@@ -217,6 +215,8 @@ static void end_implicit_join(struct belay__worker *worker, struct belay__group 
 
     if (result < 0)
         belay__frame_fail(task->frame, result);
+    if (BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
+        belay__frame_forfeit(task);
     if (result < 0 && was_well)
         cancel_groups(task, result, false);
 }

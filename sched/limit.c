@@ -114,5 +114,5 @@ belay_op belay__spawn_wait(belay_await *await, belay_group *group, void *self)
         status = belay__group_reach(group, &open, &applicant.held);
     if (!status)
         status = apply(await, open, &applicant);
-    return belay_ready(status == BELAY__PENDING ? status : conclude(open, &applicant, status));
+    return belay__op(status == BELAY__PENDING ? status : conclude(open, &applicant, status));
 }

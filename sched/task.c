@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sched/block.h"
+#include "sched/group_options.h"
 #include "sched/local.h"
 #include "sched/serial.h"
 #include "sched/worker.h"
@@ -96,6 +97,8 @@ void belay__task_free_annex(struct belay__task *task)
     task->annex = NULL;
     if (annex->wake_at.worker)
         belay__alarm_disarm(&annex->wake_at);
+    if (annex->kept_options)
+        belay__group_options_forget(annex, task->frame);
     if (annex->locals)
         belay__locals_release(annex->locals);
     if (annex->serial)

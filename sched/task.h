@@ -82,9 +82,10 @@ struct belay__annex {
     struct belay__locals *locals;
     struct belay__serial *serial;
     struct belay__observer *observer;
-    struct belay__spill *spills; /* see defer.c */
-    struct belay__hit *hits;     /* see explain/trace.h */
-    int index;                   /* among the spawns of a race or hedge */
+    struct belay__kept_options *kept_options; /* see group_options.h */
+    struct belay__spill *spills;              /* see defer.c */
+    struct belay__hit *hits;                  /* see explain/trace.h */
+    int index;                                /* among the spawns of a race or hedge */
     bool unpooled;
 };
 

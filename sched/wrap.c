@@ -180,7 +180,7 @@ belay_op belay__leave(belay_await *await, belay_op op)
 {
     if (op.belay__status == BELAY__PENDING)
         return op;
-    return belay_ready(belay__unwrap(belay__worker_of(await), op.belay__status));
+    return belay__op(belay__unwrap(belay__worker_of(await), op.belay__status));
 }
 
 BELAY__APART void belay__wrap_task(struct belay__worker *worker, struct belay__graft *within,

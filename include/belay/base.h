@@ -33,7 +33,8 @@ BELAY_EXTERN_C_BEGIN
 /**
  * The status of cancelled work.
  *
- * A status is an `int`: a value (>= 0), an error (a negative errno value) or this.
+ * A status is an `int`: a value (>= 0), an error (a negative errno value, above this) or this. Any
+ * other number that is given as a status becomes -ERANGE, and the error hook is told.
  */
 #define BELAY_CANCELLED (-0x10000)
 

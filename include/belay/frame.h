@@ -78,6 +78,43 @@ BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
 BELAY_API belay_op belay__call(belay_await *await, void *self) BELAY_MUST_USE;
 BELAY_API belay_op belay__begin_finally(belay_await *await, int status) BELAY_MUST_USE;
 
+BELAY_API void belay__report_bad_status(long double number) __attribute__((cold));
+BELAY_API void belay__report_misfit(int value) __attribute__((cold));
+
+/* Each returns a number as a status. The tests that its original type rules out fold away. */
+static inline int belay__signed_status(long long number)
+{
+    if (BELAY__LIKELY(number >= 0 && number <= INT32_MAX))
+        return (int)number;
+    if (number < 0 && number >= BELAY_CANCELLED)
+        return (int)number;
+    belay__report_bad_status((long double)number);
+    return -ERANGE;
+}
+
+static inline int belay__unsigned_status(unsigned long long number)
+{
+    if (BELAY__LIKELY(number <= INT32_MAX))
+        return (int)number;
+    belay__report_bad_status((long double)number);
+    return -ERANGE;
+}
+
+static inline int belay__wide_status(long double number)
+{
+    if (number >= BELAY_CANCELLED && number <= INT32_MAX)
+        return (int)number;
+    belay__report_bad_status(number);
+    return -ERANGE;
+}
+
+/* An operation from a status that is known to be one, or from BELAY__PENDING. */
+BELAY_MUST_USE static inline belay_op belay__op(int status)
+{
+    belay_op op = {status};
+    return op;
+}
+
 static inline belay__frame *belay__frame_of(void *self)
 {
     return (belay__frame *)self - 1;
@@ -209,9 +246,29 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
     if (BELAY__UNLIKELY(condition))     \
         goto belay__unwind
 
+/* A number of any type as a status. */
+#define BELAY__STATUS(number)                                \
+    __extension__({                                          \
+        const __auto_type belay__number = (number) + 0LL;    \
+        _Generic(belay__number,                              \
+                 long long: belay__signed_status,            \
+                 unsigned long long: belay__unsigned_status, \
+                 default: belay__wide_status)(belay__number); \
+    })
+
+#define BELAY__STORE_VALUE(n)                                                                 \
+    if (BELAY__UNLIKELY((unsigned)(__typeof__(n))belay__status != (unsigned)belay__status)) { \
+        belay__report_misfit(belay__status);                                                  \
+        belay__status = -ERANGE;                                                              \
+        goto belay__unwind;                                                                   \
+    }                                                                                         \
+    (n) = (__typeof__(n))belay__status
+
+/* The sizeof refuses a bit-field, which clang's _Generic takes for an int. */
 #define BELAY__STORE_STATUS(rc)                                                   \
     {                                                                             \
-        _Static_assert(_Generic((rc), int: 1, long: 1, long long: 1, default: 0), \
+        _Static_assert(_Generic((rc), int: 1, long: 1, long long: 1, default: 0) && \
+                       sizeof(rc) >= sizeof(int),                                 \
                        "a status can be negative: receive it in an int");         \
         (rc) = belay__status;                                                     \
     }

@@ -20,6 +20,7 @@ typedef struct belay_group {
     struct belay__group *belay__open;     /**< Private. */
     struct belay_runtime *belay__runtime; /**< Private. */
     int belay__result;                    /**< Private. */
+    int belay__has_options;               /**< Private. */
 } belay_group;
 
 /** What the end of a child means for its group. */
@@ -60,6 +61,8 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * `belay_group_open(group, ...)` opens a group, with designated initialisers of
  * belay_group_options.
  *
+ * The group keeps the options through every join, until this is called again and replaces them all.
+ *
  * Gives 0; -EPERM to anyone but the owner; -EBUSY if it is open; or -EINVAL or -ENOMEM, which its
  * spawns and its join then give too.
  */
@@ -94,6 +97,7 @@ BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,
 
 /**
  * Operation: waits for every child, then closes the group, which its owner may use again.
+ * Its options stay. Its cancel and its deadline end here, and its spawns count from 0 again.
  *
  * A cancel or timeout around the join cancels the children, and it still waits for them. Gives the
  * winner's status or the first error; else cancellation, if the joiner's scope is cancelled; else

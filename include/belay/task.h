@@ -64,7 +64,7 @@ BELAY_EXTERN_C_BEGIN
  * Starts the optional section that runs however the body ended, unless the frame is dropped.
  *
  * It may await, but its awaits are cancelled like any other unless belay_shield() hides them. It
- * can change the frame's outcome only to an error.
+ * can change the frame's outcome only to an error. If a drop cuts it, the frame loses its value.
  */
 #define BELAY_FINALLY                                                                   \
     BELAY__SECTION_END                                                                  \
@@ -89,12 +89,12 @@ BELAY_EXTERN_C_BEGIN
         BELAY__UNWIND_IF(belay__status < 0);  \
     } while (0)
 
-/** As BELAY_AWAIT, and stores the value in `n`. */
+/** As BELAY_AWAIT, and stores the value in `n`. One that does not fit is a reported -ERANGE. */
 #define BELAY_AWAIT_INTO(n, op)               \
     do {                                      \
         BELAY__SUSPEND(#op, op)               \
         BELAY__UNWIND_IF(belay__status < 0);  \
-        (n) = (__typeof__(n))belay__status;   \
+        BELAY__STORE_VALUE(n);                \
     } while (0)
 
 /** Waits for an operation and stores its value or error in `rc`. A cancellation unwinds. */
@@ -113,20 +113,20 @@ BELAY_EXTERN_C_BEGIN
         BELAY__STORE_STATUS(rc)                                                     \
     } while (0)
 
-/** Leaves the frame with a value, an error or BELAY_CANCELLED. */
-#define BELAY_RETURN(status)      \
-    do {                          \
-        BELAY__NOT_IN_DEFER;      \
-        belay__status = (status); \
-        goto belay__unwind;       \
+/** Leaves the frame with a value, an error or BELAY_CANCELLED; else with a reported -ERANGE. */
+#define BELAY_RETURN(status)                   \
+    do {                                       \
+        BELAY__NOT_IN_DEFER;                   \
+        belay__status = BELAY__STATUS(status); \
+        goto belay__unwind;                    \
     } while (0)
 
-/** Unwinds if a plain function, such as belay_spawn(), gave a negative status. */
-#define BELAY_CHECK(status)                   \
-    do {                                      \
-        BELAY__NOT_IN_DEFER;                  \
-        belay__status = (status);             \
-        BELAY__UNWIND_IF(belay__status < 0);  \
+/** Unwinds if a plain function, such as belay_spawn(), gave a negative status, or no status. */
+#define BELAY_CHECK(status)                    \
+    do {                                       \
+        BELAY__NOT_IN_DEFER;                   \
+        belay__status = BELAY__STATUS(status); \
+        BELAY__UNWIND_IF(belay__status < 0);   \
     } while (0)
 
 /** Unwinds if the scope is cancelled. It never suspends, so C locals survive it. */

@@ -59,17 +59,23 @@ struct belay_wait {
     ((void)sizeof(char[sizeof(type) <= BELAY_WAIT_DATA_BYTES ? 1 : -1]), \
      (type *)(void *)(wait)->data)
 
-/** An operation that has finished with `status`. */
+/** An operation that has finished with `status`; with a reported -ERANGE if that is no status. */
 BELAY_MUST_USE static inline belay_op belay_ready(int status)
 {
-    belay_op op = {status};
-    return op;
+    return belay__op(belay__signed_status(status));
 }
+
+/** @cond */
+#ifndef __cplusplus
+/* It sees the number before that is cut down to an int. */
+#define belay_ready(status) belay__op(BELAY__STATUS(status))
+#endif
+/** @endcond */
 
 /** An operation that waits, after belay_wait_begin(). A wake may come even before this. */
 BELAY_MUST_USE static inline belay_op belay_park(void)
 {
-    return belay_ready(BELAY__PENDING);
+    return belay__op(BELAY__PENDING);
 }
 
 /** The checkpoint on entering a wait: whether it must report BELAY_CANCELLED. */

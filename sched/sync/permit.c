@@ -67,7 +67,7 @@ belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
         status = BELAY_STILL_WAITING;
     }
     belay__gate_unlock(gate);
-    return belay_ready(conclude(permit, gate, status));
+    return belay__op(conclude(permit, gate, status));
 }
 
 int belay__permit_try_acquire(belay__gate *gate, const struct belay__permit_kind *kind,

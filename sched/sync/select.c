@@ -84,7 +84,7 @@ static int announce(int *result, size_t index, int status)
 {
     if (status == BELAY_STILL_WAITING)
         return status;
-    *result = status;
+    *result = belay__signed_status(status);
     return (int)index;
 }
 

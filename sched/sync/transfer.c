@@ -71,13 +71,13 @@ SPECIALISED int transfer(belay_await *await, belay_channel *channel, enum belay_
 BELAY__HOT belay_op belay_channel_send_op(belay_await *await, belay_channel *channel,
                                           const void *item, size_t size)
 {
-    return belay_ready(transfer(await, channel, BELAY__SENDER, (void *)item, size));
+    return belay__op(transfer(await, channel, BELAY__SENDER, (void *)item, size));
 }
 
 BELAY__HOT belay_op belay_channel_receive_op(belay_await *await, belay_channel *channel, void *item,
                                              size_t size)
 {
-    return belay_ready(transfer(await, channel, BELAY__RECEIVER, item, size));
+    return belay__op(transfer(await, channel, BELAY__RECEIVER, item, size));
 }
 
 /* Gives `otherwise` where an operation would wait. */

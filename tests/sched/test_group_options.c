@@ -319,3 +319,84 @@ TEST_TASK(a_serial_group_never_runs_two_at_once)
     EXPECT_EQ(shared_count, 9 * 200);
     BELAY_END;
 }
+
+struct options_outlast_a_join {
+    belay_group group;
+    int round;
+};
+
+TEST_TASK(options_outlast_a_join)
+{
+    BELAY_BEGIN;
+    static struct test_tally parks;
+
+    BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_SUPERVISE, .limit = 1,
+                                 .cancel_on_exit = true));
+    for (; self->round < 3; self->round++) {
+        BELAY_CHECK(belay_spawn(&self->group, test_park, .tally = &parks, .error = -EIO));
+        EXPECT_EQ(belay_spawn(&self->group, test_give), -EAGAIN);
+        belay_group_cancel(&self->group);
+        EXPECT_AWAIT(belay_join(&self->group), 0);
+    }
+    EXPECT_EQ(test_reports(BELAY_REPORT_ERROR), 3);
+    BELAY_CHECK(belay_spawn(&self->group, test_park, .tally = &parks)); /* the exit cancels it */
+    BELAY_END;
+}
+
+static void add_up(void *sum, int index, int value)
+{
+    (void)index;
+    *(atomic_int *)sum += value;
+}
+
+struct a_race_can_be_run_again {
+    belay_group race;
+    belay_group other;
+    atomic_int disposed;
+    int round;
+};
+
+TEST_TASK(a_race_can_be_run_again)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_group_open(&self->race, .policy = BELAY_RACE, .dispose = add_up,
+                                 .context = &self->disposed, .serial = true));
+    BELAY_CHECK(belay_group_open(&self->other, .limit = 1));
+    for (; self->round < 3; self->round++) {
+        for (int i = 0; i < 2; i++)
+            BELAY_CHECK(belay_spawn(&self->race, test_give, .status = 5));
+        test_compute(BELAY_MS(1));
+        EXPECT_EQ(self->disposed, 5 * self->round); /* serial, so no child has run yet */
+        EXPECT_AWAIT(belay_join(&self->race), 5);
+        EXPECT(belay_group_winner(&self->race) == 0 || belay_group_winner(&self->race) == 1);
+        EXPECT_AWAIT(belay_call(options_outlast_a_join), 0);
+        test_forget_reports();
+    }
+    EXPECT_AWAIT(belay_join(&self->race), 0);
+    EXPECT_EQ(belay_group_winner(&self->race), -1);
+    BELAY_END;
+}
+
+struct opening_again_replaces_the_options {
+    belay_group group;
+    int round;
+};
+
+TEST_TASK(opening_again_replaces_the_options)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_SUPERVISE));
+    BELAY_CHECK(belay_group_set_deadline(&self->group, 0));
+    BELAY_AWAIT(belay_join(&self->group));
+    BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_RACE));
+    for (; self->round < 2; self->round++) {
+        BELAY_CHECK(belay_spawn(&self->group, test_give, .status = 5));
+        EXPECT_AWAIT(belay_join(&self->group), 5);
+    }
+    BELAY_CHECK(belay_group_open(&self->group));
+    for (; self->round < 4; self->round++) {
+        BELAY_CHECK(belay_spawn(&self->group, test_give, .status = 5));
+        EXPECT_AWAIT(belay_join(&self->group), 0);
+    }
+    BELAY_END;
+}

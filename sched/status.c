@@ -1,0 +1,16 @@
+/*
+ * Reporting the numbers that the macros of <belay/task.h> turn into -ERANGE.
+ */
+#include "sched/report.h"
+
+void belay__report_bad_status(long double number)
+{
+    belay__report(BELAY_REPORT_MISUSE, -ERANGE, "%.20Lg is not a status, which lies from %d to %d",
+                  number, BELAY_CANCELLED, INT32_MAX);
+}
+
+void belay__report_misfit(int value)
+{
+    belay__report(BELAY_REPORT_MISUSE, -ERANGE,
+                  "the value %d does not fit the variable of BELAY_AWAIT_INTO", value);
+}
