@@ -35,7 +35,8 @@ enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
                                                     memory_order_acquire, memory_order_acquire));
 
     if (flags & BELAY__DROPPED)
-        scope->origin.dropped = belay__drop_list_for(scope, state, origin->dropped);
+        belay__hint_set(scope->origin.dropped,
+                        belay__drop_list_for(scope, state, belay__hint(origin->dropped)));
     if (old & BELAY__CANCELLED)
         state = old;
     else

@@ -20,9 +20,10 @@ BELAY__COLD belay_dropped *belay__drop_list_for(const struct belay__scope *scope
 
 static belay_dropped *list_of(const struct belay__scope *scope)
 {
-    while (scope && (!belay__scope_dropped(scope) || scope->origin.dropped == &look_above))
+    while (scope &&
+           (!belay__scope_dropped(scope) || belay__hint(scope->origin.dropped) == &look_above))
         scope = scope->parent;
-    return scope ? scope->origin.dropped : NULL;
+    return scope ? belay__hint(scope->origin.dropped) : NULL;
 }
 
 static void add_to_list(belay_dropped *dropped, const belay__frame *frame)

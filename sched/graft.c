@@ -27,8 +27,9 @@ void belay__graft_unlock(const struct belay__scope *trunk)
 /* The trunk may have been cancelled long ago. For the newcomer, the clock starts now. */
 static void join_cancel(struct belay__graft *graft, struct belay__scope *trunk, uint64_t state)
 {
-    struct belay__origin origin = {.dropped = state & BELAY__DROPPED ? trunk->origin.dropped : NULL,
-                                   .site = trunk->origin.site};
+    struct belay__origin origin = {
+        .dropped = state & BELAY__DROPPED ? belay__hint(trunk->origin.dropped) : NULL,
+        .site = trunk->origin.site};
 
     belay__cancel_from(&graft->scope, state | BELAY__INHERITED, &origin);
 }

@@ -16,7 +16,7 @@ BELAY__APART static void inherit(struct belay__scope *scope, const struct belay_
                                  uint64_t state)
 {
     if (state & BELAY__DROPPED)
-        scope->origin.dropped = parent->origin.dropped;
+        belay__hint_set(scope->origin.dropped, belay__hint(parent->origin.dropped));
     else if (scope->kind == BELAY__SHIELD && state & BELAY__CANCELLED)
         state = (state & BELAY__PROBED) | BELAY__CLEANING;
     if (state & BELAY__CANCELLED) {

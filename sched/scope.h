@@ -51,7 +51,11 @@ CK_LIST_HEAD(belay__scopes, belay__scope);
 
 /* What travels down the tree with a cancel. Written before the flag that makes it valid. */
 struct belay__origin {
-    belay_dropped *dropped;  /* valid with DROPPED */
+    /*
+     * Valid with DROPPED, which orders it. Atomic, or a compiler may load it along with the rest
+     * before it tests that flag, and so race with a drop that follows the cancel.
+     */
+    _Atomic(belay_dropped *) dropped;
     int64_t requested_ns;    /* valid with CANCELLED, like the rest */
     const belay__site *site; /* the canceller's latest await, or NULL */
 };
