@@ -15,7 +15,7 @@ int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why
         return 0;
 
     int error = -errno;
-    snprintf(why, why_size, "cannot create an eventfd; each worker needs two descriptors");
+    snprintf(why, why_size, "cannot create an eventfd; each worker needs up to three descriptors");
     return error;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Waking a worker that may be asleep in its driver. It costs a system call only if it is.
  *
- * The driver watches `fd` edge-triggered, so nobody ever reads it. The worker holds its delivery
+ * The driver watches `fd` edge-triggered, so nobody needs to read it. The worker holds its delivery
  * lock while it sleeps, so that a rescuer cannot take the event that was meant to wake it.
  */
 #ifndef BELAY_IO_DOORBELL_H

@@ -1,13 +1,10 @@
 /*
- * Choosing a driver, and readying the process and its workers for I/O.
+ * Choosing a driver, and readying the process for I/O.
  */
 #include "io/operation.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -44,20 +41,4 @@ const struct belay__driver_type *const *belay__driver_choices(const belay_config
 
     grow_descriptor_table();
     return choices[settings->driver];
-}
-
-int belay__io_prepare_thread(void)
-{
-    sigset_t broken_pipe;
-
-    /* By default a timed sleep may end 50 us late, which is several ticks. */
-    prctl(PR_SET_TIMERSLACK, 1UL);
-
-    /*
-     * Pipes and sendfile() have no MSG_NOSIGNAL. The signal goes to the thread that wrote, so
-     * blocking it here leaves the rest of the program as it was.
-     */
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    return -pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
 }

@@ -1,21 +1,26 @@
 /*
- * The epoll driver. It knows only readiness: a watch is one edge-triggered registration.
+ * The epoll driver. It knows only readiness: a watch is an edge-triggered registration.
+ *
+ * The kernel takes one registration for each descriptor. So the watches of one number form a
+ * *chain*, newest first, and the registration bears the tag of the first. Changing that tag reports
+ * afresh whatever is ready, so an event that still has the old one may be dropped.
  */
 #include "io/doorbell.h"
 #include "io/table.h"
-#include "sched/clock.h"
+#include "io/timerfd.h"
 #include "sched/spin.h"
 
 #include <belay/time.h>
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    EVERY_EVENT = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP,
+    EVERY_EVENT = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLRDNORM | EPOLLRDBAND |
+                  EPOLLWRNORM | EPOLLWRBAND,
     EVENT_BATCH = 256,
     /* The end of a watch usually closes a socket, which takes several microseconds. */
     ENDING_BATCH = 16,
@@ -27,12 +32,14 @@ struct epoll {
     struct belay__io io;
     int fd;
     int64_t asked_ns; /* when a busy poll last asked the kernel; its worker only */
+    struct belay__timerfd timer;
 
     belay__spinlock table_lock;
     struct belay__table table;
+    void *chains; /* a tsearch() tree of the first slot of each, by descriptor */
     /* These two change under the table lock. Relaxed reads without it are only hints. */
     atomic_bool watching; /* the table is not empty */
-    atomic_uint ended;    /* cancelled slots, chained as free ones are */
+    atomic_uint ended;    /* cancelled slots, linked by `previous` */
 
     belay__spinlock delivery_lock; /* keeps a watch's last completion behind its others */
     struct belay__doorbell doorbell;
@@ -49,45 +56,92 @@ static void unlock_table(struct epoll *epoll)
     belay__spin_unlock(&epoll->table_lock);
 }
 
-static int enrol(struct epoll *epoll, int fd, unsigned events, uint64_t tag)
+static int control(struct epoll *epoll, int action, int fd, unsigned events, uint64_t tag)
 {
     struct epoll_event event = {.events = events | EPOLLET, .data.u64 = tag};
 
-    return epoll_ctl(epoll->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+    return epoll_ctl(epoll->fd, action, fd, &event) < 0 ? -errno : 0;
+}
+
+static int compare_descriptors(const void *a, const void *b)
+{
+    return ((const struct belay__slot *)a)->fd - ((const struct belay__slot *)b)->fd;
+}
+
+/* The table lock is held for this and the next three. */
+static struct belay__slot *next_in_chain(struct epoll *epoll, const struct belay__slot *slot)
+{
+    return slot->next ? belay__table_follow(&epoll->table, slot->next) : NULL;
+}
+
+static int join_chain(struct epoll *epoll, struct belay__slot *slot)
+{
+    struct belay__slot **first = tsearch(slot, &epoll->chains, compare_descriptors);
+
+    if (!first)
+        return -ENOMEM;
+    /* Only the kernel knows whether the number still names the file that the chain began with. */
+    int error = control(epoll, EPOLL_CTL_ADD, slot->fd, EVERY_EVENT, slot->tag);
+    if (error == -EEXIST)
+        error = control(epoll, EPOLL_CTL_MOD, slot->fd, EVERY_EVENT, slot->tag);
+
+    if (error && *first == slot) {
+        tdelete(slot, &epoll->chains, compare_descriptors);
+    } else if (!error && *first != slot) {
+        slot->next = belay__slot_link(*first);
+        (*first)->previous = belay__slot_link(slot);
+        *first = slot;
+    }
+    return error;
+}
+
+/* It leaves `next` as it was, for a delivery that is on its way down the chain. */
+static void leave_chain(struct epoll *epoll, struct belay__slot *slot)
+{
+    struct belay__slot *next = next_in_chain(epoll, slot);
+
+    if (next)
+        next->previous = slot->previous;
+    if (slot->previous) {
+        belay__table_follow(&epoll->table, slot->previous)->next = slot->next;
+    } else if (next) {
+        *(struct belay__slot **)tfind(slot, &epoll->chains, compare_descriptors) = next;
+        control(epoll, EPOLL_CTL_MOD, slot->fd, EVERY_EVENT, next->tag);
+    } else {
+        tdelete(slot, &epoll->chains, compare_descriptors);
+        /* Closing would not do: a duplicate keeps the registration alive. */
+        epoll_ctl(epoll->fd, EPOLL_CTL_DEL, slot->fd, NULL);
+    }
+}
+
+static void end_watch(struct epoll *epoll, struct belay__slot *slot)
+{
+    if (!slot || slot->cancelled)
+        return;
+    leave_chain(epoll, slot);
+    slot->cancelled = true;
+    slot->previous = atomic_load_explicit(&epoll->ended, memory_order_relaxed);
+    atomic_store_explicit(&epoll->ended, belay__slot_link(slot), memory_order_relaxed);
 }
 
 static int watch(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events)
 {
     struct epoll *epoll = epoll_of(io);
+    int error = -ENOMEM;
 
+    (void)events;
     belay__spin_lock(&epoll->table_lock);
     struct belay__slot *slot = belay__table_add(&epoll->table, io, operation);
-    if (slot)
+    if (slot) {
         slot->fd = fd;
+        error = join_chain(epoll, slot);
+    }
+    if (slot && error) {
+        belay__table_remove(&epoll->table, slot);
+        operation->io = NULL;
+    }
     unlock_table(epoll);
-    if (!slot)
-        return -ENOMEM;
-
-    int error = enrol(epoll, fd, events | EVERY_EVENT, operation->tag);
-    if (error == 0)
-        return (int)(events | EVERY_EVENT);
-
-    belay__spin_lock(&epoll->table_lock);
-    belay__table_remove(&epoll->table, belay__table_find(&epoll->table, operation->tag));
-    unlock_table(epoll);
-    operation->io = NULL;
-    return error;
-}
-
-/* The table lock is held. Closing would not do: a duplicate keeps the registration alive. */
-static void end_watch(struct epoll *epoll, struct belay__slot *slot)
-{
-    if (!slot || !slot->operation || slot->cancelled)
-        return;
-    epoll_ctl(epoll->fd, EPOLL_CTL_DEL, slot->fd, NULL);
-    slot->cancelled = true;
-    slot->next = atomic_load_explicit(&epoll->ended, memory_order_relaxed);
-    atomic_store_explicit(&epoll->ended, slot - epoll->table.slots + 1, memory_order_relaxed);
+    return error ?: EVERY_EVENT;
 }
 
 static void cancel(struct belay__operation *operation)
@@ -106,16 +160,16 @@ static bool has_ended_watches(struct epoll *epoll)
     return atomic_load_explicit(&epoll->ended, memory_order_relaxed);
 }
 
-/* The delivery lock is held, so nobody else takes from the chain. */
+/* The delivery lock is held, so nobody else takes from the list. */
 static void deliver_endings(struct epoll *epoll)
 {
     for (int count = 0; count < ENDING_BATCH && has_ended_watches(epoll); count++) {
         belay__spin_lock(&epoll->table_lock);
-        struct belay__slot *slot =
-            &epoll->table.slots[atomic_load_explicit(&epoll->ended, memory_order_relaxed) - 1];
+        struct belay__slot *slot = belay__table_follow(
+            &epoll->table, atomic_load_explicit(&epoll->ended, memory_order_relaxed));
         struct belay__operation *operation = slot->operation;
 
-        atomic_store_explicit(&epoll->ended, slot->next, memory_order_relaxed);
+        atomic_store_explicit(&epoll->ended, slot->previous, memory_order_relaxed);
         belay__table_remove(&epoll->table, slot);
         unlock_table(epoll);
         operation->complete(operation,
@@ -123,35 +177,43 @@ static void deliver_endings(struct epoll *epoll)
     }
 }
 
+/* The delivery lock is held, so no slot is freed meanwhile. */
+static void deliver_to_chain(struct epoll *epoll, struct belay__slot *slot, bool alone, int events)
+{
+    while (slot) {
+        slot->operation->complete(slot->operation, (struct belay__completion){.result = events});
+        if (BELAY__LIKELY(alone))
+            return;
+        belay__spin_lock(&epoll->table_lock);
+        slot = next_in_chain(epoll, slot);
+        belay__spin_unlock(&epoll->table_lock);
+    }
+}
+
 /* The delivery lock is held. */
 static void deliver_events(struct epoll *epoll, struct epoll_event *events, int count)
 {
+    bool alone[EVENT_BATCH];
+
     if (count <= 0)
         return;
 
     belay__spin_lock(&epoll->table_lock);
     for (int i = 0; i < count; i++) {
         struct belay__slot *slot = belay__table_find(&epoll->table, events[i].data.u64);
-        events[i].data.ptr = slot ? slot->operation : NULL;
+
+        events[i].data.ptr = slot && !slot->cancelled ? slot : NULL;
+        alone[i] = slot && !slot->next;
     }
     belay__spin_unlock(&epoll->table_lock);
 
-    for (int i = 0; i < count; i++) {
-        struct belay__operation *operation = events[i].data.ptr;
-        if (operation)
-            operation->complete(operation,
-                                (struct belay__completion){.result = (int)events[i].events});
-    }
+    for (int i = 0; i < count; i++)
+        deliver_to_chain(epoll, events[i].data.ptr, alone[i], (int)events[i].events);
 }
 
-static int ask_kernel(struct epoll *epoll, struct epoll_event *events, int64_t timeout_ns)
+static int ask_kernel(struct epoll *epoll, struct epoll_event *events, int timeout_ms)
 {
-    /* The kernel may add up to 0.5% to a timeout. Come back early, and sleep the rest afresh. */
-    int64_t ns = timeout_ns > BELAY_MS(1) ? timeout_ns - timeout_ns / 128 : timeout_ns;
-    struct timespec timeout = belay__timespec(ns);
-
-    return (int)syscall(SYS_epoll_pwait2, epoll->fd, events, EVENT_BATCH,
-                        timeout_ns == BELAY_FOREVER ? NULL : &timeout, NULL, (size_t)0);
+    return epoll_wait(epoll->fd, events, EVENT_BATCH, timeout_ms);
 }
 
 static bool should_ask(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
@@ -190,7 +252,9 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
 
     belay__spin_lock(&epoll->delivery_lock);
     bool may_sleep = belay__doorbell_begin_sleep(&epoll->doorbell) && !has_ended_watches(epoll);
-    int count = ask_kernel(epoll, events, may_sleep && timeout_ns > 0 ? timeout_ns : 0);
+    int timeout_ms =
+        may_sleep && timeout_ns > 0 ? belay__timerfd_set(&epoll->timer, timeout_ns) : 0;
+    int count = ask_kernel(epoll, events, timeout_ms);
     belay__doorbell_end_sleep(&epoll->doorbell);
 
     deliver_events(epoll, events, count);
@@ -218,14 +282,15 @@ static void close_epoll(struct belay__driver *driver)
     struct epoll *epoll = epoll_of(driver);
 
     belay__spin_lock(&epoll->table_lock);
-    for (uint32_t index = 0; index < epoll->table.capacity; index++)
-        end_watch(epoll, &epoll->table.slots[index]);
+    for (struct belay__slot *slot = NULL; (slot = belay__table_next(&epoll->table, slot));)
+        end_watch(epoll, slot);
     belay__spin_unlock(&epoll->table_lock);
     while (has_ended_watches(epoll))
         deliver_endings(epoll);
 
     if (epoll->fd >= 0)
         close(epoll->fd);
+    belay__timerfd_close(&epoll->timer);
     belay__doorbell_close(&epoll->doorbell);
     belay__table_free(&epoll->table);
     free(epoll);
@@ -242,12 +307,14 @@ static int set_up(struct epoll *epoll, char *why, size_t why_size)
     if (epoll->fd < 0 || ask_kernel(epoll, events, 0) < 0)
         error = -errno;
     if (!error)
-        error = enrol(epoll, epoll->doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+        error = belay__timerfd_open(&epoll->timer);
     if (!error)
-        error = belay__io_prepare_thread();
+        error = control(epoll, EPOLL_CTL_ADD, epoll->doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+    if (!error)
+        error = control(epoll, EPOLL_CTL_ADD, epoll->timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
     if (error)
         snprintf(why, why_size,
-                 "cannot set up epoll, which needs epoll_pwait2 and two descriptors a worker");
+                 "cannot set up epoll, which needs timerfd_create and three descriptors a worker");
     return error;
 }
 
@@ -263,6 +330,7 @@ static int open_epoll(const belay_config *settings, const struct belay__plan *pl
     }
     epoll->io.driver.type = &belay__epoll_type.driver;
     epoll->fd = -1;
+    epoll->timer.fd = -1;
 
     int error = set_up(epoll, why, why_size);
     if (error < 0)

@@ -6,6 +6,7 @@
  *   doorbell.c    waking a worker         inbox.c       bytes that nobody has read yet
  *   uring*.c      one driver              listener.c    accepting
  *   epoll.c       the other               connect.c     connecting
+ *   buffers.c     what receives fill      timerfd.c     ending a sleep on time
  *
  * An operation belongs to an object, not to a task, and may outlive every task that wanted it. Once
  * started it gets completions, in order and one at a time, up to a last one. Only that settles it:
@@ -58,8 +59,8 @@ struct belay__io_type {
 
     /*
      * Completes with poll(2) events: once if `fd` is ready now, then at each change. Gives the
-     * events that it covers, which may be more than were asked for. No two watches of one `fd` may
-     * cover the same event.
+     * events that it covers, which may be more than were asked for. Any number of watches may
+     * share an `fd`. If the owner can bear false events, it may close `fd` once it has cancelled.
      */
     int (*watch)(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events);
 
@@ -100,8 +101,5 @@ static inline void belay__operation_cancel(struct belay__operation *operation)
     if (operation->io)
         belay__io_type_of(operation->io)->cancel(operation);
 }
-
-/* What every driver asks of its worker's thread. Gives 0 or a negative errno value. */
-int belay__io_prepare_thread(void);
 
 #endif

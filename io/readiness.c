@@ -1,8 +1,9 @@
 /*
  * Waiting on a descriptor that something else owns.
  *
- * The watch is on a duplicate. So the await can end at once, and the owner can close or reuse its
- * number, while the driver is still letting go; and epoll accepts several waits on one descriptor.
+ * The watch is on a duplicate, so that it does not matter what becomes of the owner's number. With
+ * no descriptors left it is on that number itself. Either way the await ends at once, while the
+ * driver is still letting go: a watch that lands on the number's next file does that file no harm.
  * An event only prompts a new look with poll(), so what the await gives is never stale.
  */
 #include "io/descriptor.h"
@@ -15,12 +16,14 @@
 
 enum {
     EVERY_EVENT = POLLIN | POLLPRI | POLLOUT | POLLERR | POLLHUP | POLLRDHUP | POLLRDNORM |
-                  POLLRDBAND | POLLWRNORM | POLLWRBAND
+                  POLLRDBAND | POLLWRNORM | POLLWRBAND,
+    ALWAYS_GIVEN = POLLERR | POLLHUP | POLLNVAL,
 };
 
 /* It lasts until the await and the watch have both ended. */
 struct lookout {
-    int fd; /* constant, like `events` */
+    int fd; /* constant, like the next two */
+    bool owns_fd;
     int events;
     belay__spinlock lock; /* for the rest */
     struct belay__operation watch;
@@ -48,7 +51,8 @@ static void unlock(struct lookout *lookout)
 
     belay__spin_unlock(&lookout->lock);
     if (unused) {
-        close(lookout->fd);
+        if (lookout->owns_fd)
+            close(lookout->fd);
         free(lookout);
     }
 }
@@ -62,7 +66,7 @@ static void watch_completed(struct belay__operation *watch, struct belay__comple
         watch->io = NULL;
     if (completion.result < 0 && completion.result != -ECANCELED)
         lookout->error = completion.result;
-    if (lookout->wait)
+    if (lookout->wait && (completion.last || completion.result & (lookout->events | ALWAYS_GIVEN)))
         belay__wake_here(lookout->wait);
     unlock(lookout);
 }
@@ -100,14 +104,19 @@ static int begin(belay_await *await, int fd, int events)
     static const belay_wait_type type = {"readiness", resume};
     struct lookout *lookout = malloc(sizeof *lookout);
     belay_wait *wait = lookout ? belay_wait_begin(await, &type, lookout) : NULL;
-    int duplicate = wait ? belay__status_of(fcntl(fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
 
-    if (duplicate < 0) {
+    if (!wait) {
         free(lookout);
-        return duplicate;
+        return -ENOMEM;
     }
+    int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     *lookout = (struct lookout){
-        .fd = duplicate, .events = events, .watch.complete = watch_completed, .wait = wait};
+        .fd = duplicate < 0 ? fd : duplicate,
+        .owns_fd = duplicate >= 0,
+        .events = events,
+        .watch.complete = watch_completed,
+        .wait = wait,
+    };
     return decide(lookout, 0);
 }
 

@@ -13,6 +13,7 @@
 #include <belay/time.h>
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 enum {
     /* Sends run inside the system call, a few microseconds each, and cancels wait meanwhile. */
@@ -21,6 +22,8 @@ enum {
     /* How long a busy worker lets a batch gather. */
     GATHER_NS = 20000,
 };
+
+_Static_assert((int)DELIVERY_BATCH >= BELAY__FIRST_BUFFERS, "a batch can show the pool's demand");
 
 struct delivery {
     struct belay__operation *operation;
@@ -179,12 +182,10 @@ static void queue_cancels(struct belay__uring *uring, bool all)
 
     belay__spin_lock(&uring->table_lock);
     atomic_store_explicit(&uring->owes_cancels, false, memory_order_relaxed);
-    for (uint32_t index = 0; index < table->capacity; index++) {
-        struct belay__slot *slot = &table->slots[index];
-
+    for (struct belay__slot *slot = NULL; (slot = belay__table_next(table, slot));) {
         slot->cancelled |= all;
-        if (slot->operation && slot->cancelled)
-            queue_cancel(uring, belay__table_tag(table, slot));
+        if (slot->cancelled)
+            queue_cancel(uring, slot->tag);
     }
     belay__spin_unlock(&uring->table_lock);
 }
@@ -245,6 +246,7 @@ static void deliver(struct belay__uring *uring)
     struct delivery batch[DELIVERY_BATCH];
     unsigned count = has_completions(uring) ? collect(uring, batch) : 0;
 
+    belay__buffers_note_batch(&uring->pool, count);
     for (const struct delivery *next = batch; next < batch + count; next++) {
         bool has_buffer = next->flags & IORING_CQE_F_BUFFER;
         unsigned buffer = next->flags >> IORING_CQE_BUFFER_SHIFT;
@@ -349,15 +351,70 @@ static void watch_doorbell(struct belay__uring *uring)
     belay__spin_unlock(&uring->table_lock);
 }
 
-static void sleep_in_kernel(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+static void sleep_in_ring(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
 {
+    unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | BELAY__ENTER_NO_IOWAIT;
     struct __kernel_timespec timeout = {timeout_ns / BELAY_SEC(1), timeout_ns % BELAY_SEC(1)};
     struct io_uring_getevents_arg argument = {
         .ts = timeout_ns == BELAY_FOREVER ? 0 : (uintptr_t)&timeout,
     };
 
-    io_uring_enter2(uring->ring.ring_fd, count, 1, uring->sleep_flags, (sigset_t *)&argument,
-                    sizeof argument);
+    io_uring_enter2(uring->ring.ring_fd, count, 1, flags, (sigset_t *)&argument, sizeof argument);
+}
+
+/* For a kernel that would count a sleep in the ring as a wait for a disk. */
+static void sleep_in_poll(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+{
+    struct pollfd sources[] = {
+        {.fd = uring->ring.ring_fd, .events = POLLIN},
+        {.fd = timeout_ns == BELAY_FOREVER ? -1 : uring->timer.fd, .events = POLLIN},
+    };
+
+    if (count || kernel_has_work(uring))
+        enter(uring, count);
+    if (!queued(uring) && !has_completions(uring))
+        poll(sources, 2, belay__timerfd_set(&uring->timer, timeout_ns));
+}
+
+static void sleep_in_kernel(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+{
+    if (uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
+        sleep_in_ring(uring, count, timeout_ns);
+    else
+        sleep_in_poll(uring, count, timeout_ns);
+}
+
+static void recall_completed(struct belay__operation *recall, struct belay__completion completion)
+{
+    (void)completion;
+    recall->io = NULL;
+}
+
+/*
+ * Has the kernel hand over its next buffer, with the doorbell's count in it. If that swallows a
+ * ring, the read's own completion ends the sleep. The delivery lock is held.
+ */
+static void recall_buffer(struct belay__uring *uring)
+{
+    struct io_uring_sqe request = {0};
+
+    if (uring->recall.io || eventfd_write(uring->doorbell.fd, 1) < 0)
+        return;
+    io_uring_prep_read(&request, uring->doorbell.fd, NULL, sizeof(eventfd_t), 0);
+    request.flags = IOSQE_BUFFER_SELECT;
+    request.buf_group = BELAY__BUFFERS_GROUP;
+    uring->recall.complete = recall_completed;
+    submit(&uring->io, &uring->recall, &request);
+}
+
+/* Returns how much of `timeout_ns` the worker may sleep. The delivery lock is held. */
+static int64_t tidy_pool(struct belay__uring *uring, int64_t timeout_ns)
+{
+    int64_t due_in_ns = belay__buffers_review(&uring->pool);
+
+    if (due_in_ns == 0)
+        recall_buffer(uring);
+    return due_in_ns < timeout_ns ? due_in_ns : timeout_ns;
 }
 
 static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
@@ -367,6 +424,7 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
     belay__spin_lock(&uring->delivery_lock);
     if (BELAY__UNLIKELY(!uring->doorbell_watched))
         watch_doorbell(uring);
+    timeout_ns = tidy_pool(uring, timeout_ns);
 
     bool may_sleep = belay__doorbell_begin_sleep(&uring->doorbell) && uring->doorbell_watched;
     pay_cancels(uring);

@@ -2,22 +2,19 @@
  * Making and freeing a worker's ring.
  */
 #include "io/uring.h"
+#include "io/uring_sizes.h"
+#include "sched/clock.h"
 #include "sched/topology/topology.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-/* Newer than the headers of liburing 2.3. Debian backports them, so go by the feature bit. */
-#define FEATURE_NO_IOWAIT (1U << 17)
-#define ENTER_NO_IOWAIT (1U << 7)
+enum { MOST_NAPS = 20, NAP_NS = 10 * 1000 * 1000 };
 
-enum {
-    /* The kernel sizes its cancel hash by the completion queue, and stops improving at 8192. */
-    COMPLETIONS_PER_ENTRY = 32,
-    MOST_COMPLETIONS = 16384,
-    FIRST_BUFFERS = 32,
-    CACHE_LINE = 64,
+/* What a worker will ask for next, when lockable memory is short. */
+struct attempt {
+    struct belay__uring_sizes sizes;
+    unsigned naps;
 };
 
 static const char *likely_cause(int error)
@@ -42,32 +39,40 @@ static const char *likely_cause(int error)
 }
 
 /*
- * Without SINGLE_ISSUER and DEFER_TASKRUN, so that another worker can serve the ring when its owner
- * is stuck. Some kernels charge rings to RLIMIT_MEMLOCK, and there a smaller one may still fit.
+ * Returns whether another try may succeed. The user's other rings may have left less than our
+ * share, and those that have just been closed are still charged for some tens of milliseconds.
  */
-static int open_ring(struct belay__uring *uring, unsigned entries)
+static bool should_retry(struct attempt *attempt, int error)
 {
-    unsigned completions = entries * COMPLETIONS_PER_ENTRY;
+    struct timespec nap = belay__timespec(NAP_NS);
+
+    if (error != -ENOMEM)
+        return false;
+    if (belay__uring_sizes_shrink(&attempt->sizes))
+        return true;
+    if (attempt->naps++ >= MOST_NAPS)
+        return false;
+    nanosleep(&nap, NULL);
+    return true;
+}
+
+/*
+ * Without SINGLE_ISSUER and DEFER_TASKRUN, so that another worker can serve the ring when its owner
+ * is stuck.
+ */
+static int open_ring(struct io_uring *ring, struct attempt *attempt)
+{
     int error;
 
-    if (completions > MOST_COMPLETIONS)
-        completions = MOST_COMPLETIONS;
     do {
         struct io_uring_params params = {
             .flags = IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG |
                      IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
-            .cq_entries = completions,
+            .cq_entries = attempt->sizes.completions,
         };
-        error = io_uring_queue_init_params(entries, &uring->ring, &params);
-        completions /= 2;
-    } while (error == -ENOMEM && completions >= entries);
-    if (error < 0)
-        return error;
-
-    uring->sleep_flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
-    if (uring->ring.features & FEATURE_NO_IOWAIT)
-        uring->sleep_flags |= ENTER_NO_IOWAIT;
-    return 0;
+        error = io_uring_queue_init_params(attempt->sizes.submissions, ring, &params);
+    } while (should_retry(attempt, error));
+    return error;
 }
 
 /* Multishot receives have no feature bit, but came in the same release as this opcode. */
@@ -82,36 +87,16 @@ static int check_kernel(struct io_uring *ring)
     return recent ? 0 : -EINVAL;
 }
 
-static int open_pool(struct belay__buffers *pool, struct io_uring *ring,
-                     const belay_config *settings)
+static int open_pool(struct belay__uring *uring, unsigned buffer_bytes, struct attempt *attempt)
 {
-    size_t ring_bytes = settings->buffer_count * sizeof(struct io_uring_buf);
+    int error = belay__buffers_map(&uring->pool, attempt->sizes.buffers, buffer_bytes);
 
-    pool->count = settings->buffer_count;
-    pool->buffer_bytes = settings->buffer_bytes;
-    /* Most receives are short. An odd number of lines keeps them out of each other's cache sets. */
-    pool->stride = (size_t)((pool->buffer_bytes + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
-    pool->mapping_bytes = ring_bytes + pool->count * pool->stride;
-
-    void *mapping = mmap(NULL, pool->mapping_bytes, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
-        return -errno;
-    pool->ring = mapping;
-    pool->buffers = (char *)mapping + ring_bytes;
-    if (madvise(mapping, pool->mapping_bytes, MADV_DONTFORK) < 0)
-        return -errno;
-    /* A huge page would make every buffer resident. Only a kernel that has none refuses. */
-    madvise(mapping, pool->mapping_bytes, MADV_NOHUGEPAGE);
-
-    for (int i = 0; i < FIRST_BUFFERS; i++)
-        belay__buffers_grow(pool);
-    struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)pool->ring,
-        .ring_entries = pool->count,
-        .bgid = BELAY__BUFFERS_GROUP,
-    };
-    return io_uring_register_buf_ring(ring, &registration, 0);
+    if (error < 0)
+        return error;
+    do
+        error = belay__buffers_register(&uring->pool, &uring->ring, attempt->sizes.buffers);
+    while (should_retry(attempt, error));
+    return error;
 }
 
 /* Left alone, the kernel's helper threads would share the pinned worker's CPU. It is only a wish.
@@ -125,9 +110,10 @@ static void place_kernel_threads(struct io_uring *ring, const struct belay__plan
     io_uring_register_iowq_aff(ring, sizeof cpus.mask, cpus.mask);
 }
 
-static int set_up(struct belay__uring *uring, const belay_config *settings)
+static int set_up(struct belay__uring *uring, const belay_config *settings, unsigned workers)
 {
-    int error = open_ring(uring, settings->ring_entries);
+    struct attempt attempt = {.sizes = belay__uring_sizes_for(settings, workers)};
+    int error = open_ring(&uring->ring, &attempt);
 
     if (error < 0) {
         uring->ring.ring_fd = -1;
@@ -138,11 +124,13 @@ static int set_up(struct belay__uring *uring, const belay_config *settings)
     if (!error)
         error = io_uring_ring_dontfork(&uring->ring);
     if (!error)
-        error = open_pool(&uring->pool, &uring->ring, settings);
+        error = open_pool(uring, settings->buffer_bytes, &attempt);
+    if (!error && !(uring->ring.features & BELAY__FEATURE_NO_IOWAIT))
+        error = belay__timerfd_open(&uring->timer);
     /* A filter may allow a ring to be made, but not to be used. */
     if (!error)
         error = io_uring_enter(uring->ring.ring_fd, 0, 0, 0, NULL);
-    return error ? error : belay__io_prepare_thread();
+    return error;
 }
 
 int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
@@ -156,8 +144,9 @@ int belay__uring_open(const belay_config *settings, const struct belay__plan *pl
     }
     uring->io.driver.type = &belay__uring_type.driver;
     uring->doorbell.fd = -1;
+    uring->timer.fd = -1;
 
-    int error = set_up(uring, settings);
+    int error = set_up(uring, settings, plan->workers);
     if (error < 0)
         snprintf(why, why_size, "cannot set up io_uring: %s", likely_cause(error));
     else
@@ -175,8 +164,8 @@ void belay__uring_free(struct belay__uring *uring)
 {
     if (uring->ring.ring_fd >= 0)
         io_uring_queue_exit(&uring->ring);
-    if (uring->pool.ring)
-        munmap(uring->pool.ring, uring->pool.mapping_bytes);
+    belay__buffers_unmap(&uring->pool);
+    belay__timerfd_close(&uring->timer);
     belay__doorbell_close(&uring->doorbell);
     belay__table_free(&uring->table);
     free(uring);

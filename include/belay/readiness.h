@@ -18,8 +18,10 @@ BELAY_EXTERN_C_BEGIN
  * no flag, and any number of tasks may wait on one descriptor. Once the await has ended, however it
  * ended, the owner may close it. Closing it earlier does not end the wait.
  *
- * A checkpoint. Gives -EBADF, -EINVAL for bits that are not events, or -EMFILE, since it holds a
- * duplicate while it waits.
+ * It holds a duplicate while it waits, if the process has a descriptor to spare. If not, it works
+ * all the same, but after an early close it may miss the events or give -EBADF.
+ *
+ * A checkpoint. Gives -EBADF, or -EINVAL for bits that are not events.
  */
 #define belay_wait_fd(fd, events) belay_wait_fd_op(BELAY_AWAITING, fd, events)
 /** The function behind belay_wait_fd(). */

@@ -7,11 +7,13 @@
 #include <liburing.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 
 enum { MOST_BLOCKS = 4096, ERRORS = 64 };
 
@@ -116,6 +118,11 @@ WRAP(char *, strdup, const char *text)
     return refuses(ENOMEM) ? NULL : remember(__real_strdup(text));
 }
 
+WRAP(void *, tsearch, const void *key, void **root, int (*compare)(const void *, const void *))
+{
+    return refuses(ENOMEM) ? NULL : __real_tsearch(key, root, compare);
+}
+
 WRAP(void, free, void *block)
 {
     __real_free(forget(block));
@@ -216,6 +223,11 @@ WRAP(int, epoll_ctl, int epoll, int operation, int fd, struct epoll_event *event
 WRAP(int, eventfd, unsigned count, int flags)
 {
     return refuses(EMFILE) ? -1 : __real_eventfd(count, flags);
+}
+
+WRAP(int, timerfd_create, int clock, int flags)
+{
+    return refuses(EMFILE) ? -1 : __real_timerfd_create(clock, flags);
 }
 
 WRAP(int, socket, int family, int type, int protocol)

@@ -1,4 +1,5 @@
 /* Choosing a driver where io_uring is refused, and streams that outlast their driver. */
+#include "io/uring.h"
 #include "tests/support/process.h"
 #include "tests/support/sockets.h"
 
@@ -8,23 +9,69 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-/* Stands in for RLIMIT_MEMLOCK, which only some kernels charge rings to. */
+/* These stand in for kernels that charge rings to RLIMIT_MEMLOCK, or lack a feature. */
 static atomic_int rings_allowed = INT32_MAX;
+static atomic_int passing_refusals;
+static atomic_long lockable_bytes = INT64_MAX;
 static unsigned largest_ring = UINT32_MAX;
+static unsigned hidden_features;
+
+static long in_whole_pages(size_t bytes)
+{
+    long page_bytes = sysconf(_SC_PAGESIZE);
+
+    return ((long)bytes + page_bytes - 1) / page_bytes * page_bytes;
+}
+
+static bool charge(long bytes)
+{
+    long left = lockable_bytes;
+
+    while (left >= bytes && !atomic_compare_exchange_weak(&lockable_bytes, &left, left - bytes))
+        ;
+    return left >= bytes;
+}
 
 int io_uring_queue_init_params(unsigned entries, struct io_uring *ring, struct io_uring_params *p)
 {
     __typeof__(io_uring_queue_init_params) *real = dlsym(RTLD_NEXT, __func__);
+    size_t queue_bytes = 320 + p->cq_entries * sizeof(struct io_uring_cqe) + entries * sizeof(int);
 
-    if (p->cq_entries > largest_ring || rings_allowed-- <= 0)
+    if (p->cq_entries > largest_ring || passing_refusals-- > 0 || rings_allowed-- <= 0 ||
+        !charge(in_whole_pages(queue_bytes) +
+                in_whole_pages(entries * sizeof(struct io_uring_sqe))))
         return -ENOMEM;
-    return real(entries, ring, p);
+    int error = real(entries, ring, p);
+    if (!error)
+        ring->features &= ~hidden_features;
+    return error;
 }
 
-/* As Docker's default profile does. */
+int io_uring_register_buf_ring(struct io_uring *ring, struct io_uring_buf_reg *reg, unsigned flags)
+{
+    __typeof__(io_uring_register_buf_ring) *real = dlsym(RTLD_NEXT, __func__);
+
+    if (!charge(in_whole_pages(reg->ring_entries * sizeof(struct io_uring_buf))))
+        return -ENOMEM;
+    return real(ring, reg, flags);
+}
+
+static void limit_lockable_memory(long pages)
+{
+    struct rlimit limit;
+
+    EXPECT_EQ(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    lockable_bytes = pages * sysconf(_SC_PAGESIZE);
+    limit.rlim_cur = lockable_bytes;
+    if (setrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+        test_skip("this machine allows too little lockable memory");
+}
+
+/* As Docker's default profile does, and to every thread. */
 static void forbid(int call)
 {
     struct sock_filter filter[] = {
@@ -36,7 +83,7 @@ static void forbid(int call)
     struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
         test_skip("this machine has no seccomp filters");
 }
 
@@ -108,6 +155,45 @@ TEST(no_lockable_memory_for_the_third_ring_means_epoll_for_all)
     expect_run(BELAY_DRIVER_IO_URING, -ENOMEM, "ulimit -l");
 }
 
+static void expect_rings_for(unsigned workers)
+{
+    belay_config config = {
+        .workers = workers, .driver = BELAY_DRIVER_IO_URING, .stall_ns = BELAY_OFF};
+
+    EXPECT_EQ(belay_run(&config, on_driver, .name = "io_uring"), 0);
+}
+
+/* 2048 pages are the usual 8 MB. */
+TEST(sixty_four_workers_leave_half_of_the_lockable_memory_to_a_successor)
+{
+    need_io_uring();
+    limit_lockable_memory(2048);
+    expect_rings_for(64);
+    EXPECT_GE(lockable_bytes, 1024 * sysconf(_SC_PAGESIZE));
+}
+
+TEST(three_lockable_pages_are_enough_for_a_worker)
+{
+    need_io_uring();
+    limit_lockable_memory(3L * 20);
+    expect_rings_for(20);
+}
+
+TEST(with_less_than_that_all_the_workers_use_epoll)
+{
+    need_io_uring();
+    limit_lockable_memory(3L * 4 - 1);
+    expect_run(BELAY_DRIVER_AUTO, 0, "ulimit -l");
+}
+
+TEST(a_start_waits_for_the_memory_of_rings_that_have_just_been_closed)
+{
+    need_io_uring();
+    limit_lockable_memory(6);
+    passing_refusals = 3;
+    expect_rings_for(1);
+}
+
 /* Over the whole machine. */
 static int count_threads_in_iowait(void)
 {
@@ -122,23 +208,29 @@ static int count_threads_in_iowait(void)
     return (int)strtol(word, NULL, 10);
 }
 
-TEST(sleeping_workers_are_not_counted_as_waiting_for_a_disk)
+static void expect_no_iowait(void)
 {
-    enum { WORKERS = 16, FEATURE_NO_IOWAIT = 1 << 17 };
-    struct io_uring ring;
+    enum { WORKERS = 16 };
     belay_runtime *runtime;
-
-    need_io_uring();
-    EXPECT_EQ(io_uring_queue_init(1, &ring, 0), 0);
-    io_uring_queue_exit(&ring);
-    if (!(ring.features & FEATURE_NO_IOWAIT))
-        test_skip("this kernel counts every wait on a ring as I/O wait");
 
     EXPECT_EQ(belay_runtime_start(&runtime, test_config(WORKERS)), 0);
     do
         test_nap(BELAY_MS(100));
     while (count_threads_in_iowait() >= WORKERS / 2);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
+TEST(sleeping_workers_are_not_counted_as_waiting_for_a_disk)
+{
+    expect_no_iowait();
+}
+
+TEST(nor_are_they_where_the_kernel_has_no_flag_for_that)
+{
+    need_io_uring();
+    hidden_features = BELAY__FEATURE_NO_IOWAIT;
+    expect_no_iowait();
+    expect_rings_for(2);
 }
 
 TEST(a_smaller_ring_is_tried_before_giving_up)
@@ -152,8 +244,68 @@ TEST(a_smaller_ring_is_tried_before_giving_up)
 
 TEST(a_refused_epoll_is_an_error_that_names_it)
 {
+    forbid(SYS_epoll_create1);
+    expect_run(BELAY_DRIVER_EPOLL, -EPERM, "epoll");
+}
+
+TEST(a_sandbox_may_refuse_both_io_uring_and_epoll_pwait2)
+{
+    forbid(SYS_io_uring_setup);
     forbid(SYS_epoll_pwait2);
-    expect_run(BELAY_DRIVER_EPOLL, -EPERM, "epoll_pwait2");
+    expect_run(BELAY_DRIVER_AUTO, 0, "seccomp");
+}
+
+struct enter_sandbox {
+    int call;
+};
+
+BELAY_STATIC_TASK(enter_sandbox)
+{
+    BELAY_BEGIN;
+    forbid(self->call);
+    BELAY_AWAIT(belay_call(on_driver, .name = belay__driver_here()->type->name));
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_later_sandbox_may_refuse_epoll_pwait2_or_the_setting_of_timers)
+{
+    hidden_features = BELAY__FEATURE_NO_IOWAIT;
+    TEST_RUN(enter_sandbox, .call = SYS_epoll_pwait2);
+    TEST_RUN(enter_sandbox, .call = SYS_timerfd_settime);
+}
+
+struct give_slack {
+    int unused;
+};
+
+BELAY_STATIC_TASK(give_slack)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_sleep(BELAY_US(100)));
+    BELAY_RETURN(prctl(PR_GET_TIMERSLACK, 0, 0, 0, 0));
+    BELAY_END;
+}
+
+TEST(workers_keep_the_timer_slack_that_their_child_processes_inherit)
+{
+    EXPECT_EQ(belay_run(NULL, give_slack), prctl(PR_GET_TIMERSLACK, 0, 0, 0, 0));
+}
+
+TEST(a_timerfd_is_set_anew_only_for_an_earlier_deadline_or_once_it_has_expired)
+{
+    struct belay__timerfd timer;
+
+    EXPECT_EQ(belay__timerfd_open(&timer), 0);
+    EXPECT_EQ(belay__timerfd_set(&timer, TEST_HOUR), -1);
+    int64_t deadline_ns = timer.deadline_ns;
+    EXPECT_EQ(belay__timerfd_set(&timer, TEST_HOUR), -1);
+    EXPECT_EQ(timer.deadline_ns, deadline_ns);
+
+    struct pollfd source = {.fd = timer.fd, .events = POLLIN};
+    EXPECT_EQ(poll(&source, 1, belay__timerfd_set(&timer, BELAY_US(10))), 1);
+    EXPECT_EQ(belay__timerfd_set(&timer, TEST_HOUR), -1);
+    EXPECT_EQ(poll(&source, 1, 0), 0);
+    belay__timerfd_close(&timer);
 }
 
 /* Reads `text`, and then leaves a receive or a watch in flight. */

@@ -1,6 +1,20 @@
 /* Waiting on a descriptor that something else owns. */
 #include "tests/compose/common.h"
 
+#include <sys/resource.h>
+
+/* No descriptor can be made until the next call. Those that are open stay usable. */
+static void set_descriptors_exhausted(bool exhausted)
+{
+    struct rlimit limit;
+
+    EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = exhausted ? 3 : limit.rlim_max;
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    if (exhausted)
+        EXPECT_EQ(dup(STDERR_FILENO), -1);
+}
+
 struct await_fd {
     int fd, events;
 };
@@ -56,7 +70,7 @@ static belay_task *begin_waiting(belay_runtime *runtime, int fd, int events)
     return task;
 }
 
-TEST_ON_WORKERS(several_tasks_wait_on_one_descriptor_for_different_events)
+static void wait_for_different_events(int workers, bool exhausted)
 {
     belay_runtime *runtime = start(listening(workers));
     char data[4096] = "";
@@ -65,6 +79,7 @@ TEST_ON_WORKERS(several_tasks_wait_on_one_descriptor_for_different_events)
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     while (write(ends[0], data, sizeof data) > 0)
         ;
+    set_descriptors_exhausted(exhausted);
     belay_task *reader = begin_waiting(runtime, ends[0], POLLIN);
     belay_task *either = begin_waiting(runtime, ends[0], POLLIN | POLLOUT);
     belay_task *writer = begin_waiting(runtime, ends[0], POLLOUT);
@@ -79,11 +94,100 @@ TEST_ON_WORKERS(several_tasks_wait_on_one_descriptor_for_different_events)
     EXPECT_EQ(finish(writer), POLLOUT);
     close(ends[1]);
     EXPECT_EQ(finish(mourner), POLLHUP);
+    set_descriptors_exhausted(false);
     close(ends[0]);
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
 }
 
-TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends)
+TEST_ON_WORKERS(several_tasks_wait_on_one_descriptor_for_different_events)
+{
+    wait_for_different_events(workers, false);
+}
+
+TEST_ON_WORKERS(several_tasks_wait_with_no_descriptors_left)
+{
+    wait_for_different_events(workers, true);
+}
+
+TEST_ON_WORKERS(waiters_with_no_descriptors_left_may_leave_in_any_order)
+{
+    enum { WAITERS = 4 };
+    belay_runtime *runtime = start(listening(workers));
+    belay_task *tasks[WAITERS];
+    int ends[2];
+
+    EXPECT_EQ(pipe(ends), 0);
+    set_descriptors_exhausted(true);
+    for (unsigned leavers = 0; leavers < 1U << WAITERS; leavers++) {
+        for (int i = 0; i < WAITERS; i++)
+            tasks[i] = begin_waiting(runtime, ends[0], POLLIN);
+        for (int i = 0; i < WAITERS; i++) {
+            if (leavers >> i & 1) {
+                belay_task_cancel(tasks[i]);
+                EXPECT_EQ(finish(tasks[i]), -ECANCELED);
+            }
+        }
+        send_text(ends[1], "x");
+        for (int i = 0; i < WAITERS; i++) {
+            if (!(leavers >> i & 1))
+                EXPECT_EQ(finish(tasks[i]), POLLIN);
+        }
+        EXPECT_EQ(read(ends[0], (char[2]){0}, 2), 1);
+    }
+    set_descriptors_exhausted(false);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
+struct read_byte {
+    belay_stream *stream;
+    char byte;
+};
+
+BELAY_STATIC_TASK(read_byte)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_read(self->stream, &self->byte, 1), 1);
+    BELAY_END;
+}
+
+struct await_a_watch {
+    int unused;
+};
+
+BELAY_STATIC_TASK(await_a_watch)
+{
+    BELAY_BEGIN;
+    AWAIT_UNTIL(belay__driver_here()->type->in_flight(belay__driver_here()));
+    BELAY_END;
+}
+
+TEST(a_waiter_that_leaves_does_not_deafen_the_stream_that_took_over_its_number)
+{
+    belay_runtime *runtime = start(listening(1));
+    belay_task *reader;
+    int ends[2];
+
+    EXPECT_EQ(pipe(ends), 0);
+    set_descriptors_exhausted(true);
+    belay_task *waiter = begin_waiting(runtime, ends[0], POLLPRI);
+    EXPECT_EQ(belay_submit(runtime, &reader, await_a_watch), 0);
+    EXPECT_EQ(finish(reader), 0);
+    set_descriptors_exhausted(false);
+    close(ends[0]);
+
+    struct link link = link_over_pipe();
+    EXPECT_EQ(belay_stream_fd(link.stream), ends[0]);
+    EXPECT_EQ(belay_submit(runtime, &reader, read_byte, .stream = link.stream), 0);
+    BLOCK_UNTIL(count_waiting(link.stream, BELAY__READERS));
+    belay_task_cancel(waiter);
+    EXPECT_EQ(finish(waiter), -ECANCELED);
+    send_text(link.peer, "x");
+    EXPECT_EQ(finish(reader), 0);
+    link_close(&link);
+    EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
+}
+
+static void close_and_reuse(int workers, bool exhausted)
 {
     int descriptors = count_descriptors();
     belay_runtime *runtime = start(listening(workers));
@@ -95,6 +199,7 @@ TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends
         int ends[2];
 
         EXPECT_EQ(pipe(ends), 0);
+        set_descriptors_exhausted(exhausted);
         EXPECT_EQ(belay_submit(runtime, &task, await_fd, .fd = ends[0], .events = POLLIN), 0);
         test_compute(a_moment_ns());
         if (writes)
@@ -103,6 +208,7 @@ TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends
             belay_task_cancel(task);
         int status = finish(task);
         EXPECT((writes && status == POLLIN) || (cancels && status == -ECANCELED));
+        set_descriptors_exhausted(false);
 
         /* The other end sees the close with no further traffic. */
         close(ends[0]);
@@ -113,4 +219,14 @@ TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends
     }
     EXPECT_EQ(belay_runtime_stop(runtime, BELAY_FOREVER), 0);
     EXPECT_EQ(count_descriptors(), descriptors);
+}
+
+TEST_ON_WORKERS(the_owner_may_close_and_reuse_a_number_as_soon_as_the_await_ends)
+{
+    close_and_reuse(workers, false);
+}
+
+TEST_ON_WORKERS(it_may_do_so_with_no_descriptors_left_too)
+{
+    close_and_reuse(workers, true);
 }
