@@ -1,12 +1,11 @@
 /* Choosing a driver where io_uring is refused, and streams that outlast their driver. */
 #include "io/uring.h"
+#include "tests/deploy/filter.h"
 #include "tests/support/process.h"
 #include "tests/support/sockets.h"
 
 #include <dlfcn.h>
 #include <liburing.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -71,22 +70,6 @@ static void limit_lockable_memory(long pages)
         test_skip("this machine allows too little lockable memory");
 }
 
-/* As Docker's default profile does, and to every thread. */
-static void forbid(int call)
-{
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
-
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
-        test_skip("this machine has no seccomp filters");
-}
-
 static void need_io_uring(void)
 {
     struct io_uring ring;
@@ -134,7 +117,7 @@ static void expect_run(belay_driver driver, int status, const char *cause)
 
 TEST(a_filter_on_making_rings_means_epoll_unless_io_uring_was_asked_for)
 {
-    forbid(SYS_io_uring_setup);
+    refuse_call(SYS_io_uring_setup);
     expect_run(BELAY_DRIVER_AUTO, 0, "seccomp");
     expect_run(BELAY_DRIVER_IO_URING, -EPERM, "seccomp");
 }
@@ -142,7 +125,7 @@ TEST(a_filter_on_making_rings_means_epoll_unless_io_uring_was_asked_for)
 TEST(a_filter_on_using_rings_means_epoll_too)
 {
     need_io_uring();
-    forbid(SYS_io_uring_enter);
+    refuse_call(SYS_io_uring_enter);
     expect_run(BELAY_DRIVER_AUTO, 0, "seccomp");
 }
 
@@ -244,14 +227,14 @@ TEST(a_smaller_ring_is_tried_before_giving_up)
 
 TEST(a_refused_epoll_is_an_error_that_names_it)
 {
-    forbid(SYS_epoll_create1);
+    refuse_call(SYS_epoll_create1);
     expect_run(BELAY_DRIVER_EPOLL, -EPERM, "epoll");
 }
 
 TEST(a_sandbox_may_refuse_both_io_uring_and_epoll_pwait2)
 {
-    forbid(SYS_io_uring_setup);
-    forbid(SYS_epoll_pwait2);
+    refuse_call(SYS_io_uring_setup);
+    refuse_call(SYS_epoll_pwait2);
     expect_run(BELAY_DRIVER_AUTO, 0, "seccomp");
 }
 
@@ -262,7 +245,7 @@ struct enter_sandbox {
 BELAY_STATIC_TASK(enter_sandbox)
 {
     BELAY_BEGIN;
-    forbid(self->call);
+    refuse_call(self->call);
     BELAY_AWAIT(belay_call(on_driver, .name = belay__driver_here()->type->name));
     BELAY_END;
 }
