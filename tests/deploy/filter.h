@@ -24,8 +24,8 @@ static inline void filter_calls(const int *calls, int count, unsigned listed, un
         code[1 + i] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, calls[i], count - i, 0);
     code[count + 1] = (struct sock_filter)BPF_STMT(BPF_RET, others);
     code[count + 2] = (struct sock_filter)BPF_STMT(BPF_RET, listed);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+    (void)prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); /* an earlier filter may refuse it */
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
                 &(struct sock_fprog){count + 3, code}))
         test_skip("this machine has no seccomp filters");
 }
