@@ -8,6 +8,11 @@ flood() {
     socat -u /dev/zero,readbytes=64000000 "TCP:127.0.0.1:$port,rcvbuf=4096" 2>/dev/null &
 }
 
+# shellcheck disable=SC2317 # `eventually` calls it
+is_stopped() {
+    ! grep --quiet '^State:.[^T]' "/proc/$pid"/task/*/status
+}
+
 start echo_server --grace-ms 100
 at_rest=$(sockets)
 
@@ -44,6 +49,7 @@ connect idle
 send "$idle" hello
 expect 0 '^hello$' receive "$idle" 5
 kill -STOP "$pid"
+eventually "the server should stop" is_stopped
 kill -TERM "$pid"
 send "$idle" late
 kill -CONT "$pid"

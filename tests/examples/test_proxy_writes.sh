@@ -37,6 +37,9 @@ for size in 10 200000 $large; do
 done
 touch refused
 
+# A reset does not end a response cleanly, even if it is the sender that meets it first.
+for _ in {1..5}; do expect 0 '^HTTP/1.1 502' upload /reset $large; done
+
 # A backend that says yes early still gets the whole body, and one may answer as it reads.
 expect 0 '^HTTP/1.1 200.*accepted$' upload /accept/$large $large
 eventually "the backend should get the whole body" cmp --silent sent accepted
