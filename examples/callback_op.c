@@ -30,9 +30,9 @@ static void *serve_request(void *argument)
     struct request *request = argument;
     struct timespec ready;
 
-    clock_gettime(CLOCK_MONOTONIC, &ready);
+    clock_gettime(CLOCK_REALTIME, &ready);
     ready.tv_sec += request->seconds;
-    bool aborted = sem_clockwait(&request->aborted, CLOCK_MONOTONIC, &ready) == 0;
+    bool aborted = sem_timedwait(&request->aborted, &ready) == 0;
     request->callback(request->context, aborted ? -ECANCELED : request->number * request->number);
     sem_destroy(&request->aborted);
     free(request);
