@@ -1,4 +1,5 @@
 #include "io/descriptor.h"
+#include "sched/last_look.h"
 
 #include <belay/runtime.h>
 
@@ -69,8 +70,8 @@ static void watch_completed(struct belay__descriptor *descriptor, int index,
     unsigned woken = lines_of_events(events);
     descriptor->ready |= woken;
     if (completion.last) {
-        /* Those who relied on it start another. */
-        woken |= descriptor->covers[index];
+        /* Those who relied on it start another. A reader may rely on any. */
+        woken |= descriptor->covers[index] | 1U << BELAY__READERS;
         descriptor->covers[index] = 0;
         belay__descriptor_landed(descriptor, &descriptor->watches[index]);
         if (completion.result < 0 && completion.result != -ECANCELED)
@@ -211,9 +212,17 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
     return status;
 }
 
+/* The driver's news may be late, and the kernel announces room only when there is plenty. */
+static void distrust_readiness_at_last_look(struct belay__descriptor *descriptor)
+{
+    if (BELAY__UNLIKELY(belay__is_last_look()))
+        descriptor->ready |= 1U << BELAY__READERS | 1U << BELAY__WRITERS;
+}
+
 int belay__turn_resume(belay_wait *wait, bool cancelled)
 {
     belay__descriptor_lock(wait->object);
+    distrust_readiness_at_last_look(wait->object);
     return decide(wait->object, wait, cancelled);
 }
 
@@ -245,6 +254,7 @@ int belay__case_attempt(const belay_case *what, belay__case_check *check)
     struct belay__descriptor *descriptor = what->object;
 
     belay__descriptor_lock(descriptor);
+    distrust_readiness_at_last_look(descriptor);
     int status = descriptor->error ? descriptor->error : check(descriptor, what);
     belay__descriptor_unlock(descriptor);
     return status;
@@ -255,9 +265,9 @@ void belay__case_watch(belay_watch *watch, belay__case_check *check)
     struct belay__descriptor *descriptor = watch->what.object;
 
     belay__descriptor_lock(descriptor);
+    belay_list_append(&descriptor->selects, &watch->link); /* first, since a check may unlock */
     if (descriptor->error || check(descriptor, &watch->what) != BELAY_STILL_WAITING)
         belay_watch_wake(watch);
-    belay_list_append(&descriptor->selects, &watch->link);
     belay__descriptor_unlock(descriptor);
 }
 
@@ -303,17 +313,6 @@ static bool is_in_use(const struct belay__descriptor *descriptor)
     return descriptor->in_flight > 0;
 }
 
-/* Only TCP has a reset. Anything else refuses these calls, or is none the worse for them. */
-static void reset_connection(int fd)
-{
-    static const struct linger at_once = {.l_onoff = 1};
-    static const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
-
-    /* Disconnecting acts now. Closing would wait for every duplicate, even in another process. */
-    if (connect(fd, &nobody, sizeof nobody) < 0)
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-}
-
 void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
 {
     if (is_in_use(descriptor)) {
@@ -322,15 +321,16 @@ void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
     }
 
     int fd = descriptor->fd;
-    bool reset = descriptor->reset;
     bool forgotten = descriptor->references == 0 && !descriptor->selects.first;
 
     descriptor->fd = -1;
-    belay__spin_unlock(&descriptor->lock);
-    if (fd >= 0 && reset)
-        reset_connection(fd);
-    if (fd >= 0)
-        close(fd);
+    if (fd >= 0 && descriptor->type->unlock_and_close) {
+        descriptor->type->unlock_and_close(descriptor, fd);
+    } else {
+        belay__spin_unlock(&descriptor->lock);
+        if (fd >= 0)
+            close(fd);
+    }
     if (forgotten)
         descriptor->type->destroy(descriptor);
 }

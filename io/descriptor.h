@@ -45,6 +45,9 @@ struct belay__descriptor_type {
     void (*stop)(struct belay__descriptor *descriptor);
     /* Frees the owner. */
     void (*destroy)(struct belay__descriptor *descriptor);
+    /* Called locked, once nothing uses `fd`. It unlocks, and closes that. NULL for a plain close.
+     */
+    void (*unlock_and_close)(struct belay__descriptor *descriptor, int fd);
 };
 
 /* The lock guards every field, and those of the owner. What a cancel touches comes first. */
@@ -58,7 +61,6 @@ struct belay__descriptor {
 
     uint8_t ready;      /* a bit for each line that need not wait for the watch */
     uint8_t strays : 6; /* waits in a row on another worker than the one with the operation */
-    bool reset : 1;     /* the peer is to see an error, not a clean end */
     bool eventful : 1;  /* an end, error or urgent byte has come: a short read proves nothing */
 
     const struct belay__descriptor_type *type;

@@ -69,7 +69,7 @@ static void destroy(struct belay__descriptor *descriptor)
     free(listener_of(descriptor));
 }
 
-static const struct belay__descriptor_type listener_type = {stop, destroy};
+static const struct belay__descriptor_type listener_type = {.stop = stop, .destroy = destroy};
 
 static int bind_and_listen(int fd, const belay_address *address,
                            const belay_listen_options *options)

@@ -13,10 +13,12 @@
  * So a stream that nobody reads leaves its data in the socket, and its peer is held back.
  */
 #include "io/stream.h"
+#include "sched/last_look.h"
 #include "sched/report.h"
 #include "sched/test/simulation.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -108,6 +110,8 @@ void belay__stream_received(struct belay__operation *receive, struct belay__comp
     if (BELAY__UNLIKELY(completion.result == -ENOBUFS)) {
         /* The bytes are still in the socket, and a direct call needs no pool. */
         belay__descriptor_set_ready(descriptor, BELAY__READERS, true);
+    } else if (stream->kind == BELAY__STREAM_FILE) {
+        take_in(stream, completion.data, completion.result); /* a close gives it back */
     } else if (completion.result != -ECANCELED && !descriptor->error) {
         take_in(stream, completion.data, completion.result);
         pace(stream, completion.filled_buffer);
@@ -131,14 +135,14 @@ static int call_kernel(int fd, void *context)
 
 static bool driver_receives(const belay_stream *stream)
 {
-    return stream->kind != BELAY__STREAM_PIPE && belay__io_type_of(belay__io_here())->receive;
+    return belay__stream_is_socket(stream) && belay__io_type_of(belay__io_here())->receive;
 }
 
 /* Whether to make a direct call now. It must not overtake a receive. */
 static bool should_call(const belay_stream *stream)
 {
     return !stream->receive.io && !stream->input_ended && !stream->end_in_doubt &&
-           !stream->descriptor.error &&
+           !stream->descriptor.error && stream->kind != BELAY__STREAM_FILE &&
            belay__descriptor_is_ready(&stream->descriptor, BELAY__READERS);
 }
 
@@ -148,7 +152,11 @@ static int call_directly(belay_stream *stream, void *buffer, size_t size)
     struct call call = {stream, buffer, size};
     /* Other kinds stop short at boundaries of their own, and a watch would not tell of the rest. */
     bool short_means_empty = stream->kind == BELAY__STREAM_TCP || driver_receives(stream);
+    int error = stream->kind == BELAY__STREAM_PIPE ? belay__stream_unblock(stream) : 0;
 
+    if (error)
+        return error;
+    stream->has_read = true;
     return belay__descriptor_call(&stream->descriptor, BELAY__READERS, call_kernel, &call,
                                   short_means_empty && !belay__simulation_here() ? (int)size : 0);
 }
@@ -163,6 +171,51 @@ __attribute__((noinline)) static void call_for_inbox(belay_stream *stream)
         take_in(stream, scratch, result);
 }
 
+static bool has_hung_up(const belay_stream *stream)
+{
+    return belay__descriptor_is_ready(&stream->descriptor, BELAY__ONLOOKERS);
+}
+
+/*
+ * On Linux 6.16 to 6.18 a standing receive can miss an end that comes right behind data. So a watch
+ * for the hang-up stands beside it, and direct calls take over once that has fired.
+ */
+static int back_up_standing_receive(belay_stream *stream)
+{
+    struct belay__descriptor *descriptor = &stream->descriptor;
+
+    if (!has_hung_up(stream))
+        return descriptor->covers[BELAY__ONLOOKERS]
+                   ? BELAY_STILL_WAITING
+                   : belay__descriptor_watch(descriptor, BELAY__ONLOOKERS);
+    belay__descriptor_set_ready(descriptor, BELAY__READERS, true);
+    belay__operation_cancel(&stream->receive);
+    return BELAY_STILL_WAITING;
+}
+
+static int start_receive(belay_stream *stream)
+{
+    struct belay__descriptor *descriptor = &stream->descriptor;
+    struct belay__io *io = belay__descriptor_driver(descriptor);
+
+    stream->has_read = true;
+    stream->standing = stream->calm_rounds >= CALM_ROUNDS && !has_hung_up(stream);
+    int error =
+        belay__io_type_of(io)->receive(io, &stream->receive, descriptor->fd, !stream->standing);
+    descriptor->in_flight += error == 0;
+    return error;
+}
+
+/* Bytes that came in time may be on their way through the driver. Only its last word tells. */
+static int settle_receive(belay_stream *stream)
+{
+    if (stream->receive.io && stream->kind != BELAY__STREAM_FILE) {
+        belay__operation_cancel(&stream->receive);
+        belay__extend_last_look();
+    }
+    return BELAY_STILL_WAITING;
+}
+
 /* Sees that the readers are woken when more comes. Gives BELAY_STILL_WAITING, or an error. */
 static int await_input(belay_stream *stream)
 {
@@ -172,20 +225,21 @@ static int await_input(belay_stream *stream)
         return descriptor->error;
     if (BELAY__UNLIKELY(stream->end_in_doubt))
         return BELAY_STILL_WAITING;
-    if (stream->receive.io) {
-        belay__descriptor_follow(descriptor, &stream->receive);
-        return BELAY_STILL_WAITING;
-    }
-    if (!driver_receives(stream))
+    if (BELAY__UNLIKELY(belay__is_last_look()))
+        return settle_receive(stream);
+    if (BELAY__UNLIKELY(stream->kind == BELAY__STREAM_FILE))
+        return stream->receive.io ? BELAY_STILL_WAITING : belay__offload_receive(stream);
+    if (!stream->receive.io && !driver_receives(stream))
         return belay__descriptor_watch(descriptor, BELAY__READERS);
 
-    struct belay__io *io = belay__descriptor_driver(descriptor);
-    bool once = stream->calm_rounds < CALM_ROUNDS;
-    int error = belay__io_type_of(io)->receive(io, &stream->receive, descriptor->fd, once);
-    if (error < 0)
+    int error = 0;
+    if (stream->receive.io)
+        belay__descriptor_follow(descriptor, &stream->receive);
+    else
+        error = start_receive(stream);
+    if (error)
         return error;
-    descriptor->in_flight++;
-    return BELAY_STILL_WAITING;
+    return stream->standing ? back_up_standing_receive(stream) : BELAY_STILL_WAITING;
 }
 
 /* Gives 0 once the inbox has `size` bytes or the input has ended; else as await_input(). */
@@ -404,9 +458,12 @@ size_t belay_stream_buffered(belay_stream *stream)
 
 static int check_hangup(struct belay__descriptor *descriptor, const belay_case *what)
 {
+    const belay_stream *stream = belay__stream_of(descriptor);
+    struct pollfd hangup = {.fd = descriptor->fd, .events = POLLRDHUP};
+
     (void)what;
-    if (belay__stream_of(descriptor)->input_ended ||
-        belay__descriptor_is_ready(descriptor, BELAY__ONLOOKERS))
+    if (stream->input_ended || stream->kind == BELAY__STREAM_FILE || has_hung_up(stream) ||
+        (belay__is_last_look() && poll(&hangup, 1, 0) > 0))
         return 0;
     return belay__descriptor_watch(descriptor, BELAY__ONLOOKERS);
 }

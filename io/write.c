@@ -5,12 +5,16 @@
  *
  * Small sends join the driver's batch, where it has one. Large ones gain nothing by that.
  *
- * The descriptor's `reset` is set whenever closing now would hide a missing or torn message.
+ * The stream is `cut` whenever closing now would hide a missing or torn message.
  */
 #include "io/stream.h"
+#include "sched/runtime.h"
 #include "sched/sigpipe.h"
 #include "sched/test/simulation.h"
 
+#include <limits.h>
+#include <poll.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -83,7 +87,7 @@ static int send_gathered(int fd, const struct write *write, size_t first_size)
     return belay__status_of(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-static int write_to_pipe(int fd, const struct write *write, size_t first_size)
+static int write_gathered(int fd, const struct write *write, size_t first_size)
 {
     struct iovec pieces[GATHERED_PIECES];
     size_t count = gather(write, first_size, pieces);
@@ -114,8 +118,8 @@ static int call_kernel(int fd, void *context)
         return error;
     if (write->file >= 0)
         return send_from_file(fd, write, size);
-    if (write->stream->kind == BELAY__STREAM_PIPE)
-        return write_to_pipe(fd, write, size);
+    if (!belay__stream_is_socket(write->stream))
+        return write_gathered(fd, write, size);
     if (write->count > 0)
         return send_gathered(fd, write, size);
     return belay__status_of(send(fd, write->data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
@@ -127,6 +131,15 @@ static bool is_disconnection(int error)
     return error == -EPIPE || error == -ECONNRESET || error == -ETIMEDOUT ||
            error == -ECONNABORTED || error == -ECONNREFUSED || error == -EHOSTUNREACH ||
            error == -EHOSTDOWN || error == -ENETUNREACH || error == -ENONET;
+}
+
+/* A network file system fails with the same errors. The stream then shows no sign of trouble. */
+static bool is_connections_error(const struct write *write, int error)
+{
+    struct pollfd trouble = {.fd = write->stream->descriptor.fd};
+
+    return is_disconnection(error) &&
+           (write->file < 0 || write->stream->shut_down || poll(&trouble, 1, 0) > 0);
 }
 
 /* -EPIPE comes after the peer has ended its side cleanly, so it says nothing of the input. */
@@ -154,7 +167,7 @@ static bool join_batch(belay_stream *stream, struct write *write)
     const struct belay__io_type *driver = belay__io_type_of(io);
 
     if (!driver->send || write->size > BATCHED_BYTES || write->count > 0 || write->file >= 0 ||
-        stream->kind == BELAY__STREAM_PIPE ||
+        !belay__stream_is_socket(stream) ||
         !belay__descriptor_is_ready(&stream->descriptor, BELAY__WRITERS) ||
         driver->send(io, &stream->send, stream->descriptor.fd, write->data, write->size) < 0)
         return false;
@@ -163,12 +176,30 @@ static bool join_batch(belay_stream *stream, struct write *write)
     return true;
 }
 
+static void note_unsent(belay_stream *stream, const struct write *write)
+{
+    if (!write->partial && write->size > 0 && !stream->output_error) {
+        stream->cut = true;
+        stream->unsent++;
+        belay__stream_guard_exit(stream);
+    }
+}
+
+/* Sees that the peer cannot take a message that was given up for a clean end. */
+static void abandon(belay_stream *stream, const struct write *write)
+{
+    if (write->begun)
+        belay__stream_cut(stream);
+    else
+        note_unsent(stream, write);
+}
+
 static int fail(belay_stream *stream, const struct write *write, int error)
 {
-    if (is_disconnection(error))
+    if (is_connections_error(write, error))
         stream->output_error = error;
-    else if (write->begun)
-        belay__stream_abort(stream);
+    else
+        abandon(stream, write);
     return error;
 }
 
@@ -179,11 +210,14 @@ static int account(belay_stream *stream, struct write *write, int result)
         return result == -EAGAIN ? BELAY_STILL_WAITING : fail(stream, write, result);
 
     advance(write, (size_t)result);
-    if (!write->partial && write->size > 0)
+    if (!write->partial && write->size > 0) {
+        stream->partial = MIN((uint64_t)stream->partial + (unsigned)result, UINT_MAX);
         return BELAY_STILL_WAITING;
-    if (BELAY__UNLIKELY(stream->descriptor.reset) && write->unsent == stream->unsent &&
+    }
+    stream->partial = 0;
+    if (BELAY__UNLIKELY(stream->cut) && write->unsent == stream->unsent &&
         !stream->descriptor.error)
-        stream->descriptor.reset = false;
+        stream->cut = false;
     return write->partial ? result : 0;
 }
 
@@ -196,11 +230,16 @@ static int account_for_batch(belay_stream *stream, struct write *write)
 /* Sends by direct calls, until the message is gone, the socket is full or the turn is used up. */
 static int send_directly(belay_stream *stream, belay_wait *wait, struct write *write)
 {
+    bool may_block = write->file >= 0 || stream->kind == BELAY__STREAM_PIPE;
+    int error = may_block ? belay__stream_unblock(stream) : 0;
+
+    if (error)
+        return fail(stream, write, error);
     for (size_t sent = 0; sent < BELAY__TURN_BYTES;) {
         stream->sending = true;
         int result =
             belay__descriptor_call(&stream->descriptor, BELAY__WRITERS, call_kernel, write, 0);
-        end_send(stream, result);
+        end_send(stream, is_connections_error(write, result) ? result : 0);
 
         int status = account(stream, write, result);
         if (status != BELAY_STILL_WAITING)
@@ -214,15 +253,16 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
     return belay__turn_yield(wait);
 }
 
-static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
+static int send_to_file(belay_stream *stream, struct write *write)
 {
-    belay_stream *stream = belay__stream_of(descriptor);
-    struct write *write = BELAY_WAIT_DATA(wait, struct write);
+    int status = belay__offload_send(stream, call_kernel, write);
 
-    if (!write->tried) {
-        write->tried = true;
-        write->unsent = stream->unsent;
-    }
+    write->batched = status == BELAY_STILL_WAITING;
+    return write->batched ? status : fail(stream, write, status);
+}
+
+static int go_on_writing(belay_stream *stream, belay_wait *wait, struct write *write)
+{
     if (write->batched) {
         int status = stream->send.io ? BELAY_STILL_WAITING : account_for_batch(stream, write);
 
@@ -233,7 +273,26 @@ static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
     } else if (join_batch(stream, write)) {
         return BELAY_STILL_WAITING;
     }
+    if (BELAY__UNLIKELY(stream->kind == BELAY__STREAM_FILE))
+        return send_to_file(stream, write);
     return send_directly(stream, wait, write);
+}
+
+static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+    struct write *write = BELAY_WAIT_DATA(wait, struct write);
+
+    if (!write->tried) {
+        write->tried = true;
+        write->unsent = stream->unsent;
+        if (BELAY__UNLIKELY(!stream->runtime) && stream->kind == BELAY__STREAM_TCP)
+            stream->runtime = belay__runtime_retain(belay_runtime_current());
+    }
+    int status = go_on_writing(stream, wait, write);
+    if (BELAY__UNLIKELY(stream->partial || stream->exit_resets))
+        belay__stream_guard_exit(stream);
+    return status;
 }
 
 /* Pushes through a send that sits in the batch of another worker, which may be stuck. */
@@ -248,14 +307,6 @@ static void hurry(belay_stream *stream)
     belay__descriptor_lock(&stream->descriptor);
 }
 
-static void note_unsent(belay_stream *stream, const struct write *write)
-{
-    if (!write->partial && write->size > 0 && !stream->output_error) {
-        stream->descriptor.reset = true;
-        stream->unsent++;
-    }
-}
-
 static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wait, int status)
 {
     belay_stream *stream = belay__stream_of(descriptor);
@@ -267,14 +318,22 @@ static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wai
             return BELAY_STILL_WAITING;
 
         int outcome = account_for_batch(stream, write);
-        if (outcome >= 0)
+        if (outcome >= 0) {
+            belay__stream_guard_exit(stream);
             return outcome;
+        }
     }
-    if (write->begun)
-        belay__stream_abort(stream);
-    else if (status == BELAY_CANCELLED)
-        note_unsent(stream, write);
+    if (write->begun || status == BELAY_CANCELLED)
+        abandon(stream, write);
     return status;
+}
+
+static belay_op refuse(belay_stream *stream, const struct write *write, int status)
+{
+    belay__descriptor_lock(&stream->descriptor);
+    note_unsent(stream, write);
+    belay__descriptor_unlock(&stream->descriptor);
+    return belay_ready(status);
 }
 
 static inline belay_op start_write(belay_await *await, belay_stream *stream, struct write write)
@@ -284,12 +343,8 @@ static inline belay_op start_write(belay_await *await, belay_stream *stream, str
     belay_wait *wait;
     int status = belay__turn_begin(await, &type, &stream->descriptor, &wait);
 
-    if (BELAY__UNLIKELY(status < 0)) {
-        belay__descriptor_lock(&stream->descriptor);
-        note_unsent(stream, &write);
-        belay__descriptor_unlock(&stream->descriptor);
-        return belay_ready(status);
-    }
+    if (BELAY__UNLIKELY(status < 0))
+        return refuse(stream, &write, status);
     write.stream = stream;
     *BELAY_WAIT_DATA(wait, struct write) = write;
     return belay__turn_take(wait);
@@ -325,9 +380,11 @@ belay_op belay_writev_op(belay_await *await, belay_stream *stream, const struct 
 belay_op belay_send_file_op(belay_await *await, belay_stream *stream, int fd, int64_t offset,
                             uint64_t size)
 {
+    struct write write = {.size = size, .offset = offset, .file = fd};
+
     if (fd < 0 && !belay_await_cancelled(await))
-        return belay_ready(-EBADF);
-    return start_write(await, stream, (struct write){.size = size, .offset = offset, .file = fd});
+        return refuse(stream, &write, -EBADF);
+    return start_write(await, stream, write);
 }
 
 static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wait)
@@ -340,8 +397,10 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
     belay__descriptor_lock(descriptor);
 
     if (status == 0 && !descriptor->error) {
-        descriptor->reset = false;
+        stream->cut = false;
+        stream->shut_down = true;
         stream->output_error = -EPIPE;
+        belay__stream_guard_exit(stream);
     }
     return status;
 }

@@ -34,6 +34,7 @@ void belay__runtime_release(belay_runtime *runtime)
         return;
     belay__crew_free(runtime);
     belay__blocking_destroy(&runtime->blocking);
+    belay__closer_free(runtime->closer);
     belay__plan_free(&runtime->plan);
     free(runtime);
 }
@@ -148,7 +149,8 @@ int belay__runtime_start(const belay_config *config, struct belay__simulation *s
         made->simulation = simulation;
         made->survey_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         belay__blocking_init(&made->blocking);
-        error = start(made, config, &failure);
+        made->closer = belay__closer_new(made);
+        error = made->closer ? start(made, config, &failure) : -ENOMEM;
     }
     *runtime = error ? NULL : made;
     if (error)
@@ -190,6 +192,7 @@ void belay__runtime_await_end(belay_runtime *runtime)
 {
     belay__crew_join(runtime, BELAY_FOREVER);
     belay__blocking_stop(runtime, belay_now() + LEFT_BEHIND_NS);
+    belay__closer_stop(runtime->closer, BELAY_FOREVER);
     belay__runtime_release(runtime);
 }
 
@@ -211,12 +214,13 @@ static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
 int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns)
 {
     if (belay__worker_in(runtime) || belay__blocking_is_helper(runtime) ||
-        belay__watchdog_is_caller(runtime))
+        belay__watchdog_is_caller(runtime) || belay__closer_is_caller(runtime->closer))
         return -EDEADLK;
 
     int64_t deadline_ns = belay_time_add(belay_now(), limit_ns > 0 ? limit_ns : 0);
     bool workers_ended = stop_workers(runtime, limit_ns);
     bool jobs_ended = belay__blocking_stop(runtime, deadline_ns);
+    belay__closer_stop(runtime->closer, deadline_ns);
     belay__runtime_release(runtime);
     return workers_ended && jobs_ended ? 0 : -ETIMEDOUT;
 }

@@ -18,6 +18,14 @@
 #include "sched/explain/watchdog.h"
 #include "sched/topology/topology.h"
 
+/* The thread that finishes closes in the background. These are defined in io/closer.c. */
+struct belay__closer *belay__closer_new(belay_runtime *runtime);
+void belay__closer_free(struct belay__closer *closer);
+bool belay__closer_is_caller(const struct belay__closer *closer);
+
+/* Waits for the connections whose peers are still reading, until the deadline at the latest. */
+void belay__closer_stop(struct belay__closer *closer, int64_t deadline_ns);
+
 struct belay_runtime {
     /* Constant once it has started. */
     belay_config settings;
@@ -25,6 +33,7 @@ struct belay_runtime {
     struct belay__worker **workers;
     struct belay__crew *crew;             /* the threads */
     struct belay__simulation *simulation; /* or NULL */
+    struct belay__closer *closer;
 
     atomic_bool stopping;
     atomic_uint tracing; /* hint: see belay_trace() */

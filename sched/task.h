@@ -66,7 +66,8 @@ struct belay__task {
     bool serial : 1;                   /* self, like the other bits */
     bool unpooled : 1;                 /* its block came from malloc() */
     bool drop_reported : 1;
-    bool traced : 1; /* it has had a hit in the cancel trace */
+    bool told_of_cancel : 1; /* its wait has been, and goes on */
+    bool traced : 1;         /* it has had a hit in the cancel trace */
 };
 
 _Static_assert(sizeof(struct belay__task) + sizeof(belay__frame) == 112, "a task stays small");

@@ -5,6 +5,7 @@
 #include "sched/frame.h"
 #include "sched/group.h"
 #include "sched/hold.h"
+#include "sched/last_look.h"
 #include "sched/observer.h"
 #include "sched/serial.h"
 #include "sched/wrap.h"
@@ -12,7 +13,8 @@
 static int resume_wait(struct belay__task *task)
 {
     struct belay__annex *annex = task->annex;
-    int status = annex->wait.type->resume(&annex->wait, belay__checkpoint(task));
+    int status = belay__checkpoint(task) ? belay__resume_cancelled(task)
+                                         : annex->wait.type->resume(&annex->wait, false);
 
     if (BELAY__UNLIKELY(annex->wake_at.worker) && status != BELAY__PENDING) {
         belay__alarm_disarm(&annex->wake_at);
