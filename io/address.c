@@ -1,6 +1,5 @@
+#include "io/address.h"
 #include "io/host.h"
-
-#include <belay/address.h>
 
 #include <arpa/inet.h>
 #include <net/if.h>
@@ -15,6 +14,9 @@ enum {
     PATH_SIZE = sizeof(struct sockaddr_un) - PATH_OFFSET,
 };
 
+/* Makes it all but impossible to take stray bytes for a hint. */
+#define HINT_MARK UINT32_C(0xB31A7A5D)
+
 /* The kinds of address overlap in memory, and a union is how C allows that. */
 union any {
     struct sockaddr_storage storage;
@@ -22,7 +24,34 @@ union any {
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
     struct sockaddr_un local;
+    struct {
+        struct sockaddr_in6 address, original; /* or the smaller sockaddr_in */
+        uint32_t mark;
+        struct belay__hint hint;
+    } hinted;
 };
+
+_Static_assert(sizeof(union any) == sizeof(struct sockaddr_storage), "a hint must fit");
+
+void belay__address_set_hint(belay_address *address, const struct belay__hint *hint)
+{
+    union any any = {address->storage};
+
+    any.hinted.original = any.hinted.address;
+    any.hinted.mark = HINT_MARK;
+    any.hinted.hint = *hint;
+    address->storage = any.storage;
+}
+
+struct belay__hint belay__address_hint(const belay_address *address)
+{
+    const union any any = {address->storage};
+
+    if (!belay__address_is_internet(address) || any.hinted.mark != HINT_MARK ||
+        memcmp(&any.hinted.address, &any.hinted.original, address->size) != 0)
+        return (struct belay__hint){0};
+    return any.hinted.hint;
+}
 
 /* Copies the host without its spaces and brackets. False if it is too long to be an address. */
 static bool trim(const char *host, char text[static HOST_TEXT_SIZE])
@@ -59,7 +88,9 @@ int belay_address_parse(belay_address *address, const char *host, int port)
 
     if (!host || port < 0 || port > UINT16_MAX || !trim(host, text))
         return -EINVAL;
-    if (inet_pton(AF_INET, strcasecmp(text, "localhost") ? text : "127.0.0.1", &any.v4.sin_addr)) {
+
+    bool localhost = strcasecmp(text, "localhost") == 0;
+    if (inet_pton(AF_INET, localhost ? "127.0.0.1" : text, &any.v4.sin_addr)) {
         any.v4.sin_family = AF_INET;
         any.v4.sin_port = htons((uint16_t)port);
         *address = (belay_address){sizeof any.v4, any.storage};
@@ -69,6 +100,8 @@ int belay_address_parse(belay_address *address, const char *host, int port)
     } else {
         return -EINVAL;
     }
+    if (localhost)
+        belay__address_set_hint(address, &(struct belay__hint){.kind = BELAY__HINT_LOCALHOST});
     return 0;
 }
 
@@ -120,6 +153,16 @@ bool belay_address_is_loopback(const belay_address *address)
     default:
         return any.storage.ss_family == AF_UNIX;
     }
+}
+
+bool belay__address_is_wildcard(const belay_address *address)
+{
+    const union any any = {address->storage};
+    const struct in6_addr *v6 = &any.v6.sin6_addr;
+
+    if (any.storage.ss_family == AF_INET6)
+        return IN6_IS_ADDR_UNSPECIFIED(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && !v6->s6_addr32[3]);
+    return any.storage.ss_family == AF_INET && any.v4.sin_addr.s_addr == htonl(INADDR_ANY);
 }
 
 const char *belay_address_format(const belay_address *address, char text[BELAY_ADDRESS_TEXT_BYTES])

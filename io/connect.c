@@ -15,20 +15,30 @@
 /* A value, since a drop would report an error that it overtook. */
 enum { BACKLOG_FULL = 1 };
 
+/* Nobody listens there. Disconnecting frees the port at once, for the server that is to come. */
+static int refuse_self(int fd)
+{
+    static const belay_address nobody = {.size = sizeof(struct sockaddr)};
+
+    belay__socket_connect(fd, &nobody);
+    return -ECONNREFUSED;
+}
+
 /* The first call starts the handshake, and each later one tells how it stands. */
 static int call_connect(int fd, void *context)
 {
     const belay_address *address = context;
+    int error = belay__socket_connect(fd, address);
 
-    if (connect(fd, (const struct sockaddr *)&address->storage, address->size) == 0)
-        return 0;
+    if (!error)
+        return belay__socket_is_own_peer(fd, address) ? refuse_self(fd) : 0;
     /* Within one machine it is over already, and asking costs less than watching. */
-    if (errno == EINPROGRESS)
+    if (error == -EINPROGRESS)
         return -EINTR;
-    if (errno == EALREADY)
+    if (error == -EALREADY)
         return -EAGAIN;
     /* A Unix listener's backlog is full, and no event will say when it has room. */
-    return errno == EAGAIN ? BACKLOG_FULL : -errno;
+    return error == -EAGAIN ? BACKLOG_FULL : error;
 }
 
 static int attempt_connect(struct belay__descriptor *descriptor, belay_wait *wait)

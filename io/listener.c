@@ -6,7 +6,9 @@
  * cancelled accept has nothing to put back. An accept in the ring would save one call in the thirty
  * microseconds that a connection costs.
  */
+#include "io/port.h"
 #include "io/socket.h"
+#include "io/socket_file.h"
 #include "io/stream.h"
 #include "sched/report.h"
 
@@ -15,53 +17,38 @@
 
 #include <limits.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define FIRST_PAUSE_NS BELAY_MS(1)
 #define LONGEST_PAUSE_NS BELAY_MS(100)
 #define REPORT_INTERVAL_NS BELAY_SEC(10)
 
-/* The descriptor's lock guards the last two fields. The others are constant. */
+/* An accept pauses after this many failures, since their cause may not be the clients after all. */
+enum { FAILURES_IN_A_ROW = 64 };
+
+/* The descriptor's lock guards the last three fields. */
 struct belay_listener {
-    struct belay__descriptor descriptor;
-    belay_address address;
-    bool adopted;
-    bool keep_local;
-    struct stat file; /* the Unix socket's file that it made; otherwise zero */
+    struct belay__port port;
+    bool keep_local;                /* constant, like `file` */
+    struct belay__socket_file file; /* the one that it made, if any */
+    unsigned untuned; /* connections that were queued before it was adopted, and inherit nothing */
     unsigned accepted;
     int64_t next_report_ns;
 };
 
 static belay_listener *listener_of(struct belay__descriptor *descriptor)
 {
-    return BELAY_CONTAINER_OF(descriptor, belay_listener, descriptor);
+    return BELAY_CONTAINER_OF(descriptor, belay_listener, port.descriptor);
 }
 
-/* Empty unless it is a Unix socket with a file. */
-static const char *path_of(const belay_address *address)
-{
-    if (address->storage.ss_family != AF_UNIX)
-        return "";
-    return (const char *)&address->storage + offsetof(struct sockaddr_un, sun_path);
-}
-
-/* The descriptor may linger until its watch has ended, so the address is given up here. */
 static void stop(struct belay__descriptor *descriptor)
 {
     const belay_listener *listener = listener_of(descriptor);
-    const char *path = path_of(&listener->address);
-    struct stat file;
 
-    /* Another process may still be accepting from one that was handed to us. */
-    if (listener->adopted)
-        return;
-    shutdown(descriptor->fd, SHUT_RDWR);
-    if (*path && lstat(path, &file) == 0 && file.st_dev == listener->file.st_dev &&
-        file.st_ino == listener->file.st_ino)
-        unlink(path);
+    belay__port_stop(descriptor);
+    belay__socket_file_remove(&listener->port.address, listener->file);
 }
 
 static void destroy(struct belay__descriptor *descriptor)
@@ -71,23 +58,27 @@ static void destroy(struct belay__descriptor *descriptor)
 
 static const struct belay__descriptor_type listener_type = {.stop = stop, .destroy = destroy};
 
-static int bind_and_listen(int fd, const belay_address *address,
-                           const belay_listen_options *options)
+static int open_socket(const belay_address *address, const void *context)
 {
+    const belay_listen_options *options = context;
     int family = address->storage.ss_family;
+    int fd = belay__socket_new(family);
+
+    if (fd < 0)
+        return fd;
     /* So that a restart need not wait for the last run's connections to time out. */
     int error = belay__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-
     if (!error && options->reuse_port)
         error = belay__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (!error && family == AF_INET6)
         error = belay__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, options->ipv6_only);
     if (!error)
-        error =
-            belay__status_of(bind(fd, (const struct sockaddr *)&address->storage, address->size));
+        error = belay__socket_file_bind(fd, address);
     if (!error)
         error = belay__status_of(listen(fd, options->backlog ? options->backlog : INT_MAX));
-    return error;
+    if (error)
+        close(fd);
+    return error ?: fd;
 }
 
 int belay_listen_at(belay_listener **listener, const belay_address *address,
@@ -103,19 +94,14 @@ int belay_listen_at(belay_listener **listener, const belay_address *address,
     if (!made)
         return -ENOMEM;
 
-    int fd = belay__socket_new(address->storage.ss_family);
-    int error = fd < 0 ? fd : bind_and_listen(fd, address, options);
-    if (!error)
-        error = belay__socket_address(fd, false, &made->address);
-    if (!error && *path_of(&made->address))
-        error = belay__status_of(lstat(path_of(&made->address), &made->file));
+    int error = belay__port_bind(&made->port, &listener_type, address, open_socket, options);
     if (error) {
-        if (fd >= 0)
-            close(fd);
+        /* It may have got as far as making its file. */
+        belay__socket_file_remove(address, belay__socket_file_at(address));
         free(made);
         return error;
     }
-    belay__descriptor_init(&made->descriptor, &listener_type, fd);
+    made->file = belay__socket_file_at(&made->port.address);
     made->keep_local = options->keep_local;
     *listener = made;
     return 0;
@@ -135,98 +121,122 @@ int belay_listen_unix(belay_listener **listener, const char *path)
     return belay_address_unix(&address, path) ?: belay_listen_at(listener, &address, NULL);
 }
 
+/* The connections that wait for an accept, or 0 if it is not TCP. */
+static unsigned count_queued(int fd)
+{
+    struct tcp_info info = {0};
+
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_unacked; /* which has this meaning for a listener */
+}
+
 int belay_listener_adopt(belay_listener **listener, int fd)
 {
     belay_listener *made = calloc(1, sizeof *made);
-    int status = made ? belay__socket_adopt(fd, true) : -ENOMEM;
+    int family = made ? belay__socket_adopt(fd, true) : -ENOMEM;
+    int was_blocking = family < 0 ? family : belay__set_blocking(fd, false);
+    int error =
+        was_blocking < 0 ? was_blocking : belay__port_adopt(&made->port, &listener_type, fd);
 
-    if (status >= 0)
-        status = belay__socket_address(fd, false, &made->address);
-    if (status >= 0)
-        status = belay__set_blocking(fd, false);
-    if (status < 0) {
+    if (error) {
+        if (was_blocking > 0)
+            belay__set_blocking(fd, true);
         free(made);
-        return status;
+        return error;
     }
-    belay__descriptor_init(&made->descriptor, &listener_type, fd);
-    made->adopted = true;
+    made->untuned = count_queued(fd);
     *listener = made;
     return 0;
 }
 
 const belay_address *belay_listener_address(const belay_listener *listener)
 {
-    return &listener->address;
+    return &listener->port.address;
 }
 
 int belay_listener_port(const belay_listener *listener)
 {
-    return belay_address_port(&listener->address);
+    return belay_address_port(&listener->port.address);
 }
 
 int belay_listener_fd(belay_listener *listener)
 {
-    return belay__descriptor_fd(&listener->descriptor);
+    return belay__port_fd(&listener->port);
 }
 
 void belay_listener_close(belay_listener *listener)
 {
     if (listener)
-        belay__descriptor_close(&listener->descriptor);
+        belay__descriptor_close(&listener->port.descriptor);
 }
 
 belay_listener *belay_listener_retain(belay_listener *listener)
 {
-    belay__descriptor_retain(&listener->descriptor);
+    belay__descriptor_retain(&listener->port.descriptor);
     return listener;
 }
 
 void belay_listener_release(belay_listener *listener)
 {
     if (listener)
-        belay__descriptor_release(&listener->descriptor);
+        belay__descriptor_release(&listener->port.descriptor);
 }
 
-/* accept(2) lists the errors that belong to one client and not to the listener. */
-static bool is_clients_own(int error)
+/* The errors that accept(2) lays to one client, or to the network, and not to the listener. */
+static bool is_passing(int error)
 {
-    return error == -ECONNABORTED || error == -EPROTO || error == -ENETDOWN ||
-           error == -ENOPROTOOPT || error == -EHOSTDOWN || error == -ENONET ||
-           error == -EHOSTUNREACH || error == -ENETUNREACH;
+    switch (-error) {
+    case ECONNABORTED:
+    case ECONNRESET:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET:
+    case ENOPROTOOPT:
+    case EOPNOTSUPP:
+    case EPERM:
+    case EPROTO:
+    case EPROTONOSUPPORT:
+    case ESOCKTNOSUPPORT:
+    case ETIMEDOUT:
+        return true;
+    default:
+        return false;
+    }
 }
 
 /* -ENOSPC is epoll's limit on watches. */
 static bool is_shortage(int error)
 {
     return error == -EMFILE || error == -ENFILE || error == -ENOBUFS || error == -ENOMEM ||
-           error == -ENOSPC;
+           error == -ENOSR || error == -ENOSPC;
 }
 
 static int call_accept(int fd, void *context)
 {
-    int result = belay__status_of(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-
     (void)context;
-    return is_clients_own(result) ? -EINTR : result;
+    return belay__status_of(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 struct accept {
     belay_stream **stream;
     int64_t pause_ns;
+    unsigned failures; /* that passed, since it last found the queue empty */
 };
 
 /* For the first in line. It unlocks meanwhile, since the hook is the program's. */
-static void report_shortage(belay_listener *listener, int error, int64_t now_ns)
+static void report_pause(belay_listener *listener, int error, int64_t now_ns)
 {
     char text[BELAY_ADDRESS_TEXT_BYTES];
 
     if (now_ns < listener->next_report_ns)
         return;
     listener->next_report_ns = now_ns + REPORT_INTERVAL_NS;
-    belay__descriptor_unlock(&listener->descriptor);
+    belay__descriptor_unlock(&listener->port.descriptor);
     belay__report(BELAY_REPORT_NOTICE, error, "clients of %s must wait to be accepted",
-                  belay_address_format(&listener->address, text));
-    belay__descriptor_lock(&listener->descriptor);
+                  belay_address_format(&listener->port.address, text));
+    belay__descriptor_lock(&listener->port.descriptor);
 }
 
 /* Nothing announces a free descriptor, and an accept without one fails at once. */
@@ -235,27 +245,43 @@ static int pause_for(belay_listener *listener, belay_wait *wait, int error)
     struct accept *accept = BELAY_WAIT_DATA(wait, struct accept);
     int64_t now_ns = belay_now();
 
-    report_shortage(listener, error, now_ns);
+    report_pause(listener, error, now_ns);
     belay_wake_at(wait, now_ns + accept->pause_ns);
     accept->pause_ns =
         2 * accept->pause_ns < LONGEST_PAUSE_NS ? 2 * accept->pause_ns : LONGEST_PAUSE_NS;
     return BELAY_STILL_WAITING;
 }
 
+/* What an accept gives that has come to no connection. */
+static int go_without(belay_listener *listener, belay_wait *wait, int status)
+{
+    struct accept *accept = BELAY_WAIT_DATA(wait, struct accept);
+
+    if (listener->port.descriptor.error)
+        return listener->port.descriptor.error;
+    if (is_passing(status) && ++accept->failures % FAILURES_IN_A_ROW != 0)
+        return belay__turn_yield(wait);
+    if (is_passing(status) || is_shortage(status))
+        return pause_for(listener, wait, status);
+    accept->failures = 0;
+    return status;
+}
+
 static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait)
 {
     belay_listener *listener = listener_of(descriptor);
+    int family = listener->port.address.storage.ss_family;
     /* Memory comes first, since a connection cannot be put back. */
-    belay_stream *stream =
-        belay__stream_new(-1, belay__stream_kind_of(listener->address.storage.ss_family));
-    int fd =
-        stream ? belay__descriptor_try(descriptor, BELAY__READERS, call_accept, NULL, 0) : -ENOMEM;
+    belay_stream *stream = belay__stream_new(-1, belay__stream_kind_of(family));
+    int fd = stream ? belay__port_try_read(&listener->port, call_accept, NULL) : -ENOMEM;
 
     if (fd < 0) {
         free(stream);
-        if (descriptor->error)
-            return descriptor->error;
-        return is_shortage(fd) ? pause_for(listener, wait, fd) : fd;
+        return go_without(listener, wait, fd);
+    }
+    if (listener->untuned > 0) {
+        listener->untuned--;
+        belay__socket_tune(fd, family);
     }
 
     stream->descriptor.fd = fd;
@@ -274,9 +300,9 @@ belay_op belay_accept_op(belay_await *await, belay_listener *listener, belay_str
     belay_wait *wait;
 
     belay_await_check_pointer(await, stream);
-    int status = belay__turn_begin(await, &type, &listener->descriptor, &wait);
+    int status = belay__turn_begin(await, &type, &listener->port.descriptor, &wait);
     if (status < 0)
         return belay_ready(status);
-    *BELAY_WAIT_DATA(wait, struct accept) = (struct accept){stream, FIRST_PAUSE_NS};
+    *BELAY_WAIT_DATA(wait, struct accept) = (struct accept){stream, FIRST_PAUSE_NS, 0};
     return belay__turn_take(wait);
 }

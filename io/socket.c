@@ -8,12 +8,32 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
-/* Only another protocol over IP can refuse, and that has no delay to remove. */
-static void send_without_delay(int fd, int family)
+/* A peer that has vanished is noticed after 150 s, and no NAT forgets an idle connection. */
+enum { KEEP_ALIVE_IDLE_S = 15, KEEP_ALIVE_INTERVAL_S = 15, KEEP_ALIVE_PROBES = 9 };
+
+/* Only another protocol over IP can refuse these, and it is none the worse for that. */
+static void set_defaults(int fd, bool and_keep_alive)
 {
-    if (belay__stream_kind_of(family) == BELAY__STREAM_TCP)
-        belay__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    belay__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (!and_keep_alive)
+        return;
+    belay__socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEP_ALIVE_IDLE_S);
+    belay__socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEP_ALIVE_INTERVAL_S);
+    belay__socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES);
+    belay__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void belay__socket_tune(int fd, int family)
+{
+    int keeps_alive = 0;
+
+    if (belay__stream_kind_of(family) != BELAY__STREAM_TCP)
+        return;
+    /* Whoever turned it on has chosen the timings too. */
+    belay__socket_get(fd, SOL_SOCKET, SO_KEEPALIVE, &keeps_alive);
+    set_defaults(fd, !keeps_alive);
 }
 
 int belay__socket_set(int fd, int level, int name, int value)
@@ -32,8 +52,8 @@ int belay__socket_new(int family)
 {
     int fd = belay__status_of(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-    if (fd >= 0)
-        send_without_delay(fd, family);
+    if (fd >= 0 && belay__stream_kind_of(family) == BELAY__STREAM_TCP)
+        set_defaults(fd, true);
     return fd;
 }
 
@@ -50,8 +70,18 @@ int belay__socket_adopt(int fd, bool listening)
         return error;
     if (type != SOCK_STREAM || (accepts != 0) != listening)
         return -EINVAL;
-    send_without_delay(fd, family);
+    belay__socket_tune(fd, family);
     return family;
+}
+
+int belay__socket_bind(int fd, const belay_address *address)
+{
+    return belay__status_of(bind(fd, (const struct sockaddr *)&address->storage, address->size));
+}
+
+int belay__socket_connect(int fd, const belay_address *address)
+{
+    return belay__status_of(connect(fd, (const struct sockaddr *)&address->storage, address->size));
 }
 
 int belay__socket_address(int fd, bool of_peer, belay_address *address)
@@ -59,8 +89,24 @@ int belay__socket_address(int fd, bool of_peer, belay_address *address)
     struct sockaddr *storage = (struct sockaddr *)&address->storage;
 
     *address = (belay_address){.size = sizeof address->storage};
-    return belay__status_of(of_peer ? getpeername(fd, storage, &address->size)
-                                    : getsockname(fd, storage, &address->size));
+    int error = belay__status_of(of_peer ? getpeername(fd, storage, &address->size)
+                                         : getsockname(fd, storage, &address->size));
+    if (error != -ENOTCONN)
+        return error;
+    /* SO_PEERNAME still answers once a connection is over, but only if given the exact size. */
+    if (getsockname(fd, storage, &address->size) < 0)
+        return error;
+    return belay__status_of(getsockopt(fd, SOL_SOCKET, SO_PEERNAME, storage, &address->size));
+}
+
+bool belay__socket_is_own_peer(int fd, const belay_address *peer)
+{
+    int port = belay_address_port(peer);
+    belay_address near, far; /* `peer` may be a wildcard, which stands for loopback */
+
+    return port && belay__socket_address(fd, false, &near) == 0 &&
+           belay_address_port(&near) == port && belay__socket_address(fd, true, &far) == 0 &&
+           memcmp(&near.storage, &far.storage, near.size) == 0;
 }
 
 /* The lock keeps the descriptor's number from being reused until unlock(). Gives 0 or an error. */

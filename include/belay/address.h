@@ -14,7 +14,11 @@ BELAY_EXTERN_C_BEGIN
 /** Room for any address as text, with its terminator. */
 #define BELAY_ADDRESS_TEXT_BYTES 112
 
-/** An address, as the kernel takes it. */
+/**
+ * An address, as the kernel takes it.
+ *
+ * belay may use the rest of `storage`. So copy the whole struct, and compare only `size` bytes.
+ */
 typedef struct belay_address {
     socklen_t size;                  /**< How much of `storage` it fills. */
     struct sockaddr_storage storage; /**< A `sockaddr_in`, `sockaddr_in6` or `sockaddr_un`. */
@@ -24,8 +28,8 @@ typedef struct belay_address {
  * Makes an address of a numeric host and a port.
  *
  * `host` is like `"127.0.0.1"`, `"::1"`, `"[::1]"` or `"fe80::1%eth0"`; `"localhost"` means
- * 127.0.0.1. Spaces around it are ignored. Gives 0, or -EINVAL for anything else or for a port
- * outside 0 to 65535.
+ * 127.0.0.1, and to a listener ::1 as well. Spaces around it are ignored. Gives 0, or -EINVAL for
+ * anything else or for a port outside 0 to 65535.
  */
 BELAY_API int belay_address_parse(belay_address *address, const char *host,
                                   int port) BELAY_MUST_USE;

@@ -1,6 +1,7 @@
 /**
  * @file
- * Listening and connecting, over TCP and Unix sockets. TCP streams start with TCP_NODELAY set.
+ * Listening and connecting, over TCP and Unix sockets. TCP streams start with TCP_NODELAY set, and
+ * with keep-alive, which gives up on a peer 150 s after it has vanished.
  *
  *     BELAY_CHECK(belay_listen(&self->listener, "127.0.0.1", 8080));
  *     BELAY_DEFER(belay_listener_close(self->listener));
@@ -39,13 +40,17 @@ typedef struct belay_listen_options {
  * `host` is as for belay_address_parse(); `"0.0.0.0"` means every IPv4 interface, and `"::"` every
  * interface. Port 0 picks a free port, which belay_listener_port() tells. Gives 0, or an error such
  * as -EADDRINUSE.
+ *
+ * `"localhost"` means both 127.0.0.1 and ::1, or the one that the machine has. The listener then
+ * has a socket for each, and its address and descriptor are those of the first.
  */
 BELAY_API int belay_listen(belay_listener **listener, const char *host, int port) BELAY_MUST_USE;
 
 /**
  * As belay_listen(), on a Unix socket. See belay_address_unix().
  *
- * Gives -EADDRINUSE if the path exists. Closing the listener removes it.
+ * It replaces the file of a socket that no process has any more, and gives -EADDRINUSE for anything
+ * else at the path. Closing the listener removes the file, unless a duplicate is still open.
  */
 BELAY_API int belay_listen_unix(belay_listener **listener, const char *path) BELAY_MUST_USE;
 
@@ -67,9 +72,9 @@ BELAY_API int belay_listener_adopt(belay_listener **listener, int fd) BELAY_MUST
  * A checkpoint. If it is cancelled, the connection stays in the listener. Connections are dealt to
  * the workers in turn: a task that waits on one is brought to its worker.
  *
- * Trouble that passes is not an error. It skips clients that have already left; and when
- * descriptors or memory run out it tells the error hook, and tries again after a pause. Gives
- * -EBADF once the listener is closed.
+ * Trouble that passes is not an error. It skips clients that have left or that the network or a
+ * firewall has cut off. When that goes on, or descriptors or memory run out, it tells the error
+ * hook, and tries again after a pause. Gives -EBADF once the listener is closed.
  */
 #define belay_accept(listener, stream) belay_accept_op(BELAY_AWAITING, listener, stream)
 /** The function behind belay_accept(). */
@@ -86,8 +91,10 @@ BELAY_API int belay_listener_port(const belay_listener *listener);
 BELAY_API int belay_listener_fd(belay_listener *listener);
 
 /**
- * As belay_stream_close(), for a listener. Its port or path can be used again at once; an abstract
- * name only when the kernel, and any child that has yet to `exec`, has let go of the descriptor.
+ * As belay_stream_close(), for a listener. Its address can be bound again as soon as this returns.
+ *
+ * A duplicate of the descriptor goes on listening, and keeps the address and the clients that are
+ * waiting. A child process has one until it calls `exec`.
  */
 BELAY_API void belay_listener_close(belay_listener *listener);
 
@@ -125,11 +132,12 @@ BELAY_API belay_op belay_connect_to_op(belay_await *await, belay_stream **stream
 BELAY_API int belay_stream_local_address(belay_stream *stream,
                                          belay_address *address) BELAY_MUST_USE;
 
-/** Stores the address of the other end of a socket. Gives 0 or an error. */
+/** Stores the address of the other end of a socket, even if that has reset it. Gives 0 or an error.
+ */
 BELAY_API int belay_stream_peer_address(belay_stream *stream,
                                         belay_address *address) BELAY_MUST_USE;
 
-/** Sets an integer socket option, such as `SOL_SOCKET, SO_KEEPALIVE, 1`. Gives 0 or an error. */
+/** Sets an integer socket option, such as `SOL_SOCKET, SO_KEEPALIVE, 0`. Gives 0 or an error. */
 BELAY_API int belay_stream_set_option(belay_stream *stream, int level, int name,
                                       int value) BELAY_MUST_USE;
 

@@ -54,6 +54,10 @@ BELAY_API belay_op belay_udp_receive_op(belay_await *await, belay_udp *udp, void
  * Operation: sends one datagram to `*to`, or to the socket's peer if that is NULL.
  *
  * Gives 0 once the kernel has it. A checkpoint. If it is cancelled, nothing was sent.
+ *
+ * If `*to` is a sender that belay_udp_receive() stored, or a copy of that whole struct, the
+ * datagram leaves from the address that the sender asked, even on a socket that is bound to a
+ * wildcard.
  */
 #define belay_udp_send(udp, data, size, to) belay_udp_send_op(BELAY_AWAITING, udp, data, size, to)
 /** The function behind belay_udp_send(). */
@@ -67,7 +71,7 @@ BELAY_API const belay_address *belay_udp_address(const belay_udp *udp);
 /** The descriptor, for options such as multicast membership; or -EBADF if it is closed. */
 BELAY_API int belay_udp_fd(belay_udp *udp);
 
-/** As belay_stream_close(), for a UDP socket. */
+/** As belay_listener_close(), for a UDP socket. */
 BELAY_API void belay_udp_close(belay_udp *udp);
 
 /** As belay_stream_retain(), for a UDP socket. */

@@ -1,4 +1,5 @@
 /* Listening, accepting and connecting. */
+#include "tests/support/network.h"
 #include "tests/support/sockets.h"
 
 #include <fcntl.h>
@@ -17,11 +18,21 @@ static belay_listener *listen_on_loopback(const belay_listen_options *options)
     return listener;
 }
 
-static void expect_same(const belay_address *a, const belay_address *b)
+static int option_of(belay_stream *stream, int level, int name)
 {
-    char a_text[BELAY_ADDRESS_TEXT_BYTES], b_text[BELAY_ADDRESS_TEXT_BYTES];
+    int value;
 
-    EXPECT_STR_EQ(belay_address_format(a, a_text), belay_address_format(b, b_text));
+    EXPECT_EQ(belay_stream_get_option(stream, level, name, &value), 0);
+    return value;
+}
+
+static void expect_tcp_defaults(belay_stream *stream)
+{
+    EXPECT(option_of(stream, IPPROTO_TCP, TCP_NODELAY));
+    EXPECT(option_of(stream, SOL_SOCKET, SO_KEEPALIVE));
+    EXPECT_EQ(option_of(stream, IPPROTO_TCP, TCP_KEEPIDLE), 15);
+    EXPECT_EQ(option_of(stream, IPPROTO_TCP, TCP_KEEPINTVL), 15);
+    EXPECT_EQ(option_of(stream, IPPROTO_TCP, TCP_KEEPCNT), 9);
 }
 
 struct converse {
@@ -30,7 +41,6 @@ struct converse {
     belay_stream *client, *server;
     belay_address near, far;
     char data[8];
-    int value;
 };
 
 BELAY_STATIC_TASK(converse)
@@ -52,18 +62,16 @@ BELAY_STATIC_TASK(converse)
     EXPECT_EQ(memcmp(self->data, "pingping", 8), 0);
 
     BELAY_CHECK(belay_stream_peer_address(self->client, &self->far));
-    expect_same(&self->far, belay_listener_address(self->listener));
+    expect_same_address(&self->far, belay_listener_address(self->listener));
     BELAY_CHECK(belay_stream_local_address(self->client, &self->near));
     BELAY_CHECK(belay_stream_peer_address(self->server, &self->far));
-    expect_same(&self->near, &self->far);
+    expect_same_address(&self->near, &self->far);
     for (int side = 0; side < 2; side++) {
         belay_stream *stream = side ? self->server : self->client;
 
         EXPECT(fcntl(belay_stream_fd(stream), F_GETFD) & FD_CLOEXEC);
-        if (!self->path) {
-            BELAY_CHECK(belay_stream_get_option(stream, IPPROTO_TCP, TCP_NODELAY, &self->value));
-            EXPECT(self->value);
-        }
+        if (!self->path)
+            expect_tcp_defaults(stream);
     }
     BELAY_END;
 }
@@ -123,6 +131,198 @@ TEST(an_adopted_listener_works_and_is_left_listening_for_its_other_owners)
     EXPECT_EQ(belay_listener_adopt(&adopted, dup(belay_listener_fd(original))), 0);
     EXPECT_EQ(belay_run(NULL, converse, .listener = adopted, .host = "localhost"), 0);
     EXPECT_EQ(belay_run(NULL, converse, .listener = original, .host = "localhost"), 0);
+}
+
+struct adopted_sockets_get_keep_alive_unless_they_have_it {
+    belay_listener *listener;
+    belay_stream *stream;
+    int clients[2], round;
+};
+
+TEST_TASK(adopted_sockets_get_keep_alive_unless_they_have_it)
+{
+    BELAY_BEGIN;
+    belay_address address = address_of("127.0.0.1", 0);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    EXPECT_EQ(bind(fd, (struct sockaddr *)&address.storage, address.size) || listen(fd, 8), 0);
+    EXPECT_EQ(getsockname(fd, (struct sockaddr *)&address.storage, &address.size), 0);
+    /* As with socket activation, the first client is there before the server. */
+    self->clients[0] = connect_blocking(&address);
+    EXPECT_EQ(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1), 1);
+    BELAY_CHECK(belay_listener_adopt(&self->listener, fd));
+    BELAY_DEFER(belay_listener_close(self->listener));
+    self->clients[1] = connect_blocking(belay_listener_address(self->listener));
+    for (; self->round < 2; self->round++) {
+        BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+        expect_tcp_defaults(self->stream);
+        belay_stream_close(self->stream);
+    }
+
+    BELAY_CHECK(belay_stream_adopt(&self->stream, self->clients[0]));
+    expect_tcp_defaults(self->stream);
+    belay_stream_close(self->stream);
+    EXPECT_EQ(setsockopt(self->clients[1], SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)), 0);
+    EXPECT_EQ(setsockopt(self->clients[1], IPPROTO_TCP, TCP_KEEPIDLE, &(int){77}, sizeof(int)), 0);
+    BELAY_CHECK(belay_stream_adopt(&self->stream, self->clients[1]));
+    EXPECT_EQ(option_of(self->stream, IPPROTO_TCP, TCP_KEEPIDLE), 77);
+    belay_stream_close(self->stream);
+    BELAY_END;
+}
+
+struct outlive_peer {
+    const char *host;
+    bool before_accept;
+    belay_listener *listener;
+    belay_stream *stream;
+    belay_address near, far;
+    int client;
+    char byte;
+};
+
+BELAY_STATIC_TASK(outlive_peer)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_listen(&self->listener, self->host, 0));
+    BELAY_DEFER(belay_listener_close(self->listener), belay_stream_close(self->stream));
+    self->client = connect_blocking(belay_listener_address(self->listener));
+    self->near.size = sizeof self->near.storage;
+    EXPECT_EQ(getsockname(self->client, (struct sockaddr *)&self->near.storage, &self->near.size),
+              0);
+    if (self->before_accept)
+        close_with_reset(self->client);
+    BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+    if (!self->before_accept)
+        close_with_reset(self->client);
+    EXPECT_AWAIT(belay_read(self->stream, &self->byte, 1), -ECONNRESET);
+    BELAY_CHECK(belay_stream_peer_address(self->stream, &self->far));
+    expect_same_address(&self->far, &self->near);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_stream_knows_its_peer_after_a_reset)
+{
+    TEST_RUN(outlive_peer, .host = "127.0.0.1", .before_accept = false);
+    TEST_RUN(outlive_peer, .host = "127.0.0.1", .before_accept = true);
+    need_ipv6();
+    TEST_RUN(outlive_peer, .host = "::1", .before_accept = false);
+    TEST_RUN(outlive_peer, .host = "::ffff:127.0.0.1", .before_accept = true);
+}
+
+struct dial_nobody {
+    belay_address address;
+    belay_stream *stream;
+    belay_listener *listener;
+};
+
+BELAY_STATIC_TASK(dial_nobody)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_connect_to(&self->stream, &self->address), -ECONNREFUSED);
+    BELAY_CHECK(belay_listen_at(&self->listener, &self->address, NULL));
+    belay_listener_close(self->listener);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(a_connect_never_reaches_itself_nor_keeps_the_port)
+{
+    need_own_network();
+    network_narrow_ports(40000, 40000);
+    TEST_RUN(dial_nobody, .address = address_of("127.0.0.1", 40000));
+    TEST_RUN(dial_nobody, .address = address_of("0.0.0.0", 40000));
+    need_ipv6();
+    TEST_RUN(dial_nobody, .address = address_of("::1", 40000));
+    TEST_RUN(dial_nobody, .address = address_of("::ffff:127.0.0.1", 40000));
+}
+
+enum { BUSY_CLIENTS = 40 };
+
+struct take_both {
+    belay_listener *listener;
+    belay_stream *stream;
+    belay_address v6, peer;
+    int accepted, over_v6;
+};
+
+BELAY_STATIC_TASK(take_both)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(belay_listener_close(self->listener));
+    self->v6 = address_of("::1", belay_listener_port(self->listener));
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(2), belay_accept(self->listener, &self->stream)),
+                 -ETIMEDOUT);
+    close(connect_blocking(&self->v6));
+    BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+    belay_stream_close(self->stream);
+
+    /* Neither family has to wait until the other has no clients left. */
+    for (int i = 0; i < BUSY_CLIENTS; i++) {
+        close(connect_blocking(belay_listener_address(self->listener)));
+        close(connect_blocking(&self->v6));
+    }
+    for (; self->accepted < BUSY_CLIENTS; self->accepted++) {
+        BELAY_AWAIT(belay_accept(self->listener, &self->stream));
+        BELAY_CHECK(belay_stream_peer_address(self->stream, &self->peer));
+        self->over_v6 += self->peer.storage.ss_family == AF_INET6;
+        belay_stream_close(self->stream);
+    }
+    EXPECT_GT(self->over_v6, 0);
+    EXPECT_LT(self->over_v6, BUSY_CLIENTS);
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(localhost_takes_both_families_in_turn)
+{
+    belay_address address = address_of(" LocalHost ", 0);
+    belay_listener *listener;
+
+    need_ipv6();
+    EXPECT_EQ(belay_listen(&listener, "localhost", 0), 0);
+    TEST_RUN(take_both, .listener = listener);
+    EXPECT_EQ(belay_listen_at(&listener, &address, &(belay_listen_options){.backlog = 64}), 0);
+    TEST_RUN(take_both, .listener = listener);
+}
+
+TEST(localhost_needs_its_port_in_both_families)
+{
+    belay_listener *rival, *listener;
+
+    need_own_network();
+    need_ipv6();
+    network_narrow_ports(40000, 40007);
+    EXPECT_EQ(belay_listen(&rival, "::1", 0), 0);
+    int taken = belay_listener_port(rival), descriptors = count_descriptors();
+
+    EXPECT_EQ(belay_listen(&listener, "localhost", taken), -EADDRINUSE);
+    for (int round = 0; round < 40; round++) {
+        EXPECT_EQ(belay_listen(&listener, "localhost", 0), 0);
+        EXPECT_NE(belay_listener_port(listener), taken);
+        belay_listener_close(listener);
+    }
+    EXPECT_EQ(count_descriptors(), descriptors);
+    belay_listener_close(rival);
+}
+
+static void converse_over_localhost(const char *host)
+{
+    belay_listener *listener;
+
+    EXPECT_EQ(belay_listen(&listener, "localhost", 0), 0);
+    EXPECT_EQ(belay_run(test_config(1), converse, .listener = listener, .host = host), 0);
+}
+
+TEST(localhost_does_without_ipv6)
+{
+    need_own_network();
+    network_set("ipv6/conf/lo/disable_ipv6", "1");
+    converse_over_localhost("127.0.0.1");
+}
+
+TEST(localhost_does_without_ipv4)
+{
+    need_own_network();
+    need_ipv6();
+    network_give_address("lo", "10.0.0.1");
+    converse_over_localhost("::1");
 }
 
 TEST(a_listen_that_fails_names_the_cause_and_leaves_nothing)
