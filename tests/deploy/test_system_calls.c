@@ -13,7 +13,7 @@ static const int optional[] = {
 /* clang-format off */
 static const int allowed[] = {
 #include "needed_calls.inc"
-#include "optional_calls.inc"
+#include "optional_calls.inc" /* NOLINT(readability-duplicate-include) */
     /* Those of the scenes themselves, and of Check. */
     SYS_accept, SYS_exit_group, SYS_memfd_create, SYS_mkdir, SYS_rmdir, SYS_timer_create,
     SYS_timer_delete, SYS_timer_settime,
@@ -31,6 +31,8 @@ static void enter_sandbox(void)
 {
 #if defined(BELAY__ASAN) || defined(BELAY__TSAN)
     test_skip("a sanitizer makes calls of its own");
+#elif !defined(__GLIBC__)
+    test_skip("the list is of glibc's calls");
 #endif
     struct sigaction action = {.sa_sigaction = name_call, .sa_flags = SA_SIGINFO};
 
