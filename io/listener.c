@@ -96,8 +96,9 @@ int belay_listen_at(belay_listener **listener, const belay_address *address,
 
     int error = belay__port_bind(&made->port, &listener_type, address, open_socket, options);
     if (error) {
-        /* It may have got as far as making its file. */
-        belay__socket_file_remove(address, belay__socket_file_at(address));
+        /* It may have got as far as making its file, unless the file is another's. */
+        if (error != -EADDRINUSE)
+            belay__socket_file_remove(address, belay__socket_file_at(address));
         free(made);
         return error;
     }

@@ -111,7 +111,7 @@ struct tcp_connections {
 SCENE(tcp_connections, audit_lobby)
 {
     BELAY_BEGIN;
-    BELAY_CHECK(belay_listen(&lobby.listener, "127.0.0.1", 0));
+    BELAY_CHECK(belay_listen(&lobby.listener, "localhost", 0));
     self->port = belay_listener_port(lobby.listener);
     BELAY_CHECK(belay_spawn(&self->group, accept_all));
     BELAY_AWAIT(belay_connect(&lobby.clients[0], "127.0.0.1", self->port));

@@ -338,6 +338,24 @@ TEST(a_listen_that_fails_names_the_cause_and_leaves_nothing)
     belay_listener_close(first);
 }
 
+TEST(a_listen_that_runs_out_of_descriptors_leaves_no_file)
+{
+    char directory[] = "/tmp/belay-XXXXXX", path[64];
+    struct rlimit limit;
+    belay_listener *listener;
+    int lowest_free = open("/", O_PATH);
+
+    close(lowest_free);
+    EXPECT(mkdtemp(directory));
+    snprintf(path, sizeof path, "%s/socket", directory);
+    EXPECT_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free + 1, limit.rlim_max}), 0);
+    int status = belay_listen_unix(&listener, path);
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    EXPECT_EQ(status, -EMFILE);
+    EXPECT_EQ(rmdir(directory), 0);
+}
+
 TEST(listeners_share_a_port_when_both_ask)
 {
     belay_listen_options options = {.reuse_port = true};

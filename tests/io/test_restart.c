@@ -368,6 +368,7 @@ TEST(one_of_two_servers_that_start_over_a_dead_file_gets_it)
         listen_with_rival(&mine);
         test_join_thread(rival);
         EXPECT_EQ(!!mine + !!theirs, 1);
+        close(knock((struct server){.listener = mine ?: theirs}));
         belay_listener_close(mine ?: theirs);
     }
     expect_no_file_left();
