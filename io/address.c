@@ -68,12 +68,15 @@ static bool trim(const char *host, char text[static HOST_TEXT_SIZE])
     return true;
 }
 
-/* Unlike inet_pton(), getaddrinfo() knows zones. For a numeric host it asks nobody. */
+/* Only getaddrinfo() knows zones. For a numeric host it asks nobody, but it does allocate. */
 static bool parse_v6(const char *text, struct sockaddr_in6 *address)
 {
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_family = AF_INET6};
     struct addrinfo *found;
 
+    *address = (struct sockaddr_in6){.sin6_family = AF_INET6};
+    if (inet_pton(AF_INET6, text, &address->sin6_addr))
+        return true;
     if (!strchr(text, ':') || getaddrinfo(text, NULL, &hints, &found) != 0)
         return false;
     memcpy(address, found->ai_addr, sizeof *address);
