@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "sched/blocking.h"
+#include "sched/libc.h"
 
 enum {
     MOST_AT_ONCE = 64 * 1024, /* copying this much costs about what a trip to the pool does */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sched/clock.h"
+#include "sched/libc.h"
 #include "sched/report.h"
 #include "sched/worker.h"
 

@@ -1,5 +1,6 @@
 #include "sched/clock.h"
 
+#include "sched/libc.h"
 #include "sched/test/simulation.h"
 
 static int64_t read_clock(clockid_t clock)

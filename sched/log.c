@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "sched/clock.h"
+#include "sched/libc.h"
 #include "sched/sigpipe.h"
 
 #define STUCK_NS BELAY_MS(250) /* stderr has stopped moving if it takes nothing for this long */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "sched/frame.h"
+#include "sched/libc.h"
 #include "sched/log.h"
 #include "sched/worker.h"
 
