@@ -5,11 +5,11 @@
 #ifndef BELAY_SCHED_BLOCK_H
 #define BELAY_SCHED_BLOCK_H
 
-#include <malloc.h>
 #include <string.h>
 
 #include <belay/frame.h>
 
+#include "sched/heap.h"
 #include "sched/pool.h"
 
 enum {
@@ -48,7 +48,7 @@ BELAY__INLINE belay__frame *belay__block_at_hand(struct belay__pool *pool,
     return BELAY__LIKELY(block) ? belay__block_begin(block + lead, type) : NULL;
 }
 
-/* A frame with its header set, or NULL. With no pool it comes from malloc(). */
+/* A frame with its header set, or NULL. With no pool it comes from the heap. */
 BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const belay_task_type *type,
                                              size_t prefix)
 {
@@ -57,9 +57,10 @@ BELAY__INLINE belay__frame *belay__block_new(struct belay__pool *pool, const bel
 
     if (BELAY__UNLIKELY(type->alignment > BELAY__NATURAL_ALIGNMENT)) {
         lead = belay__block_lead(type, prefix);
-        block = memalign(type->alignment, lead + type->size);
+        block = belay__heap_alloc_aligned(type->alignment, lead + type->size);
     } else {
-        block = pool ? belay__pool_alloc(pool, lead + type->size) : malloc(lead + type->size);
+        block = pool ? belay__pool_alloc(pool, lead + type->size)
+                     : belay__heap_alloc(lead + type->size);
     }
     return BELAY__LIKELY(block) ? belay__block_begin(block + lead, type) : NULL;
 }
@@ -78,7 +79,7 @@ BELAY__INLINE void belay__block_free(struct belay__pool *pool, belay__frame *fra
     const belay_task_type *type = frame->type;
 
     if (BELAY__UNLIKELY(!pool || type->alignment > BELAY__NATURAL_ALIGNMENT))
-        free((char *)(frame + 1) - belay__block_lead(type, prefix));
+        belay__heap_free((char *)(frame + 1) - belay__block_lead(type, prefix));
     else
         belay__pool_free(pool, (char *)frame - prefix, prefix + sizeof *frame + type->size);
 }

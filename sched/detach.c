@@ -1,9 +1,8 @@
 /*
  * Tasks that belong to a scope handle, and to no group of the program's.
  */
-#include <stdlib.h>
-
 #include "sched/handle.h"
+#include "sched/heap.h"
 #include "sched/observer.h"
 #include "sched/worker.h"
 
@@ -11,12 +10,12 @@ static void forget(struct belay__observer *observer, int status)
 {
     (void)status;
     belay_scope_release(observer->scope);
-    free(observer);
+    belay__heap_free(observer);
 }
 
 int belay__scope_spawn(belay_scope *scope, void *self)
 {
-    struct belay__observer *observer = self ? malloc(sizeof *observer) : NULL;
+    struct belay__observer *observer = self ? belay__heap_alloc(sizeof *observer) : NULL;
 
     if (!observer) {
         if (self)

@@ -4,6 +4,7 @@
 #include "sched/frame.h"
 #include "sched/group_options.h"
 #include "sched/handle.h"
+#include "sched/heap.h"
 #include "sched/report.h"
 #include "sched/serial.h"
 #include "sched/wrap.h"
@@ -92,7 +93,7 @@ struct belay__group_annex *belay__group_annex(struct belay__group *group)
     if (annex)
         return annex;
 
-    struct belay__group_annex *made = malloc(sizeof *made);
+    struct belay__group_annex *made = belay__heap_alloc(sizeof *made);
     if (!made)
         return NULL;
     belay__group_annex_init(made, group);
@@ -100,7 +101,7 @@ struct belay__group_annex *belay__group_annex(struct belay__group *group)
     if (atomic_compare_exchange_strong_explicit(&group->annex, &annex, made, memory_order_acq_rel,
                                                 memory_order_acquire))
         return made;
-    free(made);
+    belay__heap_free(made);
     return annex;
 }
 
@@ -119,7 +120,7 @@ static int apply_options(struct belay__group *group, const belay_group_options *
     if (options->serial) {
         annex->serial = belay__serial_of_owner(group->first.worker);
         if (!annex->serial) {
-            free(annex);
+            belay__heap_free(annex);
             return -ENOMEM;
         }
     }
@@ -282,7 +283,7 @@ void belay__group_clear(struct belay__group *group)
     struct belay__group_annex *annex = belay__hint(group->annex);
 
     if (BELAY__UNLIKELY(annex))
-        free(annex);
+        belay__heap_free(annex);
     belay__shards_free(group);
 }
 

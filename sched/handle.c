@@ -2,6 +2,7 @@
 
 #include "sched/cancel.h"
 #include "sched/count.h"
+#include "sched/heap.h"
 #include "sched/worker.h"
 
 /* A runtime that has stopped fires no timers, so the calling worker takes them over. */
@@ -43,7 +44,7 @@ belay_runtime *belay__handle_bind(belay_scope *handle)
 
 belay_scope *belay_scope_detached(void)
 {
-    belay_scope *handle = malloc(sizeof *handle);
+    belay_scope *handle = belay__heap_alloc(sizeof *handle);
     if (!handle)
         return NULL;
 
@@ -88,7 +89,7 @@ BELAY__APART void belay_scope_release(belay_scope *scope)
         belay__runtime_release(runtime);
     if (BELAY__UNLIKELY(scope->timekeeper))
         belay__runtime_release(scope->timekeeper);
-    free(scope);
+    belay__heap_free(scope);
 }
 
 /* Relaxed: the caller holds the graft lock, which the last release takes before it frees. */

@@ -5,8 +5,7 @@
 #include <belay/retry.h>
 #include <belay/sync.h>
 
-#include <stdlib.h>
-
+#include "sched/heap.h"
 #include "sched/observer.h"
 #include "sched/report.h"
 #include "sched/worker.h"
@@ -100,10 +99,10 @@ BELAY_STATIC_TASK(belay__hedge)
 {
     BELAY_BEGIN;
     BELAY_CHECKPOINT;
-    self->attempts = malloc(self->count * sizeof *self->attempts);
+    self->attempts = belay__heap_alloc(self->count * sizeof *self->attempts);
     if (!self->attempts)
         BELAY_RETURN(-ENOMEM);
-    BELAY_DEFER(free(self->attempts));
+    BELAY_DEFER(belay__heap_free(self->attempts));
     BELAY_DEFER(pass_over(self, belay__hint(self->error)));
     BELAY_CHECK(belay_group_open(&self->group, .policy = BELAY_HEDGE,
                                  .dispose = self->options.dispose,

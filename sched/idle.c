@@ -4,11 +4,11 @@
 #include "sched/steal.h"
 #include "sched/test/simulation.h"
 #include "sched/tick.h"
+#include "sched/tidy.h"
 
 enum {
     WATCH_NS = 2000000,
     HAND_OVER_NS = 3000, /* nobody is busy while a searcher picks up what it was given */
-    BLOCKS_WORTH_A_WAKE = 4096,
 };
 
 static uint64_t census_unit(enum belay__mode mode)
@@ -84,22 +84,6 @@ BELAY__APART bool belay__rouse_thief(struct belay__worker *worker)
             return true;
     }
     return false;
-}
-
-int64_t belay__tidy_memory(struct belay__worker *worker, int64_t now_ns)
-{
-    belay_runtime *runtime = worker->runtime;
-
-    if (worker->pool.sent_away >= BLOCKS_WORTH_A_WAKE) {
-        worker->pool.sent_away = 0;
-        for (unsigned i = 0; i < runtime->plan.workers; i++) {
-            struct belay__worker *owner = runtime->workers[i];
-
-            if (belay__worker_sleeps(owner) && belay__pool_has_returns(&owner->pool))
-                belay__lock_and_rouse(owner);
-        }
-    }
-    return belay__pool_tidy(&worker->pool, now_ns);
 }
 
 static bool needs_watch(const belay_runtime *runtime)
@@ -249,6 +233,7 @@ BELAY__APART bool belay__idle(struct belay__worker *worker)
 {
     int64_t now_ns = belay__tick(worker, NULL, false);
 
+    worker->pool.stirred = true;
     if (has_work(worker) || poll_own_work(worker, now_ns))
         return true;
     belay__lock_unbias(&worker->lock);

@@ -71,8 +71,4 @@ static inline void belay__offer_work(struct belay__worker *worker)
         belay__rouse_thief(worker);
 }
 
-/* Tidies the worker's pool, and has the owners of blocks that it freed do so. Gives when next to.
- */
-int64_t belay__tidy_memory(struct belay__worker *worker, int64_t now_ns);
-
 #endif

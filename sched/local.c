@@ -3,6 +3,7 @@
 #include <belay/local.h>
 
 #include "sched/count.h"
+#include "sched/heap.h"
 #include "sched/worker.h"
 
 /* Constant but for the counts. Several tables may share a binding. */
@@ -35,16 +36,17 @@ void belay__locals_release(struct belay__locals *locals)
             continue;
         if (binding->value && binding->key->dispose)
             binding->key->dispose(binding->value);
-        free(binding);
+        belay__heap_free(binding);
     }
-    free(locals);
+    belay__heap_free(locals);
 }
 
 /* A table with `binding`, and those of `old` (which may be NULL) for the other keys; or NULL. */
 static struct belay__locals *table_with(const struct belay__locals *old, struct binding *binding)
 {
     size_t count = old ? old->count : 0;
-    struct belay__locals *locals = malloc(sizeof *locals + (count + 1) * sizeof(struct binding *));
+    struct belay__locals *locals =
+        belay__heap_alloc(sizeof *locals + (count + 1) * sizeof(struct binding *));
     if (!locals)
         return NULL;
 
@@ -69,7 +71,7 @@ int belay_local_set(const belay_local *key, void *value)
         return 0;
 
     struct belay__annex *annex = belay__task_annex(task, belay__this_worker->runtime);
-    struct binding *binding = annex ? malloc(sizeof *binding) : NULL;
+    struct binding *binding = annex ? belay__heap_alloc(sizeof *binding) : NULL;
     if (!binding)
         return -ENOMEM;
     *binding = (struct binding){1, key, value};
@@ -77,7 +79,7 @@ int belay_local_set(const belay_local *key, void *value)
     struct belay__locals *old = annex->locals;
     struct belay__locals *locals = table_with(old, binding);
     if (!locals) {
-        free(binding);
+        belay__heap_free(binding);
         return -ENOMEM;
     }
     annex->locals = locals;

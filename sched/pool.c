@@ -1,69 +1,43 @@
 #include "sched/pool.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 
 enum {
-    HEADER_BYTES = 64,
-    CUT_BYTES = 4096, /* cutting a page at a time leaves the rest of a slab untouched */
-    KEPT_EMPTY_SLABS = 16,
-    SURPLUS_NS = 500 * 1000 * 1000,
-    RETURNS_PER_CALL = 512,
+    SWEEP_EVERY_NS = 400 * 1000 * 1000,
+    RETURNS_PER_CALL = 1024,
+    VISITS_PER_CALL = 64,
+    WORTH_A_PURGE_BYTES = 2 * BELAY__PAGE_BYTES,
 };
 
-_Static_assert(sizeof(struct belay__slab) <= HEADER_BYTES, "the blocks follow the header");
-
-static unsigned class_bytes(unsigned size_class)
+static struct belay__slab *slab_of_link(belay_link *link)
 {
-    if (size_class <= BELAY__FINE_BLOCK_BYTES / 8)
-        return size_class * 8;
-    unsigned step = size_class - BELAY__FINE_BLOCK_BYTES / 8;
-    return (4 + step % 4) << (7 + step / 4);
+    return BELAY_CONTAINER_OF(link, struct belay__slab, link);
 }
 
-static char *map(size_t size)
+static bool is_current(const struct belay__pool *pool, const struct belay__slab *slab)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
+    return pool->current[slab->size_class] == slab;
 }
 
-static struct belay__slab *map_slab(void)
+static void unmap(struct belay__pool *pool, struct belay__slab *slab)
 {
-    /* The kernel puts mappings side by side, so after one aligned slab the next is aligned too. */
-    char *memory = map(BELAY__SLAB_BYTES);
-    if ((uintptr_t)memory % BELAY__SLAB_BYTES == 0)
-        return (struct belay__slab *)memory;
-    munmap(memory, BELAY__SLAB_BYTES);
-
-    memory = map(2 * (size_t)BELAY__SLAB_BYTES);
-    if (!memory)
-        return NULL;
-    char *slab = (char *)belay__slab_of(memory + BELAY__SLAB_BYTES);
-    size_t before = (size_t)(slab - memory);
-    munmap(memory, before);
-    if (before < BELAY__SLAB_BYTES)
-        munmap(slab + BELAY__SLAB_BYTES, BELAY__SLAB_BYTES - before);
-    return (struct belay__slab *)slab;
-}
-
-static void unmap_slab(struct belay__pool *pool, struct belay__slab *slab)
-{
+    if (pool->unswept == &slab->mapped)
+        pool->unswept = slab->mapped.next;
+    pool->touched_bytes -= slab->touched_bytes;
     belay_list_remove(&pool->mapped, &slab->mapped);
     munmap(slab, BELAY__SLAB_BYTES);
 }
 
-static struct belay__slab *unlist_empty(struct belay__pool *pool, belay_link *link)
-{
-    belay_list_remove(&pool->empty, link);
-    if (--pool->empty_count <= KEPT_EMPTY_SLABS)
-        pool->surplus_since_ns = 0;
-    return BELAY_CONTAINER_OF(link, struct belay__slab, link);
-}
-
 static struct belay__slab *empty_slab(struct belay__pool *pool)
 {
-    if (pool->empty.first)
-        return unlist_empty(pool, pool->empty.first);
-    struct belay__slab *slab = map_slab();
+    belay_link *link = pool->empty.first;
+
+    if (link) {
+        belay_list_remove(&pool->empty, link);
+        return slab_of_link(link);
+    }
+    struct belay__slab *slab = belay__slab_map(BELAY__SLAB_BYTES);
     if (slab) {
         slab->pool = pool;
         belay_list_append(&pool->mapped, &slab->mapped);
@@ -71,40 +45,17 @@ static struct belay__slab *empty_slab(struct belay__pool *pool)
     return slab;
 }
 
-static bool has_uncut_block(const struct belay__slab *slab)
-{
-    return slab->uncut + class_bytes(slab->size_class) <= BELAY__SLAB_BYTES;
-}
-
-/* Puts at least one fresh block on the empty free list, in address order. */
-static void cut_blocks(struct belay__slab *slab)
-{
-    unsigned size = class_bytes(slab->size_class);
-    unsigned stop = slab->uncut + CUT_BYTES;
-    ck_stack_entry_t **end = &slab->free;
-
-    do {
-        *end = (ck_stack_entry_t *)((char *)slab + slab->uncut);
-        end = &(*end)->next;
-        slab->uncut += size;
-    } while (slab->uncut < stop && has_uncut_block(slab));
-    *end = NULL;
-}
-
-/* A slab of this class with a free block, or NULL. */
+/* A slab of this class with a block that is not in use, or NULL. */
 static struct belay__slab *next_slab(struct belay__pool *pool, unsigned size_class)
 {
     belay_link *link = pool->partly_used[size_class].first;
     if (link) {
         belay_list_remove(&pool->partly_used[size_class], link);
-        return BELAY_CONTAINER_OF(link, struct belay__slab, link);
+        return slab_of_link(link);
     }
     struct belay__slab *slab = empty_slab(pool);
-    if (slab) {
-        slab->size_class = size_class;
-        slab->uncut = HEADER_BYTES;
-        cut_blocks(slab);
-    }
+    if (slab)
+        belay__slab_format(slab, size_class);
     return slab;
 }
 
@@ -117,8 +68,20 @@ static void take_back_returns(struct belay__pool *pool)
     for (unsigned i = 0; pool->backlog && i < RETURNS_PER_CALL; i++) {
         ck_stack_entry_t *block = pool->backlog;
         pool->backlog = block->next;
+        pool->stirred = true;
         belay__slab_put(pool, belay__slab_of(block), block);
     }
+}
+
+/* A block of a slab, or NULL if all are in use. */
+static void *draw_on(struct belay__pool *pool, struct belay__slab *slab)
+{
+    pool->touched_bytes -= slab->touched_bytes;
+    belay__slab_cut(slab);
+    pool->touched_bytes += slab->touched_bytes;
+    slab->recent = true;
+    slab->used_at_purge = UINT_MAX;
+    return slab->free ? belay__slab_take(slab) : NULL;
 }
 
 BELAY__APART void *belay__pool_refill(struct belay__pool *pool, unsigned size_class)
@@ -126,17 +89,16 @@ BELAY__APART void *belay__pool_refill(struct belay__pool *pool, unsigned size_cl
     struct belay__slab *spent = pool->current[size_class];
 
     take_back_returns(pool);
-    if (!spent->free && spent != &pool->none && has_uncut_block(spent))
-        cut_blocks(spent);
-    if (spent->free)
-        return belay__slab_take(spent);
+    void *block = draw_on(pool, spent);
+    if (block)
+        return block;
 
     struct belay__slab *slab = next_slab(pool, size_class);
     if (!slab)
         return NULL;
     spent->full = true;
     pool->current[size_class] = slab;
-    return belay__slab_take(slab);
+    return draw_on(pool, slab);
 }
 
 BELAY__APART void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab)
@@ -150,7 +112,6 @@ BELAY__APART void belay__pool_relist(struct belay__pool *pool, struct belay__sla
     if (slab->used == 0) {
         belay_list_remove(partly_used, &slab->link);
         belay_list_prepend(&pool->empty, &slab->link);
-        pool->empty_count++;
     }
 }
 
@@ -162,18 +123,59 @@ BELAY__APART void belay__pool_send_back(struct belay__pool *pool, struct belay__
     pool->sent_away++;
 }
 
+bool belay__pool_shrink(struct belay__pool *pool, struct belay__slab *slab)
+{
+    if (slab->used == 0) {
+        if (is_current(pool, slab))
+            pool->current[slab->size_class] = &pool->none;
+        else
+            belay_list_remove(&pool->empty, &slab->link);
+        unmap(pool, slab);
+        return true;
+    }
+    /* A purge walks the free list, so it waits until an eighth of the last survivors have gone. */
+    if (slab->touched_bytes < slab->used * slab->block_bytes + WORTH_A_PURGE_BYTES ||
+        slab->used * UINT64_C(8) > slab->used_at_purge * UINT64_C(7))
+        return false;
+    pool->touched_bytes -= slab->touched_bytes;
+    belay__slab_purge(slab);
+    pool->touched_bytes += slab->touched_bytes;
+    return true;
+}
+
+void belay__pool_begin_sweep(struct belay__pool *pool)
+{
+    pool->sweep_ns = 0;
+    pool->stirred = false;
+    pool->unswept = pool->mapped.first;
+}
+
+bool belay__pool_sweep(struct belay__pool *pool, bool even_recent)
+{
+    for (unsigned i = 0; pool->unswept && i < VISITS_PER_CALL; i++) {
+        struct belay__slab *slab = BELAY_CONTAINER_OF(pool->unswept, struct belay__slab, mapped);
+
+        pool->unswept = slab->mapped.next;
+        if (slab->recent && !even_recent) {
+            slab->recent = false;
+            pool->stirred = true;
+        } else if (belay__pool_shrink(pool, slab)) {
+            break;
+        }
+    }
+    return pool->unswept;
+}
+
 int64_t belay__pool_tidy(struct belay__pool *pool, int64_t now_ns)
 {
     take_back_returns(pool);
-    if (pool->empty_count > KEPT_EMPTY_SLABS) {
-        if (!pool->surplus_since_ns)
-            pool->surplus_since_ns = now_ns;
-        if (now_ns - pool->surplus_since_ns >= SURPLUS_NS)
-            unmap_slab(pool, unlist_empty(pool, pool->empty.last));
-    }
-    if (pool->backlog)
+    if (pool->sweep_ns && now_ns >= pool->sweep_ns)
+        belay__pool_begin_sweep(pool);
+    if (belay__pool_sweep(pool, false) || pool->backlog)
         return now_ns;
-    return pool->surplus_since_ns ? pool->surplus_since_ns + SURPLUS_NS : INT64_MAX;
+    if (!pool->sweep_ns && pool->stirred && pool->touched_bytes > BELAY__KEPT_BYTES)
+        pool->sweep_ns = now_ns + SWEEP_EVERY_NS;
+    return pool->sweep_ns ?: INT64_MAX;
 }
 
 void belay__pool_init(struct belay__pool *pool)
@@ -186,5 +188,5 @@ void belay__pool_init(struct belay__pool *pool)
 void belay__pool_destroy(struct belay__pool *pool)
 {
     while (pool->mapped.first)
-        unmap_slab(pool, BELAY_CONTAINER_OF(pool->mapped.first, struct belay__slab, mapped));
+        unmap(pool, BELAY_CONTAINER_OF(pool->mapped.first, struct belay__slab, mapped));
 }

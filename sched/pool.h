@@ -1,10 +1,12 @@
 /*
  * Each worker's memory for tasks, frames and scopes.
  *
- * A *slab* is an aligned 64 KB mapping cut into blocks of one size class. Its header, found by
- * masking a block's address, counts the blocks in use, so that a slab that empties can serve
- * another class or go back to the kernel. Another worker frees a block by pushing it on the owner's
- * stack.
+ * A pool draws on one *current* slab of each size class. A slab that empties can serve any class.
+ * Another worker frees a block by pushing it on the owner's stack.
+ *
+ * While a large pool is in use, a *sweep* passes over its slabs a few times a second, one small
+ * slice at a time. It *shrinks* each that was not drawn on since the last: it unmaps an empty one,
+ * and purges one with survivors.
  *
  * Under AddressSanitizer every block comes from malloc(), whose quarantine and leak check do more
  * than poisoning could.
@@ -15,34 +17,18 @@
 #include <stdlib.h>
 
 #include <belay/frame.h>
-#include <belay/list.h>
 
-#include "sched/ck.h"
-#include "sched/hot.h"
+#include "sched/slab.h"
 
 enum {
-    BELAY__SLAB_BYTES = 64 * 1024,
-    BELAY__FINE_BLOCK_BYTES = 512, /* classes are 8 bytes apart up to here, then four a doubling */
-    BELAY__SIZE_CLASSES = 81,
+    BELAY__KEPT_BYTES = 1024 * 1024, /* so little is not worth giving back */
 #ifdef BELAY__ASAN
     BELAY__MAX_BLOCK_BYTES = 0,
     BELAY__AT_HAND_BYTES = 0,
 #else
-    BELAY__MAX_BLOCK_BYTES = 8192,
+    BELAY__MAX_BLOCK_BYTES = BELAY__LARGEST_CLASS_BYTES,
     BELAY__AT_HAND_BYTES = BELAY__FINE_BLOCK_BYTES,
 #endif
-};
-
-/* Only the owner touches a slab's header, except that anyone may read `pool`. */
-struct belay__slab {
-    ck_stack_entry_t *free;
-    struct belay__pool *pool;
-    unsigned used;
-    bool full; /* it is neither current nor in a list of partly used slabs */
-    unsigned size_class;
-    unsigned uncut; /* the offset of the memory that has never been on `free` */
-    belay_link link;
-    belay_link mapped;
 };
 
 /* The owner only, except for `returned`. */
@@ -51,8 +37,10 @@ struct belay__pool {
     belay_list partly_used[BELAY__SIZE_CLASSES];
     belay_list empty; /* newest first */
     belay_list mapped;
-    size_t empty_count;
-    int64_t surplus_since_ns;  /* 0 unless there are more empty slabs than are worth keeping */
+    size_t touched_bytes; /* of all its slabs */
+    bool stirred;     /* blocks may have been freed since the last sweep began; its owner says so */
+    int64_t sweep_ns; /* when the next begins, or 0 */
+    belay_link *unswept;       /* in `mapped`: the rest of the sweep in progress */
     ck_stack_entry_t *backlog; /* taken from `returned`, and not yet put back in their slabs */
     unsigned sent_away;        /* blocks pushed to other pools since this was last cleared */
     struct belay__slab none;   /* the current slab of a class that has none */
@@ -65,10 +53,18 @@ void belay__pool_init(struct belay__pool *pool);
 void belay__pool_destroy(struct belay__pool *pool);
 
 /*
- * Does a bounded share of taking back returned blocks and unmapping idle slabs. Gives the time at
+ * Does a bounded share of taking back returned blocks and of sweeping. Returns the time at
  * which it next has work, or INT64_MAX.
  */
 int64_t belay__pool_tidy(struct belay__pool *pool, int64_t now_ns);
+
+void belay__pool_begin_sweep(struct belay__pool *pool);
+
+/* Visits the next few slabs of a sweep, and shrinks at most one. Returns whether any are left. */
+bool belay__pool_sweep(struct belay__pool *pool, bool even_recent);
+
+/* Shrinks a slab if that is worth it, and returns whether it did. */
+bool belay__pool_shrink(struct belay__pool *pool, struct belay__slab *slab);
 
 /* Whether other workers have returned blocks. Any thread. */
 BELAY__INLINE bool belay__pool_has_returns(struct belay__pool *pool)
@@ -79,28 +75,6 @@ BELAY__INLINE bool belay__pool_has_returns(struct belay__pool *pool)
 void *belay__pool_refill(struct belay__pool *pool, unsigned size_class);
 void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab);
 void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner, void *block);
-
-BELAY__INLINE unsigned belay__size_class(size_t size)
-{
-    if (BELAY__LIKELY(size <= BELAY__FINE_BLOCK_BYTES))
-        return (unsigned)(size + 7) / 8;
-    unsigned doubling = 63U - (unsigned)__builtin_clzll(size - 1);
-    return 61 + 4 * (doubling - 9) + (unsigned)((size - 1) >> (doubling - 2));
-}
-
-BELAY__INLINE struct belay__slab *belay__slab_of(void *block)
-{
-    return (struct belay__slab *)((char *)block - (uintptr_t)block % BELAY__SLAB_BYTES);
-}
-
-BELAY__INLINE void *belay__slab_take(struct belay__slab *slab)
-{
-    ck_stack_entry_t *block = slab->free;
-
-    slab->free = block->next;
-    slab->used++;
-    return block;
-}
 
 /* As belay__pool_alloc(), but NULL unless the block is small and its slab has one free. */
 BELAY__INLINE void *belay__pool_at_hand(struct belay__pool *pool, size_t size)

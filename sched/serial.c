@@ -1,6 +1,7 @@
 #include "sched/serial.h"
 
 #include "sched/count.h"
+#include "sched/heap.h"
 #include "sched/wake.h"
 
 struct belay__serial {
@@ -16,7 +17,7 @@ struct belay__serial *belay__serial_of_owner(struct belay__worker *worker)
 
     if (!annex || annex->serial)
         return annex ? annex->serial : NULL;
-    annex->serial = malloc(sizeof *annex->serial);
+    annex->serial = belay__heap_alloc(sizeof *annex->serial);
     if (annex->serial) {
         *annex->serial = (struct belay__serial){.references = 1, .holder = worker->task};
         worker->task->serial = true;
@@ -34,7 +35,7 @@ void belay__serial_enrol(struct belay__task *task, struct belay__serial *serial)
 void belay__serial_release(struct belay__serial *serial)
 {
     if (belay__count_down(&serial->references))
-        free(serial);
+        belay__heap_free(serial);
 }
 
 BELAY__APART bool belay__serial_enter(struct belay__task *task)

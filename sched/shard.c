@@ -1,6 +1,7 @@
 #include "sched/shard.h"
 
 #include "sched/group.h"
+#include "sched/heap.h"
 #include "sched/wake.h"
 
 /* Few enough to be still in the cache when they run, and to share the lane with other cancels. */
@@ -19,10 +20,11 @@ static _Atomic(struct belay__shard *) *table_of(struct belay__group *group)
     if (table)
         return table;
 
-    _Atomic(struct belay__shard *) *made = calloc(group->scope.runtime->plan.workers, sizeof *made);
+    _Atomic(struct belay__shard *) *made =
+        belay__heap_alloc_zeroed(group->scope.runtime->plan.workers * sizeof *made);
     if (!made || atomic_compare_exchange_strong(&group->shards, &table, made))
         return made;
-    free(made);
+    belay__heap_free(made);
     return table;
 }
 
@@ -37,7 +39,7 @@ BELAY__APART static struct belay__shard *other_shard(struct belay__group *group,
     if (shard)
         return shard;
     _Static_assert(sizeof *shard <= 64, "a shard has one cache line to itself");
-    shard = aligned_alloc(64, 64);
+    shard = belay__heap_alloc_aligned(64, 64);
     if (shard) {
         *shard = (struct belay__shard){.worker = worker, .group = group};
         atomic_store(&table[worker->index], shard);
@@ -73,8 +75,8 @@ void belay__shards_free(struct belay__group *group)
     if (BELAY__LIKELY(!table))
         return;
     for (unsigned i = 0; i < group->scope.runtime->plan.workers; i++)
-        free(belay__hint(table[i]));
-    free(table);
+        belay__heap_free(belay__hint(table[i]));
+    belay__heap_free(table);
 }
 
 static bool is_live(const struct belay__shard *shard)

@@ -7,6 +7,7 @@
 
 #include "sched/block.h"
 #include "sched/group_options.h"
+#include "sched/heap.h"
 #include "sched/local.h"
 #include "sched/serial.h"
 #include "sched/worker.h"
@@ -79,7 +80,8 @@ struct belay__annex *belay__task_annex(struct belay__task *task, belay_runtime *
         return task->annex;
 
     bool unpooled = !belay__worker_in(runtime);
-    struct belay__annex *annex = unpooled ? malloc(sizeof *annex) : belay__alloc(sizeof *annex);
+    struct belay__annex *annex =
+        unpooled ? belay__heap_alloc(sizeof *annex) : belay__alloc(sizeof *annex);
     if (!annex)
         return NULL;
     annex->task = task;
@@ -104,7 +106,7 @@ void belay__task_free_annex(struct belay__task *task)
     if (annex->serial)
         belay__serial_release(annex->serial);
     if (annex->unpooled)
-        free(annex);
+        belay__heap_free(annex);
     else
         belay__free(annex, sizeof *annex);
 }

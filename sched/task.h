@@ -64,7 +64,7 @@ struct belay__task {
     uint8_t awaiting;                  /* self */
     bool heavy;                        /* self: its last timed stretch was long */
     bool serial : 1;                   /* self, like the other bits */
-    bool unpooled : 1;                 /* its block came from malloc() */
+    bool unpooled : 1;                 /* its block came from the heap */
     bool drop_reported : 1;
     bool told_of_cancel : 1; /* its wait has been, and goes on */
     bool traced : 1;         /* it has had a hit in the cancel trace */

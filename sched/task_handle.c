@@ -4,14 +4,13 @@
 #include <belay/sync.h>
 #include <belay/task_handle.h>
 
-#include <semaphore.h>
-#include <stdlib.h>
-
 #include "sched/clock.h"
 #include "sched/count.h"
+#include "sched/heap.h"
 #include "sched/observer.h"
 #include "sched/report.h"
 #include "sched/worker.h"
+#include <semaphore.h>
 
 struct belay_task {
     struct belay__observer observer;
@@ -36,7 +35,7 @@ static void destroy(belay_task *task)
 {
     belay_scope_release(task->observer.scope);
     sem_destroy(&task->baton);
-    free(task);
+    belay__heap_free(task);
 }
 
 void belay_task_release(belay_task *task)
@@ -74,10 +73,10 @@ static belay_task *handle_new(void *self)
     if (!self)
         return NULL;
 
-    belay_task *task = calloc(1, sizeof *task);
+    belay_task *task = belay__heap_alloc_zeroed(sizeof *task);
     belay_scope *scope = task ? belay_scope_detached() : NULL;
     if (!scope) {
-        free(task);
+        belay__heap_free(task);
         belay__task_free(belay__this_worker, belay__task_of(self));
         return NULL;
     }

@@ -6,6 +6,7 @@
 #include "sched/idle.h"
 #include "sched/steal.h"
 #include "sched/test/simulation.h"
+#include "sched/tidy.h"
 
 enum {
     TICK_NS = 10000,
@@ -75,7 +76,7 @@ BELAY__APART int64_t belay__tick(struct belay__worker *worker, struct belay__tas
     if (now_ns >= worker->tick.patrol_ns) {
         worker->tick.patrol_ns = now_ns + BELAY__STUCK_NS;
         belay__patrol_next(worker, now_ns);
-        belay__tidy_memory(worker, now_ns);
+        belay__tidy_memory_busily(worker, now_ns);
     }
     /* One task waiting behind a brisk one is a hand-off, which another worker would only slow. */
     if (belay__queue_movable(&worker->queue) + (wants_more && !belay__hint(worker->brisk)) > 1)

@@ -5,6 +5,7 @@
 #include "sched/driver.h"
 #include "sched/explain/timeline.h"
 #include "sched/group.h"
+#include "sched/heap.h"
 #include "sched/idle.h"
 #include "sched/serial.h"
 #include "sched/steal.h"
@@ -154,6 +155,8 @@ BELAY__HOT void belay__worker_run(struct belay__worker *worker)
 {
     worker->stack_base = __builtin_frame_address(0);
     worker->stack_floor = worker->stack_base - NESTED_CALL_BYTES;
+    /* The heap is shared, so sweeping it would bring chance into a simulation. */
+    belay__heap_enter(worker->index, !worker->simulation);
     do {
         belay__lock_enter(&worker->lock);
         for (;;) {
@@ -166,6 +169,7 @@ BELAY__HOT void belay__worker_run(struct belay__worker *worker)
         }
         belay__lock_leave(&worker->lock);
     } while (belay__idle(worker));
+    belay__heap_leave();
 }
 
 void *belay__alloc(size_t size)

@@ -5,6 +5,7 @@
  *   tick.c    what a busy worker does every few microseconds
  *   idle.c    searching, sleeping and being roused
  *   steal.c   taking work from others, and rescuing one that is stuck
+ *   tidy.c    giving memory back
  *   wake.c    making tasks ready
  *
  * Order of locks: an operation's own or a graft lock, then one worker's. Only a thief holds two
@@ -54,6 +55,10 @@ struct belay__worker {
         int64_t stole_ns;    /* when this spell of work began with a theft, or 0 */
     } thief;
     struct belay__tally tally;
+    struct {
+        int64_t last_ns;   /* its last share while busy */
+        int64_t remind_ns; /* when to rouse the owners of the blocks that it freed, or 0 */
+    } tidy;
 
     /* Constant while the runtime runs. */
     _Alignas(64) belay_runtime *runtime;

@@ -2,15 +2,26 @@
 
 #include <belay/channel.h>
 
-#include <stdlib.h>
+#include "sched/heap.h"
 
-enum { UNBOUNDED_SEGMENT_BYTES = 1024, UNBOUNDED_SEGMENT_MIN_ITEMS = 4 };
+enum {
+    LARGEST_RING_BYTES = 64 * 1024,
+    SEGMENT_BYTES = 1024,
+    SEGMENT_MIN_ITEMS = 4, /* unless they are very large */
+};
+
+static size_t items_per_segment(size_t item_size)
+{
+    if (item_size > LARGEST_RING_BYTES / SEGMENT_MIN_ITEMS)
+        return 1;
+    return SEGMENT_MIN_ITEMS + SEGMENT_BYTES / item_size;
+}
 
 static struct belay__segment *segment_new(const struct belay__buffer *buffer)
 {
     if (buffer->segment_bytes > PTRDIFF_MAX - sizeof(struct belay__segment))
         return NULL;
-    return malloc(sizeof(struct belay__segment) + buffer->segment_bytes);
+    return belay__heap_alloc(sizeof(struct belay__segment) + buffer->segment_bytes);
 }
 
 static struct belay__cursor start_of(const struct belay__buffer *buffer,
@@ -22,12 +33,11 @@ static struct belay__cursor start_of(const struct belay__buffer *buffer,
 bool belay__buffer_init(struct belay__buffer *buffer, size_t item_size, size_t capacity)
 {
     /* Items of no size need only counting, which a ring of no size does. */
-    bool grows = capacity == BELAY_UNBOUNDED && item_size > 0;
-    size_t items =
-        grows ? UNBOUNDED_SEGMENT_MIN_ITEMS + UNBOUNDED_SEGMENT_BYTES / item_size : capacity;
+    bool grows = item_size > 0 && capacity > 1 && capacity > LARGEST_RING_BYTES / item_size;
+    size_t items = grows ? items_per_segment(item_size) : capacity;
 
-    *buffer = (struct belay__buffer){.item_size = item_size};
-    if (__builtin_mul_overflow(items, item_size, &buffer->segment_bytes))
+    *buffer = (struct belay__buffer){.item_size = item_size, .segment_bytes = items * item_size};
+    if (grows && capacity != BELAY_UNBOUNDED && capacity > PTRDIFF_MAX / item_size)
         return false;
     struct belay__segment *segment = segment_new(buffer);
     if (!segment)
@@ -42,8 +52,8 @@ void belay__buffer_destroy(struct belay__buffer *buffer)
 {
     while (buffer->first != buffer->last)
         belay__buffer_advance_head(buffer);
-    free(buffer->first);
-    free(buffer->spare);
+    belay__heap_free(buffer->first);
+    belay__heap_free(buffer->spare);
 }
 
 bool belay__buffer_advance_tail(struct belay__buffer *buffer)
@@ -62,7 +72,7 @@ bool belay__buffer_advance_tail(struct belay__buffer *buffer)
 
 void belay__buffer_advance_head(struct belay__buffer *buffer)
 {
-    free(buffer->spare);
+    belay__heap_free(buffer->spare);
     buffer->spare = buffer->first;
     buffer->first = buffer->first->next;
     buffer->head = start_of(buffer, buffer->first);

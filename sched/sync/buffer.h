@@ -1,7 +1,7 @@
 /*
  * A channel's queue of items: a chain of equal segments. It takes no lock.
  *
- * A bounded buffer is a ring: one segment that follows itself. An unbounded one gains and loses
+ * A buffer of small capacity is a ring: one segment that follows itself. Any other gains and loses
  * segments, so its memory follows its length and growing never copies.
  */
 #ifndef BELAY_SCHED_SYNC_BUFFER_H
@@ -29,7 +29,7 @@ struct belay__buffer {
     size_t segment_bytes;
     struct belay__segment *first;
     struct belay__segment *last;
-    struct belay__segment *spare; /* Saves a malloc and a free for each lap of a short queue. */
+    struct belay__segment *spare; /* Saves an allocation for each lap of a short queue. */
 };
 
 /* `capacity` may be BELAY_UNBOUNDED. Returns false if memory has run out. */

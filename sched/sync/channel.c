@@ -4,14 +4,13 @@
 #include "sched/sync/channel.h"
 
 #include "sched/count.h"
+#include "sched/heap.h"
 #include "sched/report.h"
-
-#include <stdlib.h>
 
 belay_channel *belay__channel_new(size_t item_size, size_t capacity,
                                   const belay_channel_options *options)
 {
-    belay_channel *channel = malloc(sizeof *channel);
+    belay_channel *channel = belay__heap_alloc(sizeof *channel);
 
     if (!channel)
         return NULL;
@@ -25,7 +24,7 @@ belay_channel *belay__channel_new(size_t item_size, size_t capacity,
     };
     if (belay__buffer_init(&channel->buffer, item_size, capacity))
         return channel;
-    free(channel);
+    belay__heap_free(channel);
     return NULL;
 }
 
@@ -87,7 +86,7 @@ void belay__channel_unlock_and_free(belay_channel *channel)
 {
     belay__spin_unlock(&channel->lock);
     belay_channel_discard(channel);
-    free(channel);
+    belay__heap_free(channel);
 }
 
 void belay_channel_release(belay_channel *channel)

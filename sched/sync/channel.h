@@ -58,8 +58,10 @@ static inline int belay__channel_put(belay_channel *channel, const void *item)
 {
     if (BELAY__UNLIKELY(channel->closed))
         return -EPIPE;
-    if (BELAY__UNLIKELY(!belay__buffer_push(&channel->buffer, item)))
-        return -ENOMEM; /* Only if unbounded, so the room that was taken is not missed. */
+    if (BELAY__UNLIKELY(!belay__buffer_push(&channel->buffer, item))) {
+        belay__line_give(&channel->lines[BELAY__SENDER], 1);
+        return -ENOMEM;
+    }
     belay__line_give(&channel->lines[BELAY__RECEIVER], 1);
     if (BELAY__UNLIKELY(channel->is_oneshot))
         belay__channel_shut(channel);

@@ -117,7 +117,7 @@ static size_t slabs_here(void)
     return count;
 }
 
-enum { PENDING = 100, FEW_SLABS = 32 };
+enum { PENDING = 100, FEW_SLABS = 12 };
 
 struct finish_in_time {
     int round;
@@ -206,36 +206,4 @@ TEST(a_timeout_that_ends_on_another_worker_leaves_no_timer)
 {
     EXPECT_EQ(belay_run(test_config(2), time_moves), 0);
     EXPECT_EQ(belay_run(test_config(8), time_moves), 0);
-}
-
-struct burst {
-    belay_group group;
-};
-
-BELAY_STATIC_TASK(burst)
-{
-    BELAY_BEGIN;
-    for (unsigned i = 0; i < 50000; i++)
-        BELAY_CHECK(
-            belay_spawn_on(&self->group, i % belay_worker_count(), test_park, .tally = &tally));
-    EXPECT_GT(slabs_here(), 2 * FEW_SLABS);
-    belay_group_cancel(&self->group);
-    BELAY_AWAIT(belay_join(&self->group));
-    while (slabs_here() > FEW_SLABS)
-        BELAY_AWAIT(belay_sleep(BELAY_MS(50)));
-    BELAY_END;
-}
-
-struct memory_goes_back_after_a_burst {
-    belay_group group;
-};
-
-TEST_TASK(memory_goes_back_after_a_burst)
-{
-    BELAY_BEGIN;
-#ifdef BELAY__ASAN
-    test_skip("under AddressSanitizer, the pool is not used");
-#endif
-    BELAY_CHECK(belay_spawn_on(&self->group, 0, burst));
-    BELAY_END;
 }

@@ -4,7 +4,7 @@
 #include "sched/pool.h"
 #include "tests/support/harness.h"
 
-enum { LARGEST = 9000, HELD = 4000 };
+enum { LARGEST = 9000, SURVIVOR_ONE_IN = 50, HELD = 4000 };
 
 static struct belay__pool pools[2];
 static struct {
@@ -36,13 +36,12 @@ static void give_back(struct belay__pool *pool, size_t slot)
 
 static void expect_all_free_once_tidied(struct belay__pool *pool)
 {
-    size_t slabs = 0;
-
+    pool->stirred = true;
     for (int64_t now_ns = 1; now_ns != INT64_MAX;)
         now_ns = belay__pool_tidy(pool, now_ns);
-    for (belay_link *link = pool->mapped.first; link; link = link->next, slabs++)
+    for (belay_link *link = pool->mapped.first; link; link = link->next)
         EXPECT_EQ(BELAY_CONTAINER_OF(link, struct belay__slab, mapped)->used, 0);
-    EXPECT_LE(slabs, BELAY__SIZE_CLASSES + 16);
+    EXPECT_LE(pool->touched_bytes, BELAY__KEPT_BYTES);
     belay__pool_destroy(pool);
 }
 
@@ -72,4 +71,25 @@ TEST(blocks_freed_into_any_pool_find_their_way_home)
         give_back(&pools[test_random_below(2)], slot);
     expect_all_free_once_tidied(&pools[0]);
     expect_all_free_once_tidied(&pools[1]);
+}
+
+TEST(a_purge_spares_the_blocks_in_use)
+{
+    belay__pool_init(&pools[0]);
+    for (size_t size = 8; size <= BELAY__LARGEST_CLASS_BYTES; size += size / 2) {
+        for (int round = 0; round < 3; round++) {
+            for (size_t slot = 0; slot < HELD / (1 + size / 1024); slot++)
+                if (!held[slot].bytes)
+                    take(&pools[0], slot, size);
+            for (size_t slot = 0; slot < HELD; slot++)
+                if (test_random_below(SURVIVOR_ONE_IN >> 2 * round))
+                    give_back(&pools[0], slot);
+            belay__pool_begin_sweep(&pools[0]);
+            while (belay__pool_sweep(&pools[0], true))
+                ;
+        }
+    }
+    for (size_t slot = 0; slot < HELD; slot++)
+        give_back(&pools[0], slot);
+    expect_all_free_once_tidied(&pools[0]);
 }
