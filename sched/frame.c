@@ -28,7 +28,7 @@ BELAY__COLD void belay__frame_forfeit(struct belay__task *task)
 }
 
 /* A finally section can change the outcome only to an error, unless a drop cut it. */
-static inline void end_section(struct belay__worker *worker, belay__frame *frame, int status)
+static void end_section(struct belay__worker *worker, belay__frame *frame, int status)
 {
     if (!(frame->marks & BELAY__IN_FINALLY))
         frame->outcome = status;
@@ -88,12 +88,16 @@ static inline void set_newest(struct belay__task *task, belay__frame *frame)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
+BELAY__APART static void leave_annex(struct belay__task *task, belay__frame *frame)
+{
+    belay__holds_leave_frame(task, frame);
+    belay__group_options_forget(task->annex, frame);
+}
+
 static inline void pop(struct belay__worker *worker, struct belay__task *task, belay__frame *frame)
 {
-    if (BELAY__UNLIKELY(belay__holds_any(task)))
-        belay__holds_leave_frame(task, frame);
-    if (BELAY__UNLIKELY(task->annex && task->annex->kept_options))
-        belay__group_options_forget(task->annex, frame);
+    if (BELAY__UNLIKELY(task->annex && (belay__holds_any(task) || task->annex->kept_options)))
+        leave_annex(task, frame);
     set_newest(task, ((belay__frame **)frame)[-1]);
     belay__block_free(&worker->pool, frame, CALLER_BYTES);
 }

@@ -94,7 +94,7 @@ static void *take_mapped(size_t size)
     return (char *)slab + HEADER_BYTES;
 }
 
-void *belay__heap_alloc_aligned(size_t alignment, size_t size)
+BELAY__APART void *belay__heap_alloc_aligned(size_t alignment, size_t size)
 {
     if (size > PTRDIFF_MAX)
         return NULL;
@@ -148,7 +148,7 @@ static void put_back(struct belay__slab *slab, char *inside)
     belay__spin_unlock(&arena->lock);
 }
 
-void belay__heap_free(void *block)
+BELAY__APART void belay__heap_free(void *block)
 {
     if (uses_malloc()) {
         free(block);

@@ -44,7 +44,7 @@ int64_t belay__tidy_memory(struct belay__worker *worker, int64_t now_ns)
     return MIN(remind_ns, MIN(pool_ns, heap_ns));
 }
 
-void belay__tidy_memory_busily(struct belay__worker *worker, int64_t now_ns)
+BELAY__APART void belay__tidy_memory_busily(struct belay__worker *worker, int64_t now_ns)
 {
     int64_t slices = MIN((now_ns - worker->tidy.last_ns) / BUSY_NS_PER_SLICE, MOST_SLICES);
 

@@ -78,7 +78,8 @@ BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
 BELAY_API belay_op belay__call(belay_await *await, void *self) BELAY_MUST_USE;
 BELAY_API belay_op belay__begin_finally(belay_await *await, int status) BELAY_MUST_USE;
 
-BELAY_API void belay__report_bad_status(long double number) __attribute__((cold));
+BELAY_API void belay__report_bad_number(long double number) __attribute__((cold));
+BELAY_API void belay__report_bad_status(long long number) __attribute__((cold));
 BELAY_API void belay__report_misfit(int value) __attribute__((cold));
 
 /* Each returns a number as a status. The tests that its original type rules out fold away. */
@@ -88,7 +89,7 @@ static inline int belay__signed_status(long long number)
         return (int)number;
     if (number < 0 && number >= BELAY_CANCELLED)
         return (int)number;
-    belay__report_bad_status((long double)number);
+    belay__report_bad_status(number);
     return -ERANGE;
 }
 
@@ -96,7 +97,7 @@ static inline int belay__unsigned_status(unsigned long long number)
 {
     if (BELAY__LIKELY(number <= INT32_MAX))
         return (int)number;
-    belay__report_bad_status((long double)number);
+    belay__report_bad_number((long double)number);
     return -ERANGE;
 }
 
@@ -104,7 +105,7 @@ static inline int belay__wide_status(long double number)
 {
     if (number >= BELAY_CANCELLED && number <= INT32_MAX)
         return (int)number;
-    belay__report_bad_status(number);
+    belay__report_bad_number(number);
     return -ERANGE;
 }
 
