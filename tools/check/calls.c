@@ -166,12 +166,17 @@ static void walk_operation_arguments(struct builder *b, CXCursor call, CXCursor 
     }
 }
 
-static void check_shield(struct builder *b, CXCursor call)
+static bool never_waits(CXCursor function)
 {
-    if (is_named(call, "belay__begin_finally"))
+    return is_named(function, "belay__leave") || is_named(function, "belay_ready") ||
+           is_named(function, "belay__op");
+}
+
+static void check_shield(struct builder *b, CXCursor call, CXCursor function)
+{
+    if (is_named(function, "belay__begin_finally"))
         b->in_finally = true;
-    else if (b->in_finally && !b->shield_depth && !is_named(call, "belay__leave") &&
-             !is_named(call, "belay_ready"))
+    else if (b->in_finally && !b->shield_depth && !never_waits(function))
         report(WARNING, call,
                "this await in a finally section is cancelled with its task; "
                "wrap the operation in belay_shield()");
@@ -194,7 +199,8 @@ static bool is_unevaluated(const char *builtin)
 
 struct value walk_call(struct builder *b, CXCursor call)
 {
-    CXCursor function = clang_getCursorReferenced(call);
+    /* libclang does not look through the parentheses that keep a macro from expanding. */
+    CXCursor function = clang_getCursorReferenced(bare(child_of(call, 0)));
     struct name name = plain_name(function);
     struct value result = {0};
 
@@ -202,7 +208,7 @@ struct value walk_call(struct builder *b, CXCursor call)
         return result;
     walk_value(b, child_of(call, 0));
     if (is_struct(type_of(call), "belay_op")) {
-        check_shield(b, call);
+        check_shield(b, call, function);
         walk_operation_arguments(b, call, function);
     } else {
         result.source = walk_plain_arguments(b, call, look_up(name.text));

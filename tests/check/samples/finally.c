@@ -10,6 +10,8 @@ SAMPLE(goodbye)
     BELAY_FINALLY;
     BELAY_AWAIT(QUIETLY(belay_yield()));
     BELAY_AWAIT(belay_timeout(1, belay_shield(belay_call(goodbye))));
+    BELAY_AWAIT(belay_ready(0));
+    BELAY_AWAIT((belay_ready)(0));
     PAUSE;                                                         /* warning: .*belay_shield */
     BELAY_AWAIT(belay_timeout(1, belay_sleep(2)));                 /* warning: .*belay_shield */
     BELAY_OBSERVE(self->n, belay_call(goodbye));                   /* warning: .*belay_shield */
