@@ -76,7 +76,7 @@ BELAY_API int belay__scope_spawn(belay_scope *scope, void *self) BELAY_MUST_USE;
 BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options);
 
 #define BELAY__WRAP(entered, op) \
-    ((entered) ? belay__leave(BELAY_AWAITING, op) : (belay_ready)(-ENOMEM))
+    ((entered) ? belay__leave(BELAY_AWAITING, op) : belay_ready(-ENOMEM))
 /** @endcond */
 
 /**

@@ -68,7 +68,7 @@ BELAY_MUST_USE static inline belay_op belay_ready(int status)
 /** @cond */
 #ifndef __cplusplus
 /* It sees the number before that is cut down to an int. */
-#define belay_ready(status) belay__op(BELAY__STATUS(status))
+#define belay_ready(status) belay_ready(BELAY__STATUS(status))
 #endif
 /** @endcond */
 

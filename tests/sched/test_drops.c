@@ -47,7 +47,7 @@ BELAY_STATIC_TASK(stick_with_value)
     if (self->ending == FINALLY_JOIN)
         BELAY_CHECK(belay_spawn(&self->group, stick));
     else if (self->ending == FINALLY)
-        BELAY_AWAIT(belay_call(stick));
+        BELAY_AWAIT(belay_shield(belay_call(stick)));
     BELAY_END;
 }
 
