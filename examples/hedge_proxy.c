@@ -42,13 +42,24 @@ struct attempt {
     belay_stream *conn;
 };
 
+/* After an error or a cancel a response may yet come, and the next client would get it. */
+static void end_attempt(struct attempt *attempt, int status)
+{
+    if (status >= 0 && attempt->response->keep_alive) {
+        backend_put(attempt->backend, attempt->conn);
+        return;
+    }
+    /* A close would go on trying to deliver a body that the backend has refused. */
+    bool refused = status < 0 || attempt->response->parser.status_code / 100 != 2;
+    if (attempt->conn && attempt->request->has_body && refused)
+        belay_stream_abort(attempt->conn);
+    belay_stream_close(attempt->conn);
+}
+
 BELAY_STATIC_TASK(attempt)
 {
     BELAY_BEGIN;
-    /* After an error or a cancel a response may yet come, and the next client would get it. */
-    BELAY_DEFER(belay_outcome() >= 0 && self->response->keep_alive
-                    ? backend_put(self->backend, self->conn)
-                    : belay_stream_close(self->conn));
+    BELAY_DEFER(end_attempt(self, belay_outcome()));
 
     if ((self->conn = backend_take(self->backend))) {
         int status;

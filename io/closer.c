@@ -1,6 +1,7 @@
 #include "io/closer.h"
 #include "io/socket.h"
 #include "sched/clock.h"
+#include "sched/heap.h"
 #include "sched/report.h"
 #include "sched/runtime.h"
 
@@ -132,10 +133,21 @@ static void finish(const struct belay__closing *closing, unsigned lost, int erro
         belay__runtime_release(closing->runtime);
 }
 
-/* Nothing says that what has just been sent is lost, so only the rest is reported. */
+/* What has just been sent will arrive, unless a reset of our own rules out sending it again. */
 static void finish_early(const struct belay__closing *closing, int error)
 {
-    finish(closing, bytes_owed(closing, SIOCOUTQNSD), error);
+    finish(closing, bytes_owed(closing, closing->reset ? SIOCOUTQ : SIOCOUTQNSD), error);
+}
+
+/*
+ * A peer that had ended its side answers any further bytes with a reset. Those did reach it, as
+ * much as any that it acknowledges and never reads.
+ */
+static void finish_disconnected(const struct belay__closing *closing)
+{
+    unsigned lost = bytes_owed(closing, closing->input_ended ? SIOCOUTQNSD : SIOCOUTQ);
+
+    finish(closing, closing->has_failed ? 0 : lost, -ECONNRESET);
 }
 
 struct stop {
@@ -164,8 +176,10 @@ static bool look_at(struct lingering *socket, struct stop stop, int64_t now_ns)
     socket->pause_ns = moving ? FIRST_PAUSE_NS : MIN(2 * socket->pause_ns, LONGEST_PAUSE_NS);
     socket->look_ns = MIN(now_ns + socket->pause_ns, stop.limit_ns);
 
-    if (!owed || disconnected)
-        finish(closing, owed, -ECONNRESET);
+    if (!owed)
+        finish(closing, 0, 0);
+    else if (disconnected)
+        finish_disconnected(closing);
     else if (now_ns >= end_of_patience(socket, stop))
         finish(closing, owed, -ETIMEDOUT);
     else if (now_ns >= stop.limit_ns)
@@ -178,7 +192,7 @@ static bool look_at(struct lingering *socket, struct stop stop, int64_t now_ns)
 /* Looks at the sockets that are due. Returns how many it finished with. */
 static size_t look_at_all(belay_list *sockets, struct stop stop, int64_t *next_ns)
 {
-    int64_t now_ns = belay_now();
+    int64_t now_ns = belay__real_now();
     size_t finished = 0;
 
     *next_ns = BELAY_FOREVER;
@@ -188,7 +202,7 @@ static size_t look_at_all(belay_list *sockets, struct stop stop, int64_t *next_n
         link = link->next;
         if (now_ns >= MIN(socket->look_ns, stop.limit_ns) && look_at(socket, stop, now_ns)) {
             belay_list_remove(sockets, &socket->link);
-            free(socket);
+            belay__heap_free(socket);
             finished++;
         } else {
             *next_ns = MIN(*next_ns, MAX(socket->look_ns, now_ns + FIRST_PAUSE_NS));
@@ -268,8 +282,8 @@ static int admit(struct belay__closer *closer, struct lingering *socket)
 static void linger(const struct belay__closing *closing, unsigned owed)
 {
     struct belay__closer *closer = closing->runtime->closer;
-    struct lingering *socket = malloc(sizeof *socket);
-    int64_t now_ns = belay_now();
+    struct lingering *socket = belay__heap_alloc(sizeof *socket);
+    int64_t now_ns = belay__real_now();
     int error = -ENOMEM;
 
     if (socket) {
@@ -284,7 +298,7 @@ static void linger(const struct belay__closing *closing, unsigned owed)
         pthread_mutex_unlock(&closer->lock);
     }
     if (error) {
-        free(socket);
+        belay__heap_free(socket);
         finish_early(closing, error);
     }
 }
@@ -302,19 +316,18 @@ static void override_linger(struct belay__closing *closing)
 void belay__close_connection(struct belay__closing closing)
 {
     override_linger(&closing);
-    if (!closing.runtime) {
+    if (!closing.runtime || closing.at_once) {
         finish(&closing, 0, 0);
         return;
     }
     unsigned owed = bytes_owed(&closing, SIOCOUTQ);
-    bool disconnected = owed && is_disconnected(closing.fd);
 
-    if (!closing.reset && !closing.peer_has_ended)
+    if (!closing.reset && !closing.input_ended)
         discard(&closing, DISCARDED_BY_WORKER);
-    if (!owed || disconnected) {
-        finish(&closing, closing.peer_has_ended ? 0 : bytes_owed(&closing, SIOCOUTQ), -ECONNRESET);
-    } else if (closing.at_once) {
-        finish_early(&closing, -ECONNABORTED);
+    if (!owed) {
+        finish(&closing, 0, 0);
+    } else if (is_disconnected(closing.fd)) {
+        finish_disconnected(&closing);
     } else {
         /* The peer may be reading up to the end, which need not wait for its acknowledgement. */
         if (!closing.reset && !closing.adopted && shutdown(closing.fd, SHUT_WR) == 0)
@@ -354,7 +367,7 @@ bool belay__closer_is_caller(const struct belay__closer *closer)
 void belay__closer_stop(struct belay__closer *closer, int64_t deadline_ns)
 {
     pthread_mutex_lock(&closer->lock);
-    closer->stop_ns = belay_now();
+    closer->stop_ns = belay__real_now();
     closer->limit_ns = deadline_ns;
     pthread_cond_signal(&closer->changed);
     bool has_thread = closer->has_thread;

@@ -19,9 +19,10 @@ struct belay__closing {
     belay_runtime *runtime; /* counted; the one that wrote to it, or NULL if none did */
     unsigned expendable;    /* how many of the last bytes need not arrive: those of a cut message */
     bool reset;             /* the peer is to see an error, not a clean end */
-    bool at_once;           /* the program has aborted it */
+    bool at_once;           /* the program has aborted it, and so given up what it wrote */
     bool shut_down;         /* the end has been sent */
-    bool peer_has_ended;    /* and the program has been told so */
+    bool input_ended;       /* cleanly or not */
+    bool has_failed;        /* and the stream knows, so its operations give the error */
     bool adopted;           /* a duplicate may go on writing */
     bool owns_input;        /* no duplicate is reading */
 };

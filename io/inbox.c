@@ -1,4 +1,5 @@
 #include "io/inbox.h"
+#include "sched/heap.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@ enum { LEAST_CAPACITY = 192 };
 
 static struct belay__chunk *chunk_new(size_t capacity)
 {
-    struct belay__chunk *chunk = malloc(sizeof *chunk + capacity);
+    struct belay__chunk *chunk = belay__heap_alloc(sizeof *chunk + capacity);
 
     if (chunk)
         *chunk = (struct belay__chunk){.capacity = capacity};
@@ -50,7 +51,7 @@ void belay__inbox_take(struct belay__inbox *inbox, void *buffer, size_t size)
         chunk->start += part;
         if (chunk->start == chunk->end) {
             inbox->first = chunk->next;
-            free(chunk);
+            belay__heap_free(chunk);
         }
     }
     if (!inbox->first)

@@ -10,6 +10,7 @@
 #include "io/socket.h"
 #include "io/socket_file.h"
 #include "io/stream.h"
+#include "sched/heap.h"
 #include "sched/report.h"
 
 #include <belay/net.h>
@@ -277,7 +278,7 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
     int fd = stream ? belay__port_try_read(&listener->port, call_accept, NULL) : -ENOMEM;
 
     if (fd < 0) {
-        free(stream);
+        belay__heap_free(stream);
         return go_without(listener, wait, fd);
     }
     if (listener->untuned > 0) {

@@ -6,6 +6,7 @@
 #include "sched/blocking.h"
 #include "sched/report.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ struct offload {
     int (*call)(int fd, void *context);
     int fd;
     void *context;
+    atomic_bool claimed; /* by whichever of the pool and a withdrawal came first */
+    bool ran;            /* the pool's */
     char received[];
 };
 
@@ -33,11 +36,20 @@ static const struct belay__io_type pool_type = {.driver.poll = cannot_hurry,
                                                 .cancel = cannot_cancel};
 static struct belay__io pool = {{&pool_type.driver}};
 
+/* A withdrawal's release pairs with the pool's acquire, which then frees the job. */
+static bool claim(struct offload *offload)
+{
+    return !atomic_exchange_explicit(&offload->claimed, true, memory_order_acq_rel);
+}
+
 static int run(void *context)
 {
     struct offload *offload = context;
     int result;
 
+    offload->ran = claim(offload);
+    if (!offload->ran)
+        return 0;
     do
         result = offload->call(offload->fd, offload->context);
     while (result == -EINTR);
@@ -47,27 +59,34 @@ static int run(void *context)
 static void complete(void *context, int result)
 {
     struct offload *offload = context;
-    struct belay__completion completion = {offload->received, result, .last = true};
+    /* A pool with no thread refuses with -EAGAIN, which a writer would take for a lack of room. */
+    struct belay__completion completion = {offload->received, offload->ran ? result : -ENOMEM,
+                                           .last = true};
 
-    offload->operation->complete(offload->operation, completion);
+    if (offload->ran || claim(offload))
+        offload->operation->complete(offload->operation, completion);
     free(offload);
 }
 
-static int start(belay_stream *stream, const char *name, struct offload wanted, size_t room)
+/* With no `context`, the call gets a buffer for what it receives. */
+static int start(belay_stream *stream, struct belay__operation *operation,
+                 int (*call)(int fd, void *context), void *context)
 {
-    struct offload *offload = malloc(sizeof *offload + room);
+    struct offload *offload = malloc(sizeof *offload + (context ? 0 : RECEIVED_BYTES));
 
     if (!offload)
         return -ENOMEM;
-    *offload = wanted;
-    offload->fd = stream->descriptor.fd;
-    if (room)
-        offload->context = offload->received;
-    offload->operation->io = &pool;
+    *offload = (struct offload){.operation = operation,
+                                .call = call,
+                                .fd = stream->descriptor.fd,
+                                .context = context ?: offload->received};
+    operation->io = &pool;
+    operation->tag = (uintptr_t)offload;
     stream->descriptor.in_flight++;
 
     belay__spin_unlock(&stream->descriptor.lock);
-    belay__blocking_detach(belay_runtime_current(), name, run, offload, complete);
+    belay__blocking_detach(belay_runtime_current(), context ? "write" : "read", run, offload,
+                           complete);
     belay__descriptor_lock(&stream->descriptor);
     return BELAY_STILL_WAITING;
 }
@@ -79,14 +98,22 @@ static int call_read(int fd, void *buffer)
 
 int belay__offload_receive(belay_stream *stream)
 {
-    return start(stream, "read", (struct offload){.operation = &stream->receive, .call = call_read},
-                 RECEIVED_BYTES);
+    return start(stream, &stream->receive, call_read, NULL);
 }
 
 int belay__offload_send(belay_stream *stream, int (*call)(int fd, void *context), void *context)
 {
-    return start(stream, "write",
-                 (struct offload){.operation = &stream->send, .call = call, .context = context}, 0);
+    return start(stream, &stream->send, call, context);
+}
+
+/* A job that is in flight is still there: its completion needs the lock, and precedes its end. */
+bool belay__offload_withdraw_send(belay_stream *stream)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    if (!stream->send.io || !claim((struct offload *)(uintptr_t)stream->send.tag))
+        return false;
+    belay__descriptor_landed(&stream->descriptor, &stream->send);
+    return true;
 }
 
 struct closing {

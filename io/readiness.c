@@ -7,6 +7,7 @@
  * An event only prompts a new look with poll(), so what the await gives is never stale.
  */
 #include "io/descriptor.h"
+#include "sched/heap.h"
 
 #include <belay/readiness.h>
 
@@ -53,7 +54,7 @@ static void unlock(struct lookout *lookout)
     if (unused) {
         if (lookout->owns_fd)
             close(lookout->fd);
-        free(lookout);
+        belay__heap_free(lookout);
     }
 }
 
@@ -102,11 +103,11 @@ static int resume(belay_wait *wait, bool cancelled)
 static int begin(belay_await *await, int fd, int events)
 {
     static const belay_wait_type type = {"readiness", resume};
-    struct lookout *lookout = malloc(sizeof *lookout);
+    struct lookout *lookout = belay__heap_alloc(sizeof *lookout);
     belay_wait *wait = lookout ? belay_wait_begin(await, &type, lookout) : NULL;
 
     if (!wait) {
-        free(lookout);
+        belay__heap_free(lookout);
         return -ENOMEM;
     }
     int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);

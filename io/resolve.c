@@ -44,7 +44,9 @@ static int resolve_at_once(const struct name *name, belay_address *addresses, si
         return 0;
     if (capacity == 1 || strcasecmp(name->host, "localhost") != 0)
         return 1;
-    return belay_address_parse(&addresses[1], "::1", name->port) ?: 2;
+    /* Each stands for itself alone: the name would stand for both to a listener. */
+    return belay_address_parse(&addresses[0], "127.0.0.1", name->port)
+               ?: belay_address_parse(&addresses[1], "::1", name->port) ?: 2;
 }
 
 belay_op belay_resolve_op(belay_await *await, belay_address *addresses, size_t capacity,

@@ -5,6 +5,7 @@
 #include "io/closer.h"
 #include "io/nonblocking.h"
 #include "io/socket.h"
+#include "sched/heap.h"
 #include "sched/runtime.h"
 
 #include <fcntl.h>
@@ -37,8 +38,8 @@ static struct belay__closing take_connection(belay_stream *stream, int fd)
         .reset = stream->cut,
         .at_once = stream->aborted,
         .shut_down = stream->shut_down,
-        .peer_has_ended = stream->input_ended || stream->input_error ||
-                          (stream->output_error && !stream->shut_down),
+        .input_ended = stream->input_ended,
+        .has_failed = stream->input_error || (stream->output_error && !stream->shut_down),
         .adopted = stream->adopted,
         .owns_input = owns_input(stream),
     };
@@ -75,13 +76,13 @@ static void destroy(struct belay__descriptor *descriptor)
     if (stream->runtime)
         belay__runtime_release(stream->runtime);
     belay__inbox_take(&stream->inbox, NULL, stream->inbox.size);
-    free(stream);
+    belay__heap_free(stream);
 }
 
 belay_stream *belay__stream_new(int fd, enum belay__stream_kind kind)
 {
     static const struct belay__descriptor_type type = {stop, destroy, unlock_and_close};
-    belay_stream *stream = malloc(sizeof *stream);
+    belay_stream *stream = belay__heap_alloc(sizeof *stream);
 
     if (!stream)
         return NULL;
@@ -191,14 +192,9 @@ int belay_stream_adopt(belay_stream **stream, int fd)
     if (!made)
         return -ENOMEM;
     made->adopted = true;
-    made->may_block = kind != BELAY__STREAM_FILE;
-
-    int error = belay__stream_unblock(made);
-    if (error)
-        free(made);
-    else
-        *stream = made;
-    return error;
+    made->may_block = true;
+    *stream = made;
+    return 0;
 }
 
 static int wrap_pair(const int fds[2], enum belay__stream_kind kind, belay_stream **one,
@@ -208,7 +204,7 @@ static int wrap_pair(const int fds[2], enum belay__stream_kind kind, belay_strea
     belay_stream *second = first ? belay__stream_new(fds[1], kind) : NULL;
 
     if (!second) {
-        free(first);
+        belay__heap_free(first);
         close(fds[0]);
         close(fds[1]);
         return -ENOMEM;

@@ -46,7 +46,7 @@ struct belay_stream {
     bool shut_down : 1;
     bool adopted : 1;
     bool has_read : 1;
-    bool may_block : 1;  /* the descriptor was made blocking, for a child, and still is */
+    bool may_block : 1;  /* its flags are still as we found them */
     bool unblocked : 1;  /* see nonblocking.h */
     uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
     uint8_t kind;        /* enum belay__stream_kind; constant */
@@ -87,6 +87,9 @@ int belay__stream_unblock(belay_stream *stream);
 /* For a file: each starts the operation, unlocking meanwhile. BELAY_STILL_WAITING, or -ENOMEM. */
 int belay__offload_receive(belay_stream *stream);
 int belay__offload_send(belay_stream *stream, int (*call)(int fd, void *context), void *context);
+
+/* Returns true if the send had not begun, and now never will. */
+bool belay__offload_withdraw_send(belay_stream *stream);
 
 /* Needs no lock. */
 void belay__offload_close(int fd);

@@ -24,7 +24,7 @@ int belay__timerfd_set(struct belay__timerfd *timer, int64_t timeout_ns)
     if (timeout_ns == BELAY_FOREVER)
         return -1;
 
-    int64_t now_ns = belay_now();
+    int64_t now_ns = belay__real_now();
     int64_t deadline_ns = belay_time_add(now_ns, timeout_ns);
 
     /* One early wake costs less than setting it for every sleep while the deadline recedes. */

@@ -10,6 +10,7 @@
 #include "io/address.h"
 #include "io/port.h"
 #include "io/socket.h"
+#include "sched/heap.h"
 
 #include <belay/udp.h>
 
@@ -35,7 +36,7 @@ static belay_udp *udp_of(struct belay__descriptor *descriptor)
 
 static void destroy(struct belay__descriptor *descriptor)
 {
-    free(udp_of(descriptor));
+    belay__heap_free(udp_of(descriptor));
 }
 
 static const struct belay__descriptor_type udp_type = {.stop = belay__port_stop,
@@ -57,7 +58,7 @@ static int ask_for_destinations(int fd, const belay_address *address)
 static int finish(belay_udp **udp, belay_udp *made, int status)
 {
     if (status < 0) {
-        free(made);
+        belay__heap_free(made);
         return status;
     }
     made->wildcard = belay__address_is_wildcard(&made->port.address);
@@ -77,7 +78,7 @@ int belay_udp_adopt(belay_udp **udp, int fd)
         return error;
     if (kind != SOCK_DGRAM || !belay__address_is_internet(&address))
         return -EINVAL;
-    belay_udp *made = malloc(sizeof *made);
+    belay_udp *made = belay__heap_alloc(sizeof *made);
     error = made ? ask_for_destinations(fd, &address) : -ENOMEM;
     return finish(udp, made, error ?: belay__port_adopt(&made->port, &udp_type, fd));
 }
@@ -113,7 +114,7 @@ int belay_udp_bind(belay_udp **udp, const char *host, int port)
 
     if (error)
         return error;
-    belay_udp *made = malloc(sizeof *made);
+    belay_udp *made = belay__heap_alloc(sizeof *made);
     if (!made)
         return -ENOMEM;
     return finish(udp, made, belay__port_bind(&made->port, &udp_type, &address, open_bound, NULL));

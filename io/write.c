@@ -18,6 +18,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#define FIRST_RETRY_NS BELAY_MS(20)
+
 enum { BATCHED_BYTES = 16 * 1024 };
 
 /* What is left of a message: `size` bytes from `data` or a file, and then `count` more pieces. */
@@ -34,6 +36,7 @@ struct write {
     bool begun;      /* some have been sent */
     bool batched;    /* the stream's `send` was started for it, and the result is not yet counted */
     const belay_stream *stream;
+    int64_t stalled_ns; /* since when a socket has taken none of it, or 0 */
 };
 
 /* Enough for most messages. More would fill the stack to no purpose. */
@@ -50,6 +53,7 @@ static void skip_empty_pieces(struct write *write)
 static void advance(struct write *write, size_t sent)
 {
     write->begun = true;
+    write->stalled_ns = 0;
     while (sent > 0) {
         size_t part = sent < write->size ? sent : write->size;
 
@@ -98,6 +102,20 @@ static int write_gathered(int fd, const struct write *write, size_t first_size)
     return result;
 }
 
+/* What poll() says of a connection unasked: POLLERR, POLLHUP or nothing. */
+static int trouble_of(const belay_stream *stream)
+{
+    struct pollfd request = {.fd = stream->descriptor.fd};
+
+    return poll(&request, 1, 0) > 0 ? request.revents : 0;
+}
+
+/* sendfile() sends piece by piece. If a later piece meets the error, it returns only the count. */
+static bool has_swallowed_reset(const belay_stream *stream)
+{
+    return stream->kind == BELAY__STREAM_TCP && trouble_of(stream) == POLLHUP;
+}
+
 static int send_from_file(int fd, const struct write *write, size_t size)
 {
     off_t offset = write->offset;
@@ -105,6 +123,8 @@ static int send_from_file(int fd, const struct write *write, size_t size)
     int result = belay__status_of(sendfile(fd, write->file, &offset, size));
 
     belay__sigpipe_restore(&mask, result != (int)size && result != -EAGAIN);
+    if (result > 0 && result < (int)size && has_swallowed_reset(write->stream))
+        return -ECONNRESET;
     return result == 0 ? -ENODATA : result;
 }
 
@@ -136,10 +156,7 @@ static bool is_disconnection(int error)
 /* A network file system fails with the same errors. The stream then shows no sign of trouble. */
 static bool is_connections_error(const struct write *write, int error)
 {
-    struct pollfd trouble = {.fd = write->stream->descriptor.fd};
-
-    return is_disconnection(error) &&
-           (write->file < 0 || write->stream->shut_down || poll(&trouble, 1, 0) > 0);
+    return is_disconnection(error) && (write->file < 0 || trouble_of(write->stream));
 }
 
 /* -EPIPE comes after the peer has ended its side cleanly, so it says nothing of the input. */
@@ -227,6 +244,27 @@ static int account_for_batch(belay_stream *stream, struct write *write)
     return account(stream, write, stream->send_result);
 }
 
+/*
+ * A socket announces room only when a third of its buffer is free, or more, which takes a slow
+ * reader many seconds. It accepts bytes long before. So the writer also tries again by the clock,
+ * less often the longer nothing has moved.
+ */
+static int wait_for_room(belay_stream *stream, belay_wait *wait, struct write *write)
+{
+    int status = belay__descriptor_watch(&stream->descriptor, BELAY__WRITERS);
+
+    if (status != BELAY_STILL_WAITING)
+        return fail(stream, write, status);
+    /* A simulation would take the timer for progress, and put off its verdict on a deadlock. */
+    if (!belay__stream_is_socket(stream) || belay__simulation_here())
+        return status;
+
+    int64_t now_ns = belay_now();
+    write->stalled_ns = write->stalled_ns ?: now_ns;
+    belay_wake_at(wait, now_ns + MAX(FIRST_RETRY_NS, (now_ns - write->stalled_ns) / 2));
+    return status;
+}
+
 /* Sends by direct calls, until the message is gone, the socket is full or the turn is used up. */
 static int send_directly(belay_stream *stream, belay_wait *wait, struct write *write)
 {
@@ -235,6 +273,8 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
 
     if (error)
         return fail(stream, write, error);
+    if (write->stalled_ns)
+        belay__descriptor_set_ready(&stream->descriptor, BELAY__WRITERS, true);
     for (size_t sent = 0; sent < BELAY__TURN_BYTES;) {
         stream->sending = true;
         int result =
@@ -244,10 +284,8 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
         int status = account(stream, write, result);
         if (status != BELAY_STILL_WAITING)
             return status;
-        if (result == -EAGAIN) {
-            status = belay__descriptor_watch(&stream->descriptor, BELAY__WRITERS);
-            return status == BELAY_STILL_WAITING ? status : fail(stream, write, status);
-        }
+        if (result == -EAGAIN)
+            return wait_for_room(stream, wait, write);
         sent += (size_t)result;
     }
     return belay__turn_yield(wait);
@@ -255,7 +293,9 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
 
 static int send_to_file(belay_stream *stream, struct write *write)
 {
-    int status = belay__offload_send(stream, call_kernel, write);
+    /* The file's position is past what was read ahead, and so not where the program thinks. */
+    bool has_read_ahead = stream->inbox.size || stream->receive.io;
+    int status = has_read_ahead ? -EBUSY : belay__offload_send(stream, call_kernel, write);
 
     write->batched = status == BELAY_STILL_WAITING;
     return write->batched ? status : fail(stream, write, status);
@@ -312,6 +352,8 @@ static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wai
     belay_stream *stream = belay__stream_of(descriptor);
     struct write *write = BELAY_WAIT_DATA(wait, struct write);
 
+    if (write->batched && stream->kind == BELAY__STREAM_FILE)
+        write->batched = !belay__offload_withdraw_send(stream);
     if (write->batched) {
         hurry(stream);
         if (stream->send.io)

@@ -136,7 +136,10 @@ static void end_scope(struct belay__alarm *alarm, int64_t now_ns)
 static void fire(struct belay__worker *worker, struct belay__timer *timer, int64_t now_ns)
 {
     if (belay__timer_tag(timer) == BELAY__TIMER_SLEEP) {
-        belay__make_ready(worker, BELAY_CONTAINER_OF(timer, struct belay__task, timer));
+        struct belay__task *task = BELAY_CONTAINER_OF(timer, struct belay__task, timer);
+
+        task->wake_ns = 0;
+        belay__make_ready(worker, task);
         return;
     }
     struct belay__alarm *alarm = BELAY_CONTAINER_OF(timer, struct belay__alarm, timer);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sched/clock.h"
+#include "sched/heap.h"
 #include "sched/libc.h"
 #include "sched/report.h"
 #include "sched/worker.h"
@@ -177,7 +178,7 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
     if (job->wait)
         finish(job, status);
     else
-        free(job);
+        belay__heap_free(job);
 }
 
 /* Gives false if nobody called for the helper in time. */
@@ -262,7 +263,7 @@ static void refuse_next(struct belay__blocking *pool, int status)
     }
     pthread_mutex_unlock(&pool->lock);
     dispose_of(job, status);
-    free(job);
+    belay__heap_free(job);
     pthread_mutex_lock(&pool->lock);
 }
 
@@ -323,16 +324,17 @@ static int resume(belay_wait *wait, bool cancelled)
     int status = BELAY_STILL_WAITING;
 
     pthread_mutex_lock(&pool->lock);
-    if (job->state == DONE)
+    bool done = job->state == DONE;
+    if (done)
         status = job->status;
     else if (cancelled)
         status = job->is_cleanup ? cancel_cleanup(pool, job) : cancel(pool, job);
-    bool is_ours = status != BELAY_STILL_WAITING && job->wait;
+    bool is_ours = (done || status != BELAY_STILL_WAITING) && job->wait;
     pthread_mutex_unlock(&pool->lock);
 
     if (is_ours)
-        free(job);
-    return status;
+        belay__heap_free(job);
+    return done ? belay__signed_status(status) : status;
 }
 
 /* Queues a copy of `wanted`, for `wait` if there is one. Returns false if memory has run out. */
@@ -340,7 +342,7 @@ static bool enqueue(belay_runtime *runtime, const struct job *wanted, belay_wait
 {
     struct belay__blocking *pool = &runtime->blocking;
     const belay__frame *origin = belay__frame_here();
-    struct job *job = malloc(sizeof *job);
+    struct job *job = belay__heap_alloc(sizeof *job);
 
     if (!job)
         return false;

@@ -11,12 +11,16 @@ static int64_t read_clock(clockid_t clock)
     return now.tv_sec * BELAY_SEC(1) + now.tv_nsec;
 }
 
+int64_t belay__real_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
 int64_t belay_now(void)
 {
     struct belay__simulation *simulation = belay__simulation_here();
 
-    return BELAY__UNLIKELY(simulation) ? belay__simulation_now(simulation)
-                                       : read_clock(CLOCK_MONOTONIC);
+    return BELAY__UNLIKELY(simulation) ? belay__simulation_now(simulation) : belay__real_now();
 }
 
 int64_t belay__now_roughly(void)

@@ -18,6 +18,9 @@ static inline struct timespec belay__timespec(int64_t ns)
 /* Takes from a semaphore, through any signals. Gives false at the deadline. Not on a worker. */
 bool belay__sem_wait_until(sem_t *semaphore, int64_t deadline_ns);
 
+/* The real clock, even in a simulation. */
+int64_t belay__real_now(void);
+
 /* How far belay__now_roughly() may lag: two kernel ticks at the slowest rate. */
 enum { BELAY__ROUGHNESS_NS = 20000000 };
 

@@ -129,6 +129,9 @@ belay_op belay_hedge_op(belay_await *await, const belay_task_type *type, const v
         *options->winner = -1;
     if (!array || count <= 0 || size > type->size || options->delay_ns < 0)
         return belay_ready(-EINVAL);
+    /* Member by member: an old stack address in the padding would trip the check of arguments. */
     return belay_call_op(await, belay__hedge, .type = type, .array = array, .size = size,
-                         .count = count, .options = *options);
+                         .count = count,
+                         .options = {options->delay_ns, options->winner, options->dispose,
+                                     options->context, options->quiet});
 }

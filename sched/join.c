@@ -5,6 +5,7 @@
 #include "sched/drop.h"
 #include "sched/frame.h"
 #include "sched/group.h"
+#include "sched/last_look.h"
 #include "sched/report.h"
 #include "sched/wake.h"
 
@@ -174,10 +175,15 @@ int belay__join_resume(struct belay__worker *worker)
 {
     struct belay__group *group = worker->task->joined;
 
-    if (BELAY__LIKELY(has_finished(group)))
-        return end_join(worker, group);
-    pass_on_cancel(worker->task, group);
-    return BELAY__PENDING;
+    if (BELAY__UNLIKELY(!has_finished(group))) {
+        pass_on_cancel(worker->task, group);
+        return BELAY__PENDING;
+    }
+    bool was_cancelled = belay__scope_cancelled(&group->scope);
+    int status = end_join(worker, group);
+    return status == BELAY_CANCELLED && !was_cancelled && belay__only_timed_out(worker->task)
+               ? 0
+               : status;
 }
 
 /* With no await in progress, the scopes that the frame has open are its groups, and come first. */

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <belay/time.h>
+#include "sched/clock.h"
 
 /* A thousand times as long as a processor keeps a store to itself. */
 #define SETTLE_NS BELAY_MS(1)
@@ -54,8 +54,8 @@ static void outwait_owner(struct belay__lock *lock)
     /* Sequentially consistent, so that the owner can see it before the time starts. */
     atomic_store(&lock->biased, false);
 
-    int64_t until_ns = belay_now() + SETTLE_NS;
-    for (unsigned rounds = 0; belay_now() < until_ns;)
+    int64_t until_ns = belay__real_now() + SETTLE_NS;
+    for (unsigned rounds = 0; belay__real_now() < until_ns;)
         belay__spin_relax(&rounds);
 }
 

@@ -85,14 +85,14 @@ static void consume(size_t size)
 {
     state.size -= size;
     memmove(backlog, backlog + size, state.size);
-    state.moved_ns = belay_now();
+    state.moved_ns = belay__real_now();
     pthread_cond_broadcast(&state.changed);
 }
 
 static void append(const char *text, size_t size)
 {
     if (!state.size)
-        state.moved_ns = belay_now();
+        state.moved_ns = belay__real_now();
     memcpy(backlog + state.size, text, size);
     state.size += size;
     pthread_cond_broadcast(&state.changed);
@@ -125,7 +125,7 @@ static void append_details(const char *details)
 
 static bool is_within_rate(void)
 {
-    int64_t second = belay_now() / BELAY_SEC(1);
+    int64_t second = belay__real_now() / BELAY_SEC(1);
 
     if (second != state.second)
         state.lines = 0;
@@ -240,7 +240,7 @@ void belay__log(const char *line, const char *details, bool urgent)
 
 void belay__log_wait(void)
 {
-    int64_t limit_ns = belay_now() + LONGEST_WAIT_NS;
+    int64_t limit_ns = belay__real_now() + LONGEST_WAIT_NS;
 
     pthread_mutex_lock(&state.lock);
     while (state.has_writer && state.size) {

@@ -44,7 +44,7 @@ const struct belay__setting belay__settings[] = {
     {SETTING(driver, DRIVER, CHOICE), .preset = "auto", CHOICES("auto", "io_uring", "epoll"),
      .help = "Kernel interface for I/O; auto is io_uring unless the kernel refuses it"},
     {SETTING(ring_entries, RING_ENTRIES, COUNT), .preset = "256", .min = 8, .max = 4096,
-     .power_of_two = true, .help = "Submission slots in each worker's ring"},
+     .power_of_two = true, .help = "Most submission slots in each worker's ring"},
     {SETTING(buffer_bytes, BUFFER_BYTES, BYTES), .preset = "16KB", .min = 64, .max = MB,
      .help = "Size of a receive buffer"},
     {SETTING(buffer_count, BUFFER_COUNT, COUNT), .preset = "1024", .min = 2, .max = 32768,

@@ -46,7 +46,7 @@ struct belay__task {
             belay_link link; /* home */
             union {          /* self, by `awaiting` */
                 int status;
-                int64_t wake_ns;
+                int64_t wake_ns; /* 0 for a yield, and once a sleep is over */
                 struct belay__group *joined;
             };
         };

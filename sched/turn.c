@@ -23,6 +23,13 @@ static int resume_wait(struct belay__task *task)
     return status;
 }
 
+static int resume_sleep(struct belay__task *task)
+{
+    int status = belay__checkpoint(task);
+
+    return status && task->wake_ns == 0 && belay__only_timed_out(task) ? 0 : status;
+}
+
 BELAY__APART static int resume_section_end(struct belay__worker *worker, struct belay__task *task)
 {
     if (belay__join_all_resume(worker) == BELAY__PENDING)
@@ -55,7 +62,7 @@ static inline int settle(struct belay__worker *worker, struct belay__task *task)
     case BELAY__AWAIT_WAIT:
         return resume_wait(task);
     default:
-        return belay__checkpoint(task);
+        return resume_sleep(task);
     }
 }
 

@@ -85,7 +85,7 @@ typedef struct belay_config {
 
     /** Default: BELAY_DRIVER_AUTO. */
     belay_driver driver;
-    /** Submission slots in each worker's ring, rounded down to a power of two. */
+    /** The most submission slots in each worker's ring, rounded down to a power of two. */
     unsigned ring_entries;
     /** The size of a receive buffer. */
     unsigned buffer_bytes;

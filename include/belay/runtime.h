@@ -23,7 +23,7 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
  *
  * `config` may be NULL. The calling thread only watches for stalls. Gives the task's status, or the
  * error of belay_runtime_start(). Blocking jobs that were left behind get 250 ms more, and are then
- * named to the error hook.
+ * named to the error hook. Closed connections are waited for while their peers keep reading.
  */
 #define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__))
 
@@ -50,7 +50,8 @@ BELAY_API int belay_runtime_start(belay_runtime **runtime,
  * Tasks that remain after `limit_ns` (which may be BELAY_FOREVER) are dropped. Gives 0; or
  * -ETIMEDOUT if even that did not end them, because one is still running or has lent out its
  * memory, or if a blocking job is still running, which is named to the error hook. The runtime then
- * frees itself when they do end. Gives -EDEADLK, and does nothing, on one of its own threads.
+ * frees itself when they do end. Within the limit it also waits for closed connections whose peers
+ * keep reading. Gives -EDEADLK, and does nothing, on one of its own threads.
  */
 BELAY_API int belay_runtime_stop(belay_runtime *runtime, int64_t limit_ns);
 

@@ -1,12 +1,12 @@
 /**
  * @file
- * Streams of bytes: TCP connections, Unix sockets and pipes. <belay/net.h> makes the sockets.
+ * Streams of bytes: TCP connections, Unix sockets, pipes and files. <belay/net.h> makes sockets.
  *
  * Any task on any worker may use a stream. Reads take turns in the order they began, and so do
  * writes; a read and a write proceed together. Every operation is a checkpoint.
  *
- * A cancelled read of any kind makes no system call and loses nothing: what has arrived waits in
- * the stream for the next one. A cancelled write never leaves half a message unnoticed.
+ * A cancelled read of any kind loses nothing: what has arrived waits in the stream for the next
+ * one. A cancelled write never leaves half a message unnoticed.
  *
  * The memory given to an operation must last until its await ends, so it belongs in the frame or on
  * the heap; an address on the C stack stops the program. Besides the kernel's errors and -ENOMEM,
@@ -117,9 +117,11 @@ BELAY_API belay_case belay_on_hangup(belay_stream *stream);
 /**
  * Operation: sends a whole message, never interleaved with another. Gives 0 once the kernel has it.
  *
- * Cancelled part-way, it aborts the stream, as belay_stream_abort() does. Cancelled before its
- * first byte, it leaves the stream usable; but unless a later write or shutdown succeeds, closing
- * the stream aborts it, so that the peer does not take the missing message for a clean end.
+ * It then arrives, or its loss is reported: by a later operation's error, or to the error hook.
+ *
+ * Cancelled part-way, it aborts the stream. Cancelled before its first byte, it leaves the stream
+ * usable; but unless a later write or shutdown succeeds, the connection ends with a reset, so that
+ * the peer does not take the missing message for a clean end. Earlier messages arrive first.
  */
 #define belay_write(stream, data, size) belay_write_op(BELAY_AWAITING, stream, data, size)
 /** The function behind belay_write(). */
@@ -145,8 +147,9 @@ BELAY_API belay_op belay_write_some_op(belay_await *await, belay_stream *stream,
 /**
  * Operation: as belay_write(), for `size` bytes of the open file `fd` from `offset`, with no copy.
  *
- * The file's position does not move. Gives -ENODATA if the file ends first, and aborts the stream
- * if that leaves half a message. Pages that are not cached are read on the worker's own time.
+ * The file's position does not move. Gives -ENODATA if the file ends first. That and the file's
+ * errors leave the stream as a cancel would. Pages that are not cached are read on the worker's own
+ * time.
  */
 #define belay_send_file(stream, fd, offset, size) \
     belay_send_file_op(BELAY_AWAITING, stream, fd, offset, size)
@@ -167,17 +170,17 @@ BELAY_API belay_op belay_stream_shutdown_op(belay_await *await,
 /**
  * Closes the stream, and gives up the caller's reference. NULL is allowed.
  *
- * Operations of those who share it, waiting or to come, give -EBADF. It does not wait: the
- * descriptor is closed as soon as the kernel has let go of it. Callable from any thread, even after
- * the runtime has gone.
+ * Operations of those who share it, waiting or to come, give -EBADF. It never waits, even with
+ * SO_LINGER: the runtime keeps a TCP connection, discarding its input, until the peer has all that
+ * was written. Callable from any thread, even after the runtime has gone.
  */
 BELAY_API void belay_stream_close(belay_stream *stream);
 
 /**
- * Closes the connection so that a TCP peer sees a reset. The caller keeps its reference.
+ * Resets a TCP connection at once. The caller keeps its reference. Callable from any thread.
  *
- * Unix sockets and pipes have no reset, so their peer sees the end of the stream. Callable from any
- * thread.
+ * It gives up what has not arrived yet, with no report. Unix sockets and pipes have no reset,
+ * so their peer sees the end of the stream.
  */
 BELAY_API void belay_stream_abort(belay_stream *stream);
 
@@ -188,19 +191,26 @@ BELAY_API belay_stream *belay_stream_retain(belay_stream *stream);
 BELAY_API void belay_stream_release(belay_stream *stream);
 
 /**
- * Makes a stream of a connected stream socket, a pipe or a terminal. Callable from any thread.
+ * Makes a stream of a connected stream socket, a pipe, a terminal or a file. From any thread.
  *
- * Gives 0, and the stream then owns `fd` and has made it non-blocking. Otherwise the caller keeps
- * it: -EBADF, -ENOMEM, or -EINVAL for a regular file or another kind of socket.
+ * Gives 0, and the stream then owns `fd`. Otherwise the caller keeps it: -EBADF, -ENOMEM, or
+ * -EINVAL for a directory or another kind of socket. A close or detach restores its flags.
+ *
+ * A file is read and written from its position, on the blocking pool. A write gives -EBUSY while
+ * bytes that were read ahead are unread.
  */
 BELAY_API int belay_stream_adopt(belay_stream **stream, int fd) BELAY_MUST_USE;
 
 /**
  * Operation: takes the descriptor back out of a stream, which then counts as closed.
  *
- * Gives the descriptor, blocking again if it was adopted so. The caller still has its reference to
- * give up. Gives -EBUSY, and the stream stays usable, if another task is waiting on it or if it
- * holds unread bytes: read belay_stream_buffered() bytes and try again.
+ * Gives the descriptor, which blocks if it was adopted so or is an end of a pipe or pair. The
+ * caller still has its reference to give up. After an error the stream is as it was:
+ *
+ * - -EBUSY: another task is waiting on it, or it holds unread bytes. Read belay_stream_buffered()
+ *   bytes and try again.
+ * - The connection's error, such as -ECONNRESET, which the descriptor would no longer show.
+ * - -ECONNABORTED: a write was cancelled, and no later one has made up for it.
  */
 #define belay_stream_detach(stream) belay_stream_detach_op(BELAY_AWAITING, stream)
 /** The function behind belay_stream_detach(). */
@@ -208,14 +218,18 @@ BELAY_API belay_op belay_stream_detach_op(belay_await *await, belay_stream *stre
 
 /**
  * The stream's descriptor, or -EBADF if it is closed. For queries such as `fstat`: reading, writing
- * or closing it corrupts the stream.
+ * or closing it corrupts a stream that is in use.
  */
 BELAY_API int belay_stream_fd(belay_stream *stream);
 
-/** Makes a pipe. Gives 0 or an error. Callable from any thread. */
+/**
+ * Makes a pipe. Gives 0 or an error. Callable from any thread.
+ *
+ * An end that no task has used blocks, so belay_stream_fd() of it suits a child process.
+ */
 BELAY_API int belay_pipe(belay_stream **reader, belay_stream **writer) BELAY_MUST_USE;
 
-/** Makes two Unix sockets connected to each other. Gives 0 or an error. From any thread. */
+/** As belay_pipe(), for two Unix sockets connected to each other. */
 BELAY_API int belay_stream_pair(belay_stream **one, belay_stream **other) BELAY_MUST_USE;
 
 BELAY_EXTERN_C_END

@@ -36,11 +36,12 @@ typedef struct belay_wait_type {
     /**
      * Decides the await, on the task's worker and as that task, with no lock held.
      *
-     * Called after each wake, after a cancel, and now and then for no reason. If `cancelled`, it
-     * undoes the wait (passing on whatever was granted to it) and returns BELAY_CANCELLED; what
-     * cannot be undone returns its result instead. It returns BELAY_STILL_WAITING, even if
-     * cancelled, while something else still uses the frame's memory and will wake it later. Once it
-     * returns anything else, nobody may touch the wait.
+     * Called after each wake, after a cancel, and now and then for no reason. A timeout that
+     * directly wraps the wait calls it once more without `cancelled`, so a ready result wins. If
+     * `cancelled`, it undoes the wait (passing on whatever was granted to it) and returns
+     * BELAY_CANCELLED; what cannot be undone returns its result instead. It returns
+     * BELAY_STILL_WAITING, even if cancelled, while something else still uses the frame's memory
+     * and will wake it later. Once it returns anything else, nobody may touch the wait.
      */
     int (*resume)(belay_wait *wait, bool cancelled);
 } belay_wait_type;

@@ -11,6 +11,7 @@
  */
 #include "sched/sync/select.h"
 
+#include "sched/last_look.h"
 #include "sched/pool.h"
 
 #include <stdatomic.h>
@@ -168,7 +169,7 @@ static int resume(belay_wait *wait, bool cancelled)
 {
     struct selection *selection = wait->object;
 
-    if (!cancelled && !has_news(selection))
+    if (!cancelled && !has_news(selection) && !belay__is_last_look())
         return BELAY_STILL_WAITING;
     int chosen = end_round(selection, cancelled);
     if (chosen < 0)

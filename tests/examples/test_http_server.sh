@@ -92,7 +92,9 @@ done
 eventually "the clients that never read should fill their sockets" is_held_up_by 8
 expect_wrk / 200
 expect_wrk '/sleep?ms=1' 200
-kill "${readers[@]}"
+# A plain reset, which the server's reads tell it of. After a half-close it would report the loss.
+kill -KILL "${readers[@]}"
+wait "${readers[@]}" 2>/dev/null || true
 expect_rest "$at_rest"
 stop
 

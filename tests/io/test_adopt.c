@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 enum { SIZE = 1 << 20 };
@@ -67,6 +68,7 @@ TEST_TASK(a_file_is_left_where_its_reader_stopped)
     EXPECT_AWAIT(belay_select(&self->result, belay_on_read(self->stream, self->line, 4)), 0);
     EXPECT_AWAIT(belay_read_until(self->stream, self->line + 4, 12, "\n"), 4);
     EXPECT_STR_EQ(self->line, "one\ntwo\n");
+    EXPECT_AWAIT(belay_write(self->stream, "misplaced", 9), -EBUSY);
     belay_stream_close(self->stream);
     EXPECT_EQ(lseek(self->fd, 0, SEEK_CUR), 8);
     BELAY_END;
@@ -85,23 +87,110 @@ TEST_TASK(a_write_to_a_file_gives_the_files_error)
     BELAY_END;
 }
 
-TEST(the_last_stream_on_a_file_makes_it_blocking_again)
+static int keep_thread(void *released)
 {
-    belay_stream *first, *second;
+    BLOCK_UNTIL(*(atomic_bool *)released);
+    return 0;
+}
+
+struct fill_pool {
+    atomic_bool *released;
+};
+
+BELAY_STATIC_TASK(fill_pool)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_blocking(keep_thread, self->released));
+    BELAY_END;
+}
+
+struct write_behind_a_job {
+    int fd;
+    belay_stream *stream;
+    belay_group group;
+    atomic_bool released;
+};
+
+BELAY_STATIC_TASK(write_behind_a_job)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_stream_adopt(&self->stream, dup(self->fd)));
+    BELAY_DEFER(belay_stream_close(self->stream));
+    BELAY_CHECK(belay_spawn(&self->group, fill_pool, &self->released));
+    BELAY_AWAIT(belay_yield());
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_write(self->stream, "never", 5)), -ETIMEDOUT);
+    self->released = true;
+    EXPECT_AWAIT(belay_write(self->stream, "ok", 2), 0);
+    BELAY_END;
+}
+
+TEST(a_cancel_withdraws_a_file_write_that_is_only_queued)
+{
+    belay_config config = {.workers = 1, .blocking_threads = 1};
+    int fd = file_with("");
+
+    EXPECT_EQ(belay_run(&config, write_behind_a_job, .fd = fd), 0);
+    EXPECT_EQ(lseek(fd, 0, SEEK_END), 2);
+}
+
+struct try_to_read {
+    belay_stream *stream;
+    char byte;
+};
+
+BELAY_STATIC_TASK(try_to_read)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(1), belay_read(self->stream, &self->byte, 1)), -ETIMEDOUT);
+    BELAY_END;
+}
+
+static belay_stream *adopt_duplicate_and_use(int fd)
+{
+    belay_stream *stream;
+
+    EXPECT_EQ(belay_stream_adopt(&stream, dup(fd)), 0);
+    EXPECT_EQ(belay_run(test_config(1), try_to_read, .stream = stream), 0);
+    return stream;
+}
+
+TEST(an_adopted_socket_keeps_its_flags)
+{
+    struct link link = link_over_unix();
+    belay_stream *stream = adopt_duplicate_and_use(link.peer);
+
+    EXPECT(blocks(link.peer));
+    belay_stream_close(stream);
+    link_close(&link);
+}
+
+TEST(the_last_stream_on_a_pipe_makes_it_blocking_again)
+{
     int fds[2];
 
-    EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    EXPECT_EQ(belay_stream_adopt(&first, dup(fds[0])), 0);
-    EXPECT_EQ(belay_stream_adopt(&second, dup(fds[0])), 0);
+    EXPECT_EQ(pipe(fds), 0);
+    belay_stream *first = adopt_duplicate_and_use(fds[0]);
+    belay_stream *second = adopt_duplicate_and_use(fds[0]);
     belay_stream_close(first);
     EXPECT(!blocks(fds[0]));
     belay_stream_close(second);
     EXPECT(blocks(fds[0]));
+}
 
-    EXPECT_EQ(fcntl(fds[1], F_SETFL, O_NONBLOCK), 0);
-    EXPECT_EQ(belay_stream_adopt(&first, dup(fds[1])), 0);
+TEST(two_opens_of_one_pipe_are_each_left_as_they_were)
+{
+    char path[32];
+    int fds[2];
+
+    EXPECT_EQ(pipe(fds), 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fds[0]);
+    int reopened = open(path, O_RDONLY | O_NONBLOCK);
+    belay_stream *first = adopt_duplicate_and_use(fds[0]);
+    belay_stream *second = adopt_duplicate_and_use(reopened);
     belay_stream_close(first);
-    EXPECT(!blocks(fds[1]));
+    belay_stream_close(second);
+    EXPECT(blocks(fds[0]));
+    EXPECT(!blocks(reopened));
 }
 
 struct hand_out {

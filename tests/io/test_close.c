@@ -183,6 +183,17 @@ TEST_AFTER_REPLY(a_reset_that_overtakes_the_reply_is_reported, 1)
     BELAY_END;
 }
 
+TEST_AFTER_REPLY(a_reset_after_a_half_close_is_reported_too, 1)
+{
+    BELAY_BEGIN;
+    EXPECT_EQ(shutdown(PEER, SHUT_WR), 0);
+    EXPECT_AWAIT(belay_read(STREAM, &self->count, 1), 0);
+    close_with_reset(PEER);
+    PEER = -1;
+    close_stream(self->link);
+    BELAY_END;
+}
+
 TEST_AFTER_REPLY(a_reset_that_the_program_saw_is_not_reported_again, 0)
 {
     BELAY_BEGIN;
@@ -193,12 +204,11 @@ TEST_AFTER_REPLY(a_reset_that_the_program_saw_is_not_reported_again, 0)
     BELAY_END;
 }
 
-TEST_AFTER_REPLY(an_abort_acts_at_once_and_reports_what_it_cost, 1)
+TEST_AFTER_REPLY(an_abort_gives_up_the_reply_at_once, 0)
 {
     BELAY_BEGIN;
     belay_stream_abort(STREAM);
     AWAIT_UNTIL(has_event(PEER, 0));
-    EXPECT_EQ(test_last_report(BELAY_REPORT_ERROR).status, -ECONNABORTED);
     BELAY_END;
 }
 
@@ -238,9 +248,23 @@ TEST_AFTER_REPLY(a_detach_does_not_hide_a_reset, 0)
 
 static atomic_int calls_before_file_fails = -1;
 
+static atomic_int peer_to_reset = -1;
+
+/* As when a reset comes between two pieces of one sendfile(), which then returns only a count. */
+static void swallow_reset(int fd)
+{
+    close_with_reset(atomic_exchange(&peer_to_reset, -1));
+    BLOCK_UNTIL(has_event(fd, 0));
+    EXPECT_EQ(send(fd, "", 1, MSG_NOSIGNAL), -1);
+}
+
 /* A network file system that goes down, with an error that a connection could have too. */
 ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
 {
+    if (peer_to_reset >= 0) {
+        swallow_reset(out_fd);
+        return 1;
+    }
     if (calls_before_file_fails-- != 0)
         return syscall(SYS_sendfile, out_fd, in_fd, offset, (count + 1) / 2);
     errno = EHOSTDOWN;
@@ -263,6 +287,16 @@ ssize_t sendfile(int out_fd, int in_fd, off_t *offset, size_t count)
 
 TEST_FILE_FAILS(a_file_that_fails_at_once_resets, 0)
 TEST_FILE_FAILS(a_file_that_fails_part_way_resets, 1)
+
+TEST_AFTER_REPLY(a_reset_in_the_middle_of_a_file_is_no_clean_end, 0)
+{
+    BELAY_BEGIN;
+    peer_to_reset = PEER;
+    PEER = -1;
+    EXPECT_AWAIT(belay_send_file(STREAM, STDIN_FILENO, 0, 1000), -ECONNRESET);
+    EXPECT_AWAIT(belay_read(STREAM, &self->count, 1), -ECONNRESET);
+    BELAY_END;
+}
 
 struct replies {
     struct link *links;

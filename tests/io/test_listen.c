@@ -557,9 +557,16 @@ struct starve {
     belay_group group;
     belay_stream *stream, *other;
     struct rlimit limit;
-    int client, spare;
-    int64_t since_ns;
+    int client, spare, rounds;
 };
+
+static uint64_t turns_so_far(void)
+{
+    belay_metrics metrics;
+
+    EXPECT_EQ(belay_metrics_read(belay_runtime_current(), BELAY_ALL_WORKERS, &metrics), 0);
+    return metrics.turns;
+}
 
 BELAY_STATIC_TASK(starve)
 {
@@ -571,12 +578,10 @@ BELAY_STATIC_TASK(starve)
 
     EXPECT_EQ(belay_pipe(&self->stream, &self->other), -EMFILE);
     EXPECT_AWAIT(belay_connect_to(&self->stream, belay_listener_address(self->listener)), -EMFILE);
-    self->since_ns = cpu_time_ns();
-    do
+    for (; !test_reports(BELAY_REPORT_NOTICE); self->rounds++)
         EXPECT_AWAIT(belay_timeout(BELAY_MS(100), belay_accept(self->listener, &self->stream)),
                      -ETIMEDOUT);
-    while (!test_reports(BELAY_REPORT_NOTICE));
-    EXPECT_LT(cpu_time_ns() - self->since_ns, BELAY_MS(30));
+    EXPECT_LT(turns_so_far(), 30 * self->rounds); /* pauses that double from 1 ms make seven */
     EXPECT_EQ(test_reports(BELAY_REPORT_NOTICE), 1);
     EXPECT_EQ(test_last_report(BELAY_REPORT_NOTICE).status, -EMFILE);
     EXPECT_CONTAINS(test_complaints(), "127.0.0.1:");

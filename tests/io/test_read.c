@@ -2,6 +2,7 @@
 #include "tests/support/sockets.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 static struct link (*const every_kind[])(void) = {link_over_tcp, link_over_unix, link_over_pipe};
@@ -210,6 +211,7 @@ TEST_WITH_LINK(a_close_ends_a_read_and_spares_the_next_user_of_the_number)
     BELAY_AWAIT(belay_join(&self->group));
 
     /* The other end sees the close, whichever way it faces. */
+    signal(SIGPIPE, SIG_IGN);
     AWAIT_UNTIL(write(PEER, "x", 1) < 0);
     link_close_peer(self->link);
     *self->link = link_over_unix();
@@ -589,7 +591,7 @@ TEST_TASK(a_wrong_consume_is_an_error_and_discards_nothing)
 
 TEST(only_streams_can_be_adopted)
 {
-    int refused[] = {memfd_create("file", 0), socket(AF_INET, SOCK_DGRAM, 0)};
+    int refused[] = {open("/", O_RDONLY), socket(AF_INET, SOCK_DGRAM, 0)};
     belay_stream *stream = NULL;
 
     for (int i = 0; i < 2; i++) {

@@ -66,3 +66,38 @@ TEST_ON_WORKERS(a_write_does_not_time_out_if_the_peer_has_read_a_little)
     TEST_RUN(write_in_time, .link = link_over_tcp());
     TEST_RUN(write_in_time, .link = link_over_unix());
 }
+
+struct write_piece {
+    belay_stream *stream;
+};
+
+BELAY_STATIC_TASK(write_piece)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_write(self->stream, piece, sizeof piece));
+    BELAY_END;
+}
+
+struct write_untimed {
+    struct link link;
+    belay_group group;
+};
+
+BELAY_STATIC_TASK(write_untimed)
+{
+    BELAY_BEGIN;
+    BELAY_DEFER(link_close(&self->link));
+    BELAY_AWAIT(belay_call(fill, .link = self->link));
+    BELAY_CHECK(belay_spawn(&self->group, write_piece, .stream = self->link.stream));
+    BELAY_AWAIT(belay_sleep(BELAY_MS(2)));
+    read_a_little(&self->link);
+    EXPECT_AWAIT(belay_timeout(BELAY_SEC(3), belay_join(&self->group)), 0);
+    BELAY_END;
+}
+
+/* So a deadline further out, or a watchdog in another task, sees the progress too. */
+TEST_ON_WORKERS(a_waiting_write_goes_on_once_the_peer_has_read_a_little)
+{
+    TEST_RUN(write_untimed, .link = link_over_tcp());
+    TEST_RUN(write_untimed, .link = link_over_unix());
+}

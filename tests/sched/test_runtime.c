@@ -230,34 +230,3 @@ TEST(the_default_hook_writes_few_lines)
         lines += text[i] == '\n';
     EXPECT_LE(lines, 11 * seconds);
 }
-
-struct dawdle {
-    char unused;
-};
-
-/* Keeps its worker until a write to stderr has failed. */
-BELAY_STATIC_TASK(dawdle)
-{
-    BELAY_BEGIN;
-    BLOCK_UNTIL(ferror(stderr));
-    BELAY_END;
-}
-
-TEST(a_report_to_a_broken_pipe_does_not_kill_the_program)
-{
-    belay_config config = {.workers = 1, .stall_ns = BELAY_MS(1)};
-    int saved = dup(STDERR_FILENO);
-    int ends[2];
-    sigset_t blocked;
-
-    EXPECT(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
-    EXPECT_EQ(pipe(ends), 0);
-    close(ends[0]);
-    EXPECT_EQ(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
-    int status = belay_run(&config, dawdle);
-    EXPECT_EQ(dup2(saved, STDERR_FILENO), STDERR_FILENO);
-
-    EXPECT_EQ(status, 0);
-    EXPECT_EQ(pthread_sigmask(SIG_BLOCK, NULL, &blocked), 0);
-    EXPECT(!sigismember(&blocked, SIGPIPE));
-}

@@ -138,6 +138,12 @@ static int attempt_badly(const belay_case *what)
     return (int)what->number;
 }
 
+static int return_pending(void *unused)
+{
+    (void)unused;
+    return BELAY_CANCELLED - 1;
+}
+
 struct a_programs_own_waits_are_checked {
     int result;
 };
@@ -151,5 +157,6 @@ TEST_TASK(a_programs_own_waits_are_checked)
     EXPECT_EQ(self->result, -ERANGE);
     EXPECT_EQ(test_reports(BELAY_REPORT_MISUSE), 1);
     EXPECT_REFUSED(wait_badly(BELAY_AWAITING), "-70000");
+    EXPECT_REFUSED(belay_blocking(return_pending, NULL), "-65537");
     BELAY_END;
 }
