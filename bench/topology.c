@@ -5,7 +5,7 @@
 #include "bench/options.h"
 #include "bench/plot.h"
 #include "bench/terminal.h"
-#include "sched/settings.h"
+#include "sched/topology/settings.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef BENCH_TOPOLOGY_H
 #define BENCH_TOPOLOGY_H
 
-#include "sched/settings.h"
+#include "sched/topology/settings.h"
 #include "sched/topology/topology.h"
 
 #include <jansson.h>

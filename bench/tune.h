@@ -6,7 +6,7 @@
 #define BENCH_TUNE_H
 
 #include "bench/samples.h"
-#include "sched/settings.h"
+#include "sched/topology/settings.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 # Tests are found by name:
 #
 #   DIR/test_NAME.c     the Check program test_DIR_NAME, run as DIR/NAME:io_uring and DIR/NAME:epoll
-#                       (in timer/ and unit/, which need no driver, once as DIR/NAME)
+#                       (the few that start no runtime, once as DIR/NAME)
 #   DIR/test_NAME.sh    run as DIR/NAME, with the build directory as its argument
 #   DIR/CMakeLists.txt  takes charge of DIR instead
 #
@@ -28,7 +28,7 @@ function(belay_add_test_program name source)
     string(MAKE_C_IDENTIFIER test_${name} program)
     add_executable(${program} ${source})
     target_link_libraries(${program} PRIVATE test_support)
-    if(name MATCHES "^(timer|unit)/")
+    if(name MATCHES "^timer/|/(ck|plan|quota|settings|address|run_queue)$")
         belay_add_test(${name} ${program})
         return()
     endif()

@@ -5,7 +5,7 @@
 #ifndef BELAY_BASE_H
 #define BELAY_BASE_H
 
-#include <belay/heed.h>
+#include <belay/must_use.h>
 
 #include <errno.h>
 #include <stdbool.h>

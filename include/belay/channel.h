@@ -112,14 +112,14 @@ BELAY_API belay_op belay_channel_receive_op(belay_await *await, belay_channel *c
 
 /** As belay_channel_send(), but gives -EAGAIN where that would wait. Callable from any thread. */
 #define belay_channel_try_send(channel, item) \
-    BELAY__HEED(belay_channel_try_send_sized(channel, item, sizeof *(item)))
+    BELAY__MUST_USE(belay_channel_try_send_sized(channel, item, sizeof *(item)))
 /** The function behind belay_channel_try_send(). */
 BELAY_API int belay_channel_try_send_sized(belay_channel *channel, const void *item,
                                            size_t size) BELAY_MUST_USE;
 
 /** As belay_channel_receive(), but gives -EAGAIN where that would wait. From any thread. */
 #define belay_channel_try_receive(channel, item) \
-    BELAY__HEED(belay_channel_try_receive_sized(channel, item, sizeof *(item)))
+    BELAY__MUST_USE(belay_channel_try_receive_sized(channel, item, sizeof *(item)))
 /** The function behind belay_channel_try_receive(). */
 BELAY_API int belay_channel_try_receive_sized(belay_channel *channel, void *item,
                                               size_t size) BELAY_MUST_USE;
@@ -130,14 +130,14 @@ BELAY_API int belay_channel_try_receive_sized(belay_channel *channel, void *item
  * Gives -ETIMEDOUT after `limit_ns`, which may be BELAY_FOREVER; or -EDEADLK on a worker.
  */
 #define belay_channel_send_blocking(channel, item, limit_ns) \
-    BELAY__HEED(belay_channel_send_blocking_sized(channel, item, sizeof *(item), limit_ns))
+    BELAY__MUST_USE(belay_channel_send_blocking_sized(channel, item, sizeof *(item), limit_ns))
 /** The function behind belay_channel_send_blocking(). */
 BELAY_API int belay_channel_send_blocking_sized(belay_channel *channel, const void *item,
                                                 size_t size, int64_t limit_ns) BELAY_MUST_USE;
 
 /** As belay_channel_receive(), for a plain thread. See belay_channel_send_blocking(). */
 #define belay_channel_receive_blocking(channel, item, limit_ns) \
-    BELAY__HEED(belay_channel_receive_blocking_sized(channel, item, sizeof *(item), limit_ns))
+    BELAY__MUST_USE(belay_channel_receive_blocking_sized(channel, item, sizeof *(item), limit_ns))
 /** The function behind belay_channel_receive_blocking(). */
 BELAY_API int belay_channel_receive_blocking_sized(belay_channel *channel, void *item, size_t size,
                                                    int64_t limit_ns) BELAY_MUST_USE;

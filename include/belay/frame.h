@@ -27,7 +27,7 @@ typedef struct belay_op {
 /** The await in progress, as an operation sees it. See <belay/wait.h>. */
 typedef struct belay_await {
     /** Private. Turns and awaits left until the worker looks at the clock. Its worker only. */
-    int belay__fuel;
+    int belay__budget;
 } belay_await;
 
 /** @cond */
@@ -73,7 +73,7 @@ BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type
     __attribute__((malloc));
 BELAY_API void *belay__task_new(const belay_task_type *type) __attribute__((malloc));
 BELAY_API void belay__check_arguments(const void *self, const char *file, int line);
-BELAY_API int belay__refuel(belay_await *await, int status);
+BELAY_API int belay__renew_budget(belay_await *await, int status);
 BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
 BELAY_API belay_op belay__call(belay_await *await, void *self) BELAY_MUST_USE;
 BELAY_API belay_op belay__begin_finally(belay_await *await, int status) BELAY_MUST_USE;
@@ -124,8 +124,8 @@ static inline belay__frame *belay__frame_of(void *self)
 /* Charges an operation that did not suspend to the turn, which may end the turn after all. */
 static inline int belay__settle(belay_await *await, belay_op op)
 {
-    if (op.belay__status != BELAY__PENDING && BELAY__UNLIKELY(--await->belay__fuel <= 0))
-        return belay__refuel(await, op.belay__status);
+    if (op.belay__status != BELAY__PENDING && BELAY__UNLIKELY(--await->belay__budget <= 0))
+        return belay__renew_budget(await, op.belay__status);
     return op.belay__status;
 }
 

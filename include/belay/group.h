@@ -16,7 +16,7 @@ BELAY_EXTERN_C_BEGIN
 
 /** A scope with child tasks. */
 typedef struct belay_group {
-    uint64_t belay__holds;                /**< Private. */
+    uint64_t belay__references;           /**< Private. */
     struct belay__group *belay__open;     /**< Private. */
     struct belay_runtime *belay__runtime; /**< Private. */
     int belay__result;                    /**< Private. */
@@ -77,11 +77,11 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * open and the caller is not its owner; -EAGAIN at the group's limit; or the error that a child of
  * a BELAY_FAIL_FAST group has failed with. Not a checkpoint.
  */
-#define belay_spawn(group, ...) BELAY__HEED(belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_spawn(group, ...) BELAY__MUST_USE(belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /** As belay_spawn(), for a child that runs on this worker only. -EINVAL if there is none such. */
 #define belay_spawn_on(group, worker, ...) \
-    BELAY__HEED(belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /** As belay_spawn(), for a task function held as a value. See belay_call_type(). */
 BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,

@@ -42,7 +42,7 @@ BELAY_API int belay_runtime_start(belay_runtime **runtime,
  * -ENOMEM, or -ESHUTDOWN if the runtime is stopping.
  */
 #define belay_runtime_spawn(runtime, ...) \
-    BELAY__HEED(belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * Cancels every task, waits for them, and frees the runtime.

@@ -127,7 +127,7 @@ BELAY_API void belay_scope_release(belay_scope *scope);
  * stopping.
  */
 #define belay_scope_spawn(scope, ...) \
-    BELAY__HEED(belay__scope_spawn(scope, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__scope_spawn(scope, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * Cancels a scope. On return, every unshielded scope below it reads as cancelled too.

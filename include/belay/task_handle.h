@@ -34,14 +34,14 @@ BELAY_API int belay__submit(belay_runtime *runtime, belay_task **task, void *sel
  * cancelled through its handle.
  */
 #define belay_spawn_task(group, handle, ...) \
-    BELAY__HEED(belay__spawn_task(group, handle, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__spawn_task(group, handle, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * `belay_submit(runtime, &handle, task, ...)`: as belay_runtime_spawn(), and stores a handle on
  * success. Callable from any thread.
  */
 #define belay_submit(runtime, handle, ...) \
-    BELAY__HEED(belay__submit(runtime, handle, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__submit(runtime, handle, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * Operation: waits for the task to end, and gives its value or error, or -ECANCELED if it was

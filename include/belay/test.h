@@ -46,7 +46,7 @@ BELAY_API int belay__cancel_everywhere(const belay_simulation *simulation,
  * that cannot come, and then the tasks are reported and dropped.
  */
 #define belay_simulate(simulation, ...) \
-    BELAY__HEED(belay__simulate(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__simulate(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
 
 /**
  * `belay_cancel_everywhere(simulation, task, ...)` simulates a task again and again, each time from
@@ -61,7 +61,7 @@ BELAY_API int belay__cancel_everywhere(const belay_simulation *simulation,
  * -EPROTO or -EDEADLK at the first that goes wrong, and the error hook is told of its await.
  */
 #define belay_cancel_everywhere(simulation, ...) \
-    BELAY__HEED(belay__cancel_everywhere(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(belay__cancel_everywhere(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
 
 BELAY_EXTERN_C_END
 

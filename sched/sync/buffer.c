@@ -2,7 +2,7 @@
 
 #include <belay/channel.h>
 
-#include "sched/heap.h"
+#include "sched/base/heap.h"
 
 enum {
     LARGEST_RING_BYTES = 64 * 1024,

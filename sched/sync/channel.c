@@ -3,9 +3,9 @@
  */
 #include "sched/sync/channel.h"
 
-#include "sched/count.h"
-#include "sched/heap.h"
-#include "sched/report.h"
+#include "sched/base/atomics.h"
+#include "sched/base/heap.h"
+#include "sched/state/report.h"
 
 belay_channel *belay__channel_new(size_t item_size, size_t capacity,
                                   const belay_channel_options *options)
@@ -78,7 +78,7 @@ size_t belay_channel_length(belay_channel *channel)
 
 belay_channel *belay_channel_retain(belay_channel *channel)
 {
-    belay__count_up(&channel->references);
+    belay__retain(&channel->references);
     return channel;
 }
 
@@ -91,7 +91,7 @@ void belay__channel_unlock_and_free(belay_channel *channel)
 
 void belay_channel_release(belay_channel *channel)
 {
-    if (!channel || !belay__count_down(&channel->references))
+    if (!channel || !belay__release(&channel->references))
         return;
 
     belay__spin_lock(&channel->lock);

@@ -15,7 +15,7 @@
 #ifndef BELAY_SCHED_SYNC_CHANNEL_H
 #define BELAY_SCHED_SYNC_CHANNEL_H
 
-#include "sched/spin.h"
+#include "sched/base/spin.h"
 #include "sched/sync/buffer.h"
 #include "sched/sync/line.h"
 
@@ -99,7 +99,7 @@ static inline int belay__channel_attempt(belay_channel *channel, enum belay__sid
 static inline void belay__channel_join(belay_channel *channel, enum belay__side side, void *item,
                                        struct belay__waiter *waiter, struct belay__sleeper sleeper)
 {
-    waiter->cargo = item;
+    waiter->payload = item;
     channel->waits++;
     belay__line_join(&channel->lines[side], waiter, BELAY__DEMAND_ONE, sleeper);
 }
@@ -111,7 +111,7 @@ static inline int belay__channel_leave(belay_channel *channel, enum belay__side 
     if (waiter->standing == BELAY__MET)
         return (int)side;
     if (belay__line_leave(&channel->lines[side], waiter, take))
-        return belay__channel_commit(channel, side, waiter->cargo);
+        return belay__channel_commit(channel, side, waiter->payload);
     return BELAY_STILL_WAITING;
 }
 

@@ -7,7 +7,7 @@
 #include "sched/sync/permit.h"
 
 struct condition_wait {
-    struct belay__waiter waiter; /* Its cargo is the mutex's permit, not in force meanwhile. */
+    struct belay__waiter waiter; /* Its payload is the mutex's permit, not in force meanwhile. */
     belay__gate *mutex;
     enum { AWAITING_NOTICE, NOTIFIED, CANCELLED } stage;
 };
@@ -63,7 +63,7 @@ static int regain_mutex(struct condition_wait *state, belay_wait *wait, bool in_
             state->stage == NOTIFIED ? belay__gate_greet(mutex, BELAY__EXCLUSIVE) : BELAY_CANCELLED;
     belay__gate_unlock(mutex);
     if (status != BELAY_STILL_WAITING)
-        belay__permit_hold(state->waiter.cargo, mutex);
+        belay__permit_hold(state->waiter.payload, mutex);
     return status;
 }
 
@@ -76,7 +76,7 @@ static int give_up_mutex(struct condition_wait *state, belay__gate *condition, b
     }
     if (state->stage == NOTIFIED)
         notify(condition, 1);
-    belay__permit_free(state->waiter.cargo);
+    belay__permit_free(state->waiter.payload);
     return BELAY_CANCELLED;
 }
 
@@ -108,7 +108,7 @@ belay_op belay_condition_wait_op(belay_await *await, belay_condition *condition,
         return belay_ready(-EPERM);
 
     struct condition_wait *state = BELAY_WAIT_DATA(wait, struct condition_wait);
-    state->waiter.cargo = permit;
+    state->waiter.payload = permit;
     state->mutex = &mutex->belay__private;
     state->stage = AWAITING_NOTICE;
 

@@ -4,7 +4,7 @@
 #ifndef BELAY_SCHED_SYNC_GATE_H
 #define BELAY_SCHED_SYNC_GATE_H
 
-#include "sched/spin.h"
+#include "sched/base/spin.h"
 #include "sched/sync/line.h"
 
 static inline void belay__gate_lock(belay__gate *gate)

@@ -59,7 +59,7 @@ struct belay__waiter {
     struct belay__demand demand;
     struct belay__sleeper sleeper;
     enum belay__standing standing;
-    void *cargo; /* For the primitive: the item to move, or the permit to hold. */
+    void *payload; /* For the primitive: the item to move, or the permit to hold. */
 };
 
 static inline struct belay__sleeper belay__task_sleeper(belay_wait *wait)

@@ -1,7 +1,7 @@
 #include "sched/sync/permit.h"
 
-#include "sched/pool.h"
-#include "sched/report.h"
+#include "sched/base/pool.h"
+#include "sched/state/report.h"
 
 static struct belay__permit *permit_new(const struct belay__permit_kind *kind, int64_t share)
 {
@@ -39,7 +39,7 @@ int belay__permit_resume(belay_wait *wait, bool cancelled)
     if (status == 0)
         status = belay__gate_greet(gate, waiter->demand.takes);
     belay__gate_unlock(gate);
-    return conclude(waiter->cargo, gate, status);
+    return conclude(waiter->payload, gate, status);
 }
 
 belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
@@ -62,7 +62,7 @@ belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
     } else {
         struct belay__waiter *waiter = belay__waiter_of_wait(wait);
 
-        waiter->cargo = permit;
+        waiter->payload = permit;
         belay__line_join(&gate->line, waiter, demand, belay__task_sleeper(wait));
         status = BELAY_STILL_WAITING;
     }

@@ -36,9 +36,9 @@ bool belay__rendezvous_meet(belay_channel *channel, enum belay__side side, void 
             continue;
         }
         if (side == BELAY__SENDER)
-            belay__copy_item(partner->cargo, item, channel->item_size);
+            belay__copy_item(partner->payload, item, channel->item_size);
         else
-            belay__copy_item(item, partner->cargo, channel->item_size);
+            belay__copy_item(item, partner->payload, channel->item_size);
         belay__line_call(line, partner, BELAY__MET);
         return true;
     }

@@ -11,8 +11,8 @@
  */
 #include "sched/sync/select.h"
 
-#include "sched/last_look.h"
-#include "sched/pool.h"
+#include "sched/base/pool.h"
+#include "sched/scope/last_look.h"
 
 #include <stdatomic.h>
 

@@ -4,7 +4,7 @@
  */
 #include "sched/sync/channel.h"
 
-#include "sched/clock.h"
+#include "sched/base/clock.h"
 
 #include <belay/runtime.h>
 
@@ -20,7 +20,7 @@ SPECIALISED int resume(belay_wait *wait, enum belay__side side, bool cancelled)
     if (waiter->standing != BELAY__MET) {
         status = belay__line_resume(&channel->lines[side], waiter, cancelled);
         if (status == 0)
-            status = belay__channel_commit(channel, side, waiter->cargo);
+            status = belay__channel_commit(channel, side, waiter->payload);
     }
     if (status == BELAY_STILL_WAITING)
         belay__spin_unlock(&channel->lock);

@@ -4,7 +4,7 @@
  */
 #include "sched/topology/placement.h"
 
-#include "sched/settings.h"
+#include "sched/topology/settings.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Sandboxes that refuse the calls which belay can do without. */
-#include "sched/worker.h"
-#include "tests/compose/common.h"
+#include "sched/state/worker.h"
 #include "tests/deploy/filter.h"
+#include "tests/sched/compose/common.h"
 
 #include <sched.h>
 

@@ -1,5 +1,5 @@
 /* A child process inherits the signal mask of whichever thread starts it. */
-#include "tests/compose/common.h"
+#include "tests/sched/compose/common.h"
 
 #include <signal.h>
 

@@ -1,6 +1,6 @@
 /* The default error hook and dumps, when their reader is slow or has gone. */
-#include "sched/report.h"
-#include "tests/compose/common.h"
+#include "sched/state/report.h"
+#include "tests/sched/compose/common.h"
 
 #include <signal.h>
 #include <stdlib.h>

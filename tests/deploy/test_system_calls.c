@@ -1,5 +1,5 @@
 /* Every scene, under a filter that allows only the system calls that docs/deploying.md lists. */
-#include "sched/pool.h"
+#include "sched/base/pool.h"
 #include "tests/deploy/filter.h"
 #include "tests/faults/scene.h"
 

@@ -1,7 +1,7 @@
 /* Each of our parsers, on good input that has been mangled at random. The sanitizers watch. */
 #include "bench/tune.h"
-#include "sched/settings.h"
 #include "sched/topology/cpuset.h"
+#include "sched/topology/settings.h"
 #include "tests/support/mangle.h"
 #include "tests/support/tasks.h"
 

@@ -1,5 +1,5 @@
 /*
- * Going to sleep, as in sched/idle.c and io/doorbell.c: three workers are given tasks, any of which
+ * Going to sleep, as in sched/balance/idle.c and io/driver/doorbell.c: three workers are given tasks, any of which
  * may never return. No worker may sleep through a task of its own, and while one is stuck and
  * another is idle, somebody must keep watch.
  */
@@ -18,12 +18,12 @@ bool event[WORKERS]; /* on the eventfd */
 /* Only for the checks. */
 bool blocked[WORKERS], stuck[WORKERS];
 
-/* The census. Each change_mode() reads it in the same atomic step. */
+/* The idle_counts. Each change_mode() reads it in the same atomic step. */
 #define ANY(wanted) (mode[0] == wanted || mode[1] == wanted || mode[2] == wanted)
 #define WATCHERS (ANY(SEARCHING) || ANY(WATCHING))
 
-/* belay__rouse() and belay__doorbell_ring() */
-inline rouse(worker)
+/* belay__unpark() and belay__doorbell_ring() */
+inline unpark(worker)
 {
     if
     :: atomic { mode[worker] == WATCHING || mode[worker] == ASLEEP -> mode[worker] = SEARCHING };
@@ -40,11 +40,11 @@ inline rouse(worker)
     fi
 }
 
-/* belay__lock_and_rouse() */
-inline lock_and_rouse(worker)
+/* belay__lock_and_unpark() */
+inline lock_and_unpark(worker)
 {
     LOCK(locked[worker]);
-    rouse(worker);
+    unpark(worker);
     UNLOCK(locked[worker])
 }
 
@@ -54,7 +54,7 @@ inline become_busy()
     atomic { !locked[_pid] -> mode[_pid] = BUSY; other = _pid };
     do
     :: atomic { !WATCHERS && ANY(ASLEEP) && KEPT(set_the_watch) -> other = (other + 1) % WORKERS };
-        WHEN(other != _pid, lock_and_rouse(other))
+        WHEN(other != _pid, lock_and_unpark(other))
     :: atomic { WATCHERS || !ANY(ASLEEP) || !KEPT(set_the_watch) -> other = 0; break }
     od
 }
@@ -123,7 +123,7 @@ active proctype waker()
 
     for (home : 0 .. 1) {
         atomic { LOCK(locked[home]); has_work[home] = true };
-        STEP(rouse_home, rouse(home));
+        STEP(unpark_home, unpark(home));
         UNLOCK(locked[home])
     }
 }

@@ -1,5 +1,5 @@
 /*
- * The biased lock of sched/lock.h and lock.c, with its owner and two visitors, on a weak machine.
+ * The biased lock of sched/base/lock.h and lock.c, with its owner and two visitors, on a weak machine.
  * Each critical section must be alone and see all the earlier ones, and nobody may wait for ever.
  *
  * The owner's stores wait in a buffer while its later loads go ahead. And a thread *knows* of

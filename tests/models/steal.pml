@@ -1,5 +1,5 @@
 /*
- * The run queues of sched/queue.h, and take() in steal.c: two workers rob each other while a third
+ * The run queues of sched/state/run_queue.h, and take() in steal.c: two workers rob each other while a third
  * thread spawns. Each task must run once, a pinned one at home; nobody may deadlock; and the join
  * must end once, after the last task, however the group's holds (shard.c) move with the tasks.
  */
@@ -90,7 +90,7 @@ end:
     od
 }
 
-/* start() in spawn.c with belay__shard_join(), and then belay__group_unhold() */
+/* start() in spawn.c with belay__shard_join(), and then belay__group_release() */
 active proctype spawner()
 {
     byte task;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "sched/pool.h"
+#include "sched/base/pool.h"
 #include "tests/support/tasks.h"
 
 static void *do_nothing(void *argument)

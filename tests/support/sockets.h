@@ -4,7 +4,7 @@
 #ifndef TESTS_SUPPORT_SOCKETS_H
 #define TESTS_SUPPORT_SOCKETS_H
 
-#include "io/stream.h"
+#include "io/stream/stream.h"
 #include "tests/support/tasks.h"
 
 #include <belay.h>

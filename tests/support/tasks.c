@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "sched/clock.h"
+#include "sched/base/clock.h"
 
 enum { LONG_FACTOR = 50, BRIEF_DIVISOR = 20, BRIEF_LEAST = 20 };
 enum { REPORT_KINDS = 16, LOG_BYTES = 4096 };

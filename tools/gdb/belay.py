@@ -1,6 +1,6 @@
 """belay-tasks: the task dump of a core file or a stopped process, in gdb.
 
-It follows sched/explain/facts.c and prints what belay_dump_tasks() does. It only reads memory, and
+It follows sched/diagnostics/facts.c and prints what belay_dump_tasks() does. It only reads memory, and
 needs a library that was built with debugging information.
 """
 
@@ -116,8 +116,8 @@ class Reader:
     def __init__(self, runtime: gdb.Value) -> None:
         self.workers = [runtime["workers"][i] for i in range(int(runtime["plan"]["workers"]))]
         # A core has no clock. The latest tick stands in for it.
-        self.now_ns = max(number(worker["tended_ns"]) for worker in self.workers)
-        self.task_bytes = gdb.lookup_type("struct belay__task").sizeof
+        self.now_ns = max(number(worker["maintained_ns"]) for worker in self.workers)
+        self.task_bytes = gdb.lookup_type("struct belay__tcb").sizeof
         self.known: dict[str, int] = {}
         self.tasks = 0
 
@@ -139,10 +139,10 @@ class Reader:
         if kind == "timeout":
             return due(pointer(int(scope), "struct belay__timeout")["alarm"])
         if kind == "group":
-            address = number(pointer(int(scope), "struct belay__group")["annex"])
-            limited = pointer(address, "struct belay__group_annex")
+            address = number(pointer(int(scope), "struct belay__group")["extension"])
+            limited = pointer(address, "struct belay__group_extension")
         elif kind == "within":
-            address = number(pointer(int(scope), "struct belay__graft")["trunk"])
+            address = number(pointer(int(scope), "struct belay__linked_scope")["source"])
             limited = pointer(address, "struct belay_scope")
         else:
             return 0
@@ -200,8 +200,8 @@ class Reader:
         place = "" if site is None else site_text(site)
         yield Fact(f"frame {string(frame['type']['name'])}{place}", inset=1)
 
-    def holds(self, annex: gdb.Value) -> Iterator[Fact]:
-        for link in chain(annex["holds"]["first"], "next"):
+    def holds(self, extension: gdb.Value) -> Iterator[Fact]:
+        for link in chain(extension["holds"]["first"], "next"):
             hold = pointer(int(link), "belay_hold")
             yield Fact(f"hold {string(hold['type']['name'])}", subject=int(hold["object"]))
 
@@ -214,17 +214,17 @@ class Reader:
         elif state == self["EXCLUDED"]:
             yield Fact("wait turn in a serial group")
         elif state == self["PARKED"] and int(task["awaiting"]) == self["AWAIT_WAIT"]:
-            wait = task["annex"]["wait"]
+            wait = task["extension"]["wait"]
             yield Fact(f"wait {string(wait['type']['name'])}", subject=int(wait["object"]))
         elif state == self["PARKED"]:
             yield Fact("wait join")
 
     def inner_facts(self, task: gdb.Value) -> Iterator[Fact]:
-        annex = task["annex"]
-        spills = chain(annex["spills"], "older") if int(annex) else iter(())
+        extension = task["extension"]
+        spills = chain(extension["spills"], "older") if int(extension) else iter(())
         scopes = list(self.scopes(task))[::-1]
-        if int(annex):
-            yield from self.holds(annex)
+        if int(extension):
+            yield from self.holds(extension)
         yield from self.wait(task)
         for frame in self.frames(task):
             while scopes and int(scopes[-1]["frame"]) == int(frame):
@@ -246,7 +246,7 @@ class Reader:
         return [Fact(f"task {name}, {doing}", inset=0), *reversed(facts)]
 
     def members(self, group: gdb.Value) -> Iterator[gdb.Value]:
-        if not int(group["handle"]["belay__holds"]) % 2 ** self["HOLDS_WORKER_SHIFT"]:
+        if not int(group["handle"]["belay__references"]) % 2 ** self["HOLDS_WORKER_SHIFT"]:
             return  # it has finished, and its shards may be gone
         shards, table = [group["first"]], number(group["shards"])
         slots = gdb.Value(table).cast(group["first"].type.pointer().pointer())
@@ -264,7 +264,7 @@ class Reader:
         fold.count += 1
         return fold
 
-    def survey(self) -> list[Fact]:
+    def snapshot(self) -> list[Fact]:
         """The root groups."""
         top = Fact("")
         for worker in self.workers:
@@ -337,7 +337,7 @@ class TasksCommand(gdb.Command):
             raise gdb.GdbError("no thread is a worker of belay")
         for runtime in chosen:
             reader = Reader(pointer(int(runtime), "struct belay_runtime"))
-            roots = reader.survey()
+            roots = reader.snapshot()
             print(f"tasks: {reader.tasks}")
             for root in roots:
                 for line in lines(root, reader.now_ns):

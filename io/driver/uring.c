@@ -1,0 +1,485 @@
+/*
+ * The io_uring driver.
+ *
+ * Starting an operation only queues a request. The worker enters the kernel when a batch is full,
+ * when the oldest work has waited a little, or when it has nothing else to do. Any thread may queue
+ * (under the table lock), enter (the kernel serialises that) and deliver (under the delivery lock),
+ * which is all that the rescue of a stuck worker needs.
+ *
+ * Cancels go by tag only: by descriptor, or all at once, they take quadratic time in the kernel.
+ */
+#include "io/driver/uring.h"
+
+#include <belay/time.h>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+enum {
+    /* Sends run inside the system call, a few microseconds each, and cancels wait meanwhile. */
+    SUBMIT_BATCH = 16,
+    DELIVERY_BATCH = 32,
+    /* How long a busy worker lets a batch gather. */
+    GATHER_NS = 20000,
+};
+
+_Static_assert((int)DELIVERY_BATCH >= BELAY__FIRST_BUFFERS, "a batch can show the pool's demand");
+
+struct delivery {
+    struct belay__operation *operation;
+    int result;
+    unsigned flags;
+};
+
+static struct belay__uring *uring_of(void *driver)
+{
+    return driver;
+}
+
+/* Requests that the kernel has not taken. Without the table lock it is only a hint. */
+static unsigned queued(const struct belay__uring *uring)
+{
+    /* Acquire pairs with the kernel's release, so the tail that is read next is not behind it. */
+    unsigned head = io_uring_smp_load_acquire(uring->ring.sq.khead);
+
+    return IO_URING_READ_ONCE(*uring->ring.sq.ktail) - head;
+}
+
+/* Whether the kernel is keeping completions back until we enter it. */
+static bool kernel_has_work(const struct belay__uring *uring)
+{
+    return IO_URING_READ_ONCE(*uring->ring.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
+}
+
+static bool has_completions(const struct belay__uring *uring)
+{
+    return IO_URING_READ_ONCE(*uring->ring.cq.ktail) != IO_URING_READ_ONCE(*uring->ring.cq.khead);
+}
+
+/* What it fails to submit stays queued for the next time. */
+static int enter(struct belay__uring *uring, unsigned count)
+{
+    return io_uring_enter(uring->ring.ring_fd, count, 0, IORING_ENTER_GETEVENTS, NULL);
+}
+
+/*
+ * The next request, zeroed, or NULL if the kernel will not make room. The table lock is held. A
+ * thread that is no worker never enters: the kernel ties requests to the thread that submits them.
+ */
+static struct io_uring_sqe *next_request(struct belay__uring *uring)
+{
+    struct io_uring_sq *queue = &uring->ring.sq;
+
+    /* Acquire pairs with the kernel's release: it has finished reading the entry. */
+    while (queue->sqe_tail - io_uring_smp_load_acquire(queue->khead) == queue->ring_entries) {
+        if (!belay__io_here() || enter(uring, SUBMIT_BATCH) < 0)
+            return NULL;
+    }
+    struct io_uring_sqe *request = &queue->sqes[queue->sqe_tail & queue->ring_mask];
+    *request = (struct io_uring_sqe){0};
+    return request;
+}
+
+static void queue_request(struct belay__uring *uring, struct io_uring_sqe *request, uint64_t tag)
+{
+    struct io_uring_sq *queue = &uring->ring.sq;
+
+    request->user_data = tag;
+    /* Release pairs with the kernel's acquire, whichever thread enters it. */
+    io_uring_smp_store_release(queue->ktail, ++queue->sqe_tail);
+}
+
+/* Unlocks the table, and has the ring's own worker submit what the caller queued. */
+static void finish_queueing(struct belay__uring *uring)
+{
+    belay__spin_unlock(&uring->table_lock);
+    if (BELAY__UNLIKELY(belay__io_here() != &uring->io))
+        belay__doorbell_ring(&uring->doorbell);
+}
+
+static inline int submit(struct belay__io *io, struct belay__operation *operation,
+                         const struct io_uring_sqe *request)
+{
+    struct belay__uring *uring = uring_of(io);
+    int error = -ENOMEM;
+
+    belay__spin_lock(&uring->table_lock);
+    struct io_uring_sqe *place = next_request(uring);
+    if (BELAY__LIKELY(place && belay__table_add(&uring->table, io, operation))) {
+        *place = *request;
+        queue_request(uring, place, operation->tag);
+        error = 0;
+    }
+    finish_queueing(uring);
+    return error;
+}
+
+/*
+ * Multishot, and so edge-triggered. A one-shot poll always reports POLLRDHUP, so one for room to
+ * write would spin once the peer had shut down its side.
+ */
+static int watch(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events)
+{
+    struct io_uring_sqe request = {0};
+
+    io_uring_prep_poll_multishot(&request, fd, events);
+    int error = submit(io, operation, &request);
+    return error < 0 ? error : (int)events;
+}
+
+static int receive(struct belay__io *io, struct belay__operation *operation, int fd, bool once)
+{
+    struct io_uring_sqe request = {0};
+
+    io_uring_prep_recv(&request, fd, NULL, 0, 0);
+    request.flags = IOSQE_BUFFER_SELECT;
+    request.buf_group = BELAY__BUFFERS_GROUP;
+    /* Polling first keeps an idle socket from failing just because the pool is empty. */
+    request.ioprio = IORING_RECVSEND_POLL_FIRST | (once ? 0 : IORING_RECV_MULTISHOT);
+    return submit(io, operation, &request);
+}
+
+static int send_now(struct belay__io *io, struct belay__operation *operation, int fd,
+                    const void *data, size_t size)
+{
+    struct io_uring_sqe request = {0};
+
+    io_uring_prep_send(&request, fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return submit(io, operation, &request);
+}
+
+/* The table lock is held. A cancel that finds no room is owed, never dropped. */
+static void queue_cancel(struct belay__uring *uring, uint64_t tag)
+{
+    struct io_uring_sqe *request = next_request(uring);
+
+    if (!request) {
+        atomic_store_explicit(&uring->owes_cancels, true, memory_order_relaxed);
+        return;
+    }
+    io_uring_prep_cancel64(request, tag, 0);
+    request->flags = IOSQE_CQE_SKIP_SUCCESS;
+    queue_request(uring, request, tag | BELAY__TAG_CANCEL);
+}
+
+static void cancel(struct belay__operation *operation)
+{
+    struct belay__uring *uring = uring_of(operation->io);
+
+    belay__spin_lock(&uring->table_lock);
+    struct belay__slot *slot = belay__table_find(&uring->table, operation->tag);
+    if (slot && !slot->cancelled) {
+        slot->cancelled = true;
+        queue_cancel(uring, operation->tag);
+    }
+    finish_queueing(uring);
+}
+
+/* Queues a cancel for each operation that has been cancelled, or else for all. */
+static void queue_cancels(struct belay__uring *uring, bool all)
+{
+    struct belay__table *table = &uring->table;
+
+    belay__spin_lock(&uring->table_lock);
+    atomic_store_explicit(&uring->owes_cancels, false, memory_order_relaxed);
+    for (struct belay__slot *slot = NULL; (slot = belay__table_next(table, slot));) {
+        slot->cancelled |= all;
+        if (slot->cancelled)
+            queue_cancel(uring, slot->tag);
+    }
+    belay__spin_unlock(&uring->table_lock);
+}
+
+static void pay_cancels(struct belay__uring *uring)
+{
+    /* Relaxed: the table lock orders the slots, and whoever sets the flag rings the doorbell. */
+    if (BELAY__UNLIKELY(atomic_load_explicit(&uring->owes_cancels, memory_order_relaxed)))
+        queue_cancels(uring, false);
+}
+
+/* Deals with a completion that is the driver's own. Both locks are held. */
+static void absorb(struct belay__uring *uring, const struct io_uring_cqe *event)
+{
+    uint64_t target = event->user_data & ~BELAY__TAG_CANCEL;
+
+    if (event->user_data == BELAY__TAG_DOORBELL) {
+        /* An overflow of the completion queue ends a multishot request. */
+        if (!(event->flags & IORING_CQE_F_MORE))
+            uring->doorbell_watched = false;
+    } else if (event->res == -ENOENT && belay__table_find(&uring->table, target)) {
+        /* The kernel cannot find an operation while it is between two attempts. */
+        queue_cancel(uring, target);
+    }
+}
+
+/* Takes up to a batch off the completion queue. Gives the number that have an owner. */
+static unsigned collect(struct belay__uring *uring, struct delivery batch[static DELIVERY_BATCH])
+{
+    struct io_uring_cq *queue = &uring->ring.cq;
+    unsigned head = IO_URING_READ_ONCE(*queue->khead);
+    /* Acquire pairs with the kernel's release: the entries and their buffers are written. */
+    unsigned tail = io_uring_smp_load_acquire(queue->ktail);
+    unsigned count = 0;
+
+    belay__spin_lock(&uring->table_lock);
+    for (; head != tail && count < DELIVERY_BATCH; head++) {
+        const struct io_uring_cqe *event = &queue->cqes[head & queue->ring_mask];
+        struct belay__slot *slot = belay__table_find(&uring->table, event->user_data);
+
+        if (BELAY__UNLIKELY(!slot)) {
+            absorb(uring, event);
+            continue;
+        }
+        batch[count++] = (struct delivery){slot->operation, event->res, event->flags};
+        if (!(event->flags & IORING_CQE_F_MORE))
+            belay__table_remove(&uring->table, slot);
+    }
+    belay__spin_unlock(&uring->table_lock);
+    /* Release pairs with the kernel's read of the head: the entries may now be overwritten. */
+    io_uring_smp_store_release(queue->khead, head);
+    return count;
+}
+
+/* The delivery lock is held. */
+static void deliver(struct belay__uring *uring)
+{
+    struct delivery batch[DELIVERY_BATCH];
+    unsigned count = has_completions(uring) ? collect(uring, batch) : 0;
+
+    belay__buffers_note_batch(&uring->pool, count);
+    for (const struct delivery *next = batch; next < batch + count; next++) {
+        bool has_buffer = next->flags & IORING_CQE_F_BUFFER;
+        unsigned buffer = next->flags >> IORING_CQE_BUFFER_SHIFT;
+        struct belay__completion completion = {
+            .data = has_buffer ? belay__buffers_at(&uring->pool, buffer) : NULL,
+            .result = next->result,
+            .last = !(next->flags & IORING_CQE_F_MORE),
+            .filled_buffer = has_buffer && (unsigned)next->result == uring->pool.buffer_bytes,
+        };
+
+        next->operation->complete(next->operation, completion);
+        if (has_buffer)
+            belay__buffers_give(&uring->pool, buffer);
+        else if (BELAY__UNLIKELY(next->result == -ENOBUFS))
+            belay__buffers_grow(&uring->pool);
+    }
+}
+
+static bool try_deliver(struct belay__uring *uring)
+{
+    if (!has_completions(uring) || !belay__spin_try_lock(&uring->delivery_lock))
+        return false;
+    deliver(uring);
+    belay__spin_unlock(&uring->delivery_lock);
+    return true;
+}
+
+/*
+ * The kernel finishes a request on the thread that submitted it. One that waits, if a rescuer
+ * submitted it, would depend on two workers for good. So it is cancelled, and its task starts anew.
+ */
+static void evict_queued(struct belay__uring *uring)
+{
+    const struct io_uring_sq *queue = &uring->ring.sq;
+
+    belay__spin_lock(&uring->table_lock);
+    /* Each step adds one entry at most, so it overwrites none that is still to be read. */
+    for (unsigned end = queue->sqe_tail, at = end - queued(uring); at != end; at++) {
+        const struct io_uring_sqe *request = &queue->sqes[at & queue->ring_mask];
+
+        if (request->opcode == IORING_OP_RECV || request->opcode == IORING_OP_POLL_ADD)
+            queue_cancel(uring, request->user_data);
+    }
+    belay__spin_unlock(&uring->table_lock);
+}
+
+/* The owner may not come back for a long time, so this does everything that there is now. */
+static void rescue(struct belay__uring *uring)
+{
+    unsigned rounds = uring->ring.cq.ring_entries / DELIVERY_BATCH + 1;
+
+    if (queued(uring))
+        evict_queued(uring);
+    unsigned count = queued(uring);
+    if (count || kernel_has_work(uring))
+        enter(uring, count);
+    while (rounds-- && try_deliver(uring))
+        continue;
+}
+
+static bool batch_is_due(struct belay__uring *uring, unsigned count, int64_t now_ns)
+{
+    if (!uring->due_since_ns)
+        uring->due_since_ns = now_ns;
+    return count >= SUBMIT_BATCH || now_ns - uring->due_since_ns >= GATHER_NS;
+}
+
+static void poll_ring(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
+{
+    struct belay__uring *uring = uring_of(driver);
+
+    pay_cancels(uring);
+    if (why == BELAY__POLL_RESCUE) {
+        rescue(uring);
+        return;
+    }
+
+    unsigned count = queued(uring);
+    bool has_work = count || kernel_has_work(uring);
+    /* Completions that are already here give an idle worker more to add to the batch. */
+    bool idle = why == BELAY__POLL_IDLE && !has_completions(uring);
+
+    if (has_work && (idle || batch_is_due(uring, count, now_ns))) {
+        enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
+        has_work = count > SUBMIT_BATCH;
+    }
+    if (!has_work)
+        uring->due_since_ns = 0;
+    try_deliver(uring);
+}
+
+/* The delivery lock is held. */
+static void watch_doorbell(struct belay__uring *uring)
+{
+    belay__spin_lock(&uring->table_lock);
+    struct io_uring_sqe *request = next_request(uring);
+    if (request) {
+        io_uring_prep_poll_multishot(request, uring->doorbell.fd, POLLIN);
+        queue_request(uring, request, BELAY__TAG_DOORBELL);
+        uring->doorbell_watched = true;
+    }
+    belay__spin_unlock(&uring->table_lock);
+}
+
+static void sleep_in_ring(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+{
+    unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | BELAY__ENTER_NO_IOWAIT;
+    struct __kernel_timespec timeout = {timeout_ns / BELAY_SEC(1), timeout_ns % BELAY_SEC(1)};
+    struct io_uring_getevents_arg argument = {
+        .ts = timeout_ns == BELAY_FOREVER ? 0 : (uintptr_t)&timeout,
+    };
+
+    io_uring_enter2(uring->ring.ring_fd, count, 1, flags, (sigset_t *)&argument, sizeof argument);
+}
+
+/* For a kernel that would count a sleep in the ring as a wait for a disk. */
+static void sleep_in_poll(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+{
+    struct pollfd sources[] = {
+        {.fd = uring->ring.ring_fd, .events = POLLIN},
+        {.fd = timeout_ns == BELAY_FOREVER ? -1 : uring->timer.fd, .events = POLLIN},
+    };
+
+    if (count || kernel_has_work(uring))
+        enter(uring, count);
+    if (!queued(uring) && !has_completions(uring))
+        poll(sources, 2, belay__timerfd_set(&uring->timer, timeout_ns));
+}
+
+static void sleep_in_kernel(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
+{
+    if (uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
+        sleep_in_ring(uring, count, timeout_ns);
+    else
+        sleep_in_poll(uring, count, timeout_ns);
+}
+
+static void recall_completed(struct belay__operation *recall, struct belay__completion completion)
+{
+    (void)completion;
+    recall->io = NULL;
+}
+
+/*
+ * Has the kernel hand over its next buffer, with the doorbell's count in it. If that swallows a
+ * ring, the read's own completion ends the sleep. The delivery lock is held.
+ */
+static void recall_buffer(struct belay__uring *uring)
+{
+    struct io_uring_sqe request = {0};
+
+    if (uring->recall.io || eventfd_write(uring->doorbell.fd, 1) < 0)
+        return;
+    io_uring_prep_read(&request, uring->doorbell.fd, NULL, sizeof(eventfd_t), 0);
+    request.flags = IOSQE_BUFFER_SELECT;
+    request.buf_group = BELAY__BUFFERS_GROUP;
+    uring->recall.complete = recall_completed;
+    submit(&uring->io, &uring->recall, &request);
+}
+
+/* Returns how much of `timeout_ns` the worker may sleep. The delivery lock is held. */
+static int64_t tidy_pool(struct belay__uring *uring, int64_t timeout_ns)
+{
+    int64_t due_in_ns = belay__buffers_review(&uring->pool);
+
+    if (due_in_ns == 0)
+        recall_buffer(uring);
+    return due_in_ns < timeout_ns ? due_in_ns : timeout_ns;
+}
+
+static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
+{
+    struct belay__uring *uring = uring_of(driver);
+
+    belay__spin_lock(&uring->delivery_lock);
+    if (BELAY__UNLIKELY(!uring->doorbell_watched))
+        watch_doorbell(uring);
+    timeout_ns = tidy_pool(uring, timeout_ns);
+
+    bool may_sleep = belay__doorbell_begin_sleep(&uring->doorbell) && uring->doorbell_watched;
+    pay_cancels(uring);
+    unsigned count = queued(uring);
+    if (may_sleep && timeout_ns > 0 && count <= SUBMIT_BATCH && !has_completions(uring))
+        sleep_in_kernel(uring, count, timeout_ns);
+    else if (count || kernel_has_work(uring))
+        enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
+    belay__doorbell_end_sleep(&uring->doorbell);
+
+    uring->due_since_ns = 0;
+    deliver(uring);
+    belay__spin_unlock(&uring->delivery_lock);
+}
+
+static void wake_ring(struct belay__driver *driver)
+{
+    belay__doorbell_ring(&uring_of(driver)->doorbell);
+}
+
+static size_t count_in_flight(struct belay__driver *driver)
+{
+    struct belay__uring *uring = uring_of(driver);
+
+    belay__spin_lock(&uring->table_lock);
+    size_t count = uring->table.count;
+    belay__spin_unlock(&uring->table_lock);
+    return count;
+}
+
+/* The kernel tears a ring down lazily, and meanwhile keeps its sockets and fills its buffers. */
+static void close_ring(struct belay__driver *driver)
+{
+    struct belay__uring *uring = uring_of(driver);
+
+    queue_cancels(uring, true);
+    while (count_in_flight(driver))
+        wait_on_ring(driver, BELAY_MS(1));
+    belay__uring_free(uring);
+}
+
+const struct belay__io_type belay__uring_type = {
+    .driver =
+        {
+            .name = "io_uring",
+            .open = belay__uring_open,
+            .poll = poll_ring,
+            .wait = wait_on_ring,
+            .wake = wake_ring,
+            .in_flight = count_in_flight,
+            .close = close_ring,
+        },
+    .watch = watch,
+    .cancel = cancel,
+    .receive = receive,
+    .send = send_now,
+    .submit = submit,
+};

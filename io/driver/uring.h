@@ -1,0 +1,44 @@
+/*
+ * The state of the io_uring driver, shared by uring.c and uring_setup.c.
+ */
+#ifndef BELAY_IO_DRIVER_URING_H
+#define BELAY_IO_DRIVER_URING_H
+
+#include "io/driver/buffers.h"
+#include "io/driver/doorbell.h"
+#include "io/driver/table.h"
+#include "io/driver/timerfd.h"
+#include "sched/base/spin.h"
+
+#include <liburing.h>
+
+/* Newer than the headers of liburing 2.3. Debian backports them, so go by the feature bit. */
+#define BELAY__FEATURE_NO_IOWAIT (1U << 17)
+#define BELAY__ENTER_NO_IOWAIT (1U << 7)
+
+struct belay__uring {
+    struct belay__io io;
+    struct io_uring ring;
+    struct belay__timerfd timer; /* open only where the kernel lacks BELAY__FEATURE_NO_IOWAIT */
+    int64_t due_since_ns; /* when the kernel was first seen to have work, or 0; its worker only */
+
+    belay__spinlock table_lock; /* also guards the tail of the submission queue */
+    struct belay__table table;
+    atomic_bool owes_cancels; /* some found no room; set and cleared under the table lock */
+
+    belay__spinlock delivery_lock; /* guards the head of the completion queue, and what follows */
+    struct belay__buffers pool;
+    struct belay__operation recall; /* a read that takes a buffer from the kernel */
+    bool doorbell_watched;
+
+    struct belay__doorbell doorbell;
+};
+
+/* The `open` of the driver. */
+int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
+                      struct belay__driver **driver, char *why, size_t why_size);
+
+/* Nothing may be in flight. */
+void belay__uring_free(struct belay__uring *uring);
+
+#endif

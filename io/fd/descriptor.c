@@ -1,0 +1,369 @@
+#include "io/fd/descriptor.h"
+#include "sched/scope/last_look.h"
+
+#include <belay/runtime.h>
+
+#include <poll.h>
+#include <unistd.h>
+
+enum {
+    ENDINGS = POLLHUP | POLLERR | POLLNVAL,
+    /* A task that was stolen comes back with its next wake. One that stays away is followed. */
+    MOST_STRAYS = 4,
+};
+
+static const unsigned events_of_line[BELAY__LINES] = {
+    [BELAY__READERS] = POLLIN,
+    [BELAY__WRITERS] = POLLOUT,
+    [BELAY__HANGUP_WAITERS] = POLLRDHUP,
+};
+
+static belay_wait *wait_of(belay_link *link)
+{
+    return BELAY_CONTAINER_OF(link, belay_wait, link);
+}
+
+static const struct belay__turn_type *turn_type_of(const belay_wait *wait)
+{
+    return (const struct belay__turn_type *)wait->type;
+}
+
+/* The lines that wait for any of these poll(2) events. */
+static unsigned lines_of_events(unsigned events)
+{
+    unsigned lines = 0;
+
+    for (int line = 0; line < BELAY__LINES; line++)
+        lines |= (events & events_of_line[line] ? 1U : 0) << line;
+    return lines;
+}
+
+static void wake_selects(struct belay__descriptor *descriptor)
+{
+    for (belay_link *link = descriptor->selects.first; BELAY__UNLIKELY(link); link = link->next)
+        belay_watch_wake(BELAY_CONTAINER_OF(link, belay_watch, link));
+}
+
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line)
+{
+    belay_link *link = descriptor->lines[line].first;
+
+    for (; link; link = line == BELAY__HANGUP_WAITERS ? link->next : NULL)
+        belay__wake_here(wait_of(link));
+    if (line != BELAY__WRITERS)
+        wake_selects(descriptor);
+}
+
+static void watch_completed(struct belay__descriptor *descriptor, int index,
+                            struct belay__completion completion)
+{
+    unsigned events = completion.result < 0 ? 0 : (unsigned)completion.result;
+
+    belay__descriptor_lock(descriptor);
+    if (events & (ENDINGS | POLLRDHUP | POLLPRI))
+        descriptor->eventful = true;
+    if (events & POLLRDHUP)
+        events |= POLLIN;
+    if (events & ENDINGS)
+        events |= POLLIN | POLLOUT | POLLRDHUP;
+
+    unsigned woken = lines_of_events(events);
+    descriptor->ready |= woken;
+    if (completion.last) {
+        /* Those who relied on it start another. A reader may rely on any. */
+        woken |= descriptor->covers[index] | 1U << BELAY__READERS;
+        descriptor->covers[index] = 0;
+        belay__descriptor_landed(descriptor, &descriptor->watches[index]);
+        if (completion.result < 0 && completion.result != -ECANCELED)
+            belay__descriptor_fail(descriptor, completion.result);
+    }
+    for (int line = 0; line < BELAY__LINES; line++) {
+        if (woken & 1U << line)
+            belay__descriptor_wake(descriptor, line);
+    }
+    belay__descriptor_unlock(descriptor);
+}
+
+#define DEFINE_WATCH_COMPLETED(name, line)                                                     \
+    static void name(struct belay__operation *watch, struct belay__completion completion)      \
+    {                                                                                          \
+        watch_completed(BELAY_CONTAINER_OF(watch - (line), struct belay__descriptor, watches), \
+                        line, completion);                                                     \
+    }
+
+DEFINE_WATCH_COMPLETED(readers_watch_completed, BELAY__READERS)
+DEFINE_WATCH_COMPLETED(writers_watch_completed, BELAY__WRITERS)
+DEFINE_WATCH_COMPLETED(onlookers_watch_completed, BELAY__HANGUP_WAITERS)
+
+void belay__descriptor_init(struct belay__descriptor *descriptor,
+                            const struct belay__descriptor_type *type, int fd)
+{
+    *descriptor = (struct belay__descriptor){
+        .fd = fd,
+        .ready = 1U << BELAY__READERS | 1U << BELAY__WRITERS,
+        .type = type,
+        .references = 1,
+        .home = -1,
+        .watches[BELAY__READERS].complete = readers_watch_completed,
+        .watches[BELAY__WRITERS].complete = writers_watch_completed,
+        .watches[BELAY__HANGUP_WAITERS].complete = onlookers_watch_completed,
+    };
+}
+
+struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor)
+{
+    int home = descriptor->home;
+
+    descriptor->home = -1;
+    if (home < 0 || (unsigned)home >= belay_worker_count())
+        return belay__io_here();
+    return (struct belay__io *)belay__driver_of((unsigned)home);
+}
+
+void belay__descriptor_follow(struct belay__descriptor *descriptor,
+                              struct belay__operation *operation)
+{
+    if (BELAY__LIKELY(operation->io == belay__io_here())) {
+        descriptor->strays = 0;
+    } else if (++descriptor->strays >= MOST_STRAYS) {
+        descriptor->strays = 0;
+        belay__operation_cancel(operation);
+    }
+}
+
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line)
+{
+    if (descriptor->error)
+        return descriptor->error;
+    for (int index = 0; index < BELAY__LINES; index++) {
+        if (descriptor->covers[index] & 1U << line) {
+            belay__descriptor_follow(descriptor, &descriptor->watches[index]);
+            return BELAY_STILL_WAITING;
+        }
+    }
+
+    struct belay__io *io = belay__descriptor_driver(descriptor);
+    int events = belay__io_type_of(io)->watch(io, &descriptor->watches[line], descriptor->fd,
+                                              events_of_line[line]);
+    if (events < 0)
+        return events;
+    descriptor->covers[line] = lines_of_events((unsigned)events);
+    descriptor->in_flight++;
+    return BELAY_STILL_WAITING;
+}
+
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
+                           int (*call)(int fd, void *context), void *context, int enough)
+{
+    bool in_line = descriptor->lines[line].first;
+
+    while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
+        /* Cleared first, so that an event during the call is not lost. */
+        belay__descriptor_set_ready(descriptor, line, false);
+        if (in_line)
+            belay__spin_unlock(&descriptor->lock);
+        int result = call(descriptor->fd, context);
+        if (in_line)
+            belay__descriptor_lock(descriptor);
+
+        bool drained = result > 0 && result < enough && !descriptor->eventful;
+        if (result != -EAGAIN && !drained)
+            belay__descriptor_set_ready(descriptor, line, true);
+        if (result != -EAGAIN && result != -EINTR)
+            return result;
+    }
+    return -EAGAIN;
+}
+
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
+                          int (*call)(int fd, void *context), void *context, int enough)
+{
+    int result = belay__descriptor_call(descriptor, line, call, context, enough);
+
+    return result == -EAGAIN ? belay__descriptor_watch(descriptor, line) : result;
+}
+
+/* Decides a wait that is in its line, and unlocks. */
+static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait, bool cancelled)
+{
+    const struct belay__turn_type *type = turn_type_of(wait);
+    belay_list *line = &descriptor->lines[type->line];
+    int status = cancelled ? BELAY_CANCELLED : descriptor->error;
+
+    if (status) {
+        if (type->interrupt)
+            status = type->interrupt(descriptor, wait, status);
+    } else if (line->first == &wait->link || type->line == BELAY__HANGUP_WAITERS) {
+        status = type->attempt(descriptor, wait);
+    } else {
+        status = BELAY_STILL_WAITING;
+    }
+
+    if (status != BELAY_STILL_WAITING) {
+        bool was_first = line->first == &wait->link;
+
+        belay_list_remove(line, &wait->link);
+        if (was_first && line->first && type->line != BELAY__HANGUP_WAITERS)
+            belay_wake(wait_of(line->first));
+        else if (!line->first && type->line == BELAY__READERS)
+            wake_selects(descriptor);
+    }
+    belay__descriptor_unlock(descriptor);
+    return status;
+}
+
+/* The driver's news may be late, and the kernel announces room only when there is plenty. */
+static void distrust_readiness_at_last_look(struct belay__descriptor *descriptor)
+{
+    if (BELAY__UNLIKELY(belay__is_last_look()))
+        descriptor->ready |= 1U << BELAY__READERS | 1U << BELAY__WRITERS;
+}
+
+int belay__turn_resume(belay_wait *wait, bool cancelled)
+{
+    belay__descriptor_lock(wait->object);
+    distrust_readiness_at_last_look(wait->object);
+    return decide(wait->object, wait, cancelled);
+}
+
+belay_op belay__turn_take(belay_wait *wait)
+{
+    struct belay__descriptor *descriptor = wait->object;
+
+    belay__descriptor_lock(descriptor);
+    belay_list_append(&descriptor->lines[turn_type_of(wait)->line], &wait->link);
+
+    int status = decide(descriptor, wait, false);
+    return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
+}
+
+belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
+                     struct belay__descriptor *descriptor, void *argument)
+{
+    belay_wait *wait;
+    int status = belay__turn_begin(await, type, descriptor, &wait);
+
+    if (status < 0)
+        return belay_ready(status);
+    *BELAY_WAIT_DATA(wait, void *) = argument;
+    return belay__turn_take(wait);
+}
+
+int belay__case_attempt(const belay_case *what, belay__case_check *check)
+{
+    struct belay__descriptor *descriptor = what->object;
+
+    belay__descriptor_lock(descriptor);
+    distrust_readiness_at_last_look(descriptor);
+    int status = descriptor->error ? descriptor->error : check(descriptor, what);
+    belay__descriptor_unlock(descriptor);
+    return status;
+}
+
+void belay__case_watch(belay_watch *watch, belay__case_check *check)
+{
+    struct belay__descriptor *descriptor = watch->what.object;
+
+    belay__descriptor_lock(descriptor);
+    belay_list_append(&descriptor->selects, &watch->link); /* first, since a check may unlock */
+    if (descriptor->error || check(descriptor, &watch->what) != BELAY_STILL_WAITING)
+        belay_watch_wake(watch);
+    belay__descriptor_unlock(descriptor);
+}
+
+int belay__case_unwatch(belay_watch *watch, bool take)
+{
+    struct belay__descriptor *descriptor = watch->what.object;
+
+    belay__descriptor_lock(descriptor);
+    belay_list_remove(&descriptor->selects, &watch->link);
+    /* A closed descriptor may not outlast this call, so the select must not come back to it. */
+    int status = take && descriptor->error ? descriptor->error : BELAY_STILL_WAITING;
+    belay__descriptor_unlock(descriptor);
+    return status;
+}
+
+void belay__descriptor_cancel(struct belay__descriptor *descriptor)
+{
+    if (descriptor->type->stop)
+        descriptor->type->stop(descriptor);
+    for (int line = 0; line < BELAY__LINES; line++)
+        belay__operation_cancel(&descriptor->watches[line]);
+}
+
+void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
+{
+    if (descriptor->error)
+        return;
+    descriptor->error = error;
+    belay__descriptor_cancel(descriptor);
+    for (int line = 0; line < BELAY__LINES; line++) {
+        for (belay_link *link = descriptor->lines[line].first; link; link = link->next)
+            belay_wake(wait_of(link));
+    }
+    wake_selects(descriptor);
+}
+
+static bool is_in_use(const struct belay__descriptor *descriptor)
+{
+    for (int line = 0; line < BELAY__LINES; line++) {
+        if (descriptor->lines[line].first)
+            return true;
+    }
+    return descriptor->in_flight > 0;
+}
+
+void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
+{
+    if (is_in_use(descriptor)) {
+        belay__spin_unlock(&descriptor->lock);
+        return;
+    }
+
+    int fd = descriptor->fd;
+    bool forgotten = descriptor->references == 0 && !descriptor->selects.first;
+
+    descriptor->fd = -1;
+    if (fd >= 0 && descriptor->type->unlock_and_close) {
+        descriptor->type->unlock_and_close(descriptor, fd);
+    } else {
+        belay__spin_unlock(&descriptor->lock);
+        if (fd >= 0)
+            close(fd);
+    }
+    if (forgotten)
+        descriptor->type->destroy(descriptor);
+}
+
+void belay__descriptor_retain(struct belay__descriptor *descriptor)
+{
+    belay__descriptor_lock(descriptor);
+    descriptor->references++;
+    belay__descriptor_unlock(descriptor);
+}
+
+static void let_go(struct belay__descriptor *descriptor, bool and_close)
+{
+    belay__descriptor_lock(descriptor);
+    if (--descriptor->references == 0 || and_close)
+        belay__descriptor_fail(descriptor, -EBADF);
+    belay__descriptor_unlock(descriptor);
+}
+
+void belay__descriptor_release(struct belay__descriptor *descriptor)
+{
+    let_go(descriptor, false);
+}
+
+void belay__descriptor_close(struct belay__descriptor *descriptor)
+{
+    let_go(descriptor, true);
+}
+
+int belay__descriptor_fd(struct belay__descriptor *descriptor)
+{
+    belay__descriptor_lock(descriptor);
+    int fd = descriptor->error ? -EBADF : descriptor->fd;
+    belay__descriptor_unlock(descriptor);
+    return fd;
+}

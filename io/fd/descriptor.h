@@ -1,0 +1,221 @@
+/*
+ * A non-blocking descriptor that tasks wait on: the base of streams, listeners and the like.
+ *
+ * Tasks stand in lines. Only the first in a line acts, by a system call that never waits; when that
+ * would block, a watch on the driver says when to try again. The watch belongs to the descriptor
+ * and stays on, so leaving a line takes no system call and loses nothing.
+ *
+ * The kernel looks a descriptor's number up only when a request is submitted, and the first in a
+ * line makes its call unlocked. So closing only sets `error`: the number is given back when the
+ * lines are empty and nothing is in flight, and the memory when the references and selects have
+ * gone too.
+ *
+ * An operation on a descriptor is
+ *
+ *     static const struct belay__turn_type type = BELAY__TURN_TYPE("name", line, attempt, NULL);
+ *
+ *     belay_wait *wait;
+ *     int status = belay__turn_begin(await, &type, descriptor, &wait);
+ *     if (status < 0)
+ *         return belay_ready(status);
+ *     ... fill BELAY_WAIT_DATA(wait, ...) ...
+ *     return belay__turn_take(wait);
+ *
+ * where `attempt` is often just belay__descriptor_try().
+ */
+#ifndef BELAY_IO_FD_DESCRIPTOR_H
+#define BELAY_IO_FD_DESCRIPTOR_H
+
+#include "io/driver/operation.h"
+#include "sched/base/spin.h"
+
+#include <belay/select.h>
+
+enum belay__io_line {
+    BELAY__READERS,
+    BELAY__WRITERS,
+    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once; the watch is for a hang-up
+                            */
+    BELAY__LINES,
+};
+
+struct belay__descriptor;
+
+struct belay__descriptor_type {
+    /* Called locked, as it is closed or detached, to end what the owner has begun. May be NULL. */
+    void (*stop)(struct belay__descriptor *descriptor);
+    /* Frees the owner. */
+    void (*destroy)(struct belay__descriptor *descriptor);
+    /* Called locked, once nothing uses `fd`. It unlocks, and closes that. NULL for a plain close.
+     */
+    void (*unlock_and_close)(struct belay__descriptor *descriptor, int fd);
+};
+
+/* The lock guards every field, and those of the owner. What a cancel touches comes first. */
+struct belay__descriptor {
+    belay__spinlock lock;
+    int error; /* 0 while open; then what every operation gives */
+    belay_list lines[BELAY__LINES];
+    belay_list selects; /* of belay_watch; they wait for what readers and onlookers do */
+    int fd;             /* -1 once given back; those in a line may read it unlocked */
+    int16_t home;       /* the worker for its first operation, or -1 for the caller's */
+
+    uint8_t ready;      /* a bit for each line that need not wait for the watch */
+    uint8_t strays : 6; /* waits in a row on another worker than the one with the operation */
+    bool eventful : 1;  /* an end, error or urgent byte has come: a short read proves nothing */
+
+    const struct belay__descriptor_type *type;
+    unsigned references;
+    uint8_t in_flight;            /* operations, the owner's too */
+    uint8_t covers[BELAY__LINES]; /* for each watch in flight, the lines that it serves */
+    struct belay__operation watches[BELAY__LINES];
+};
+
+/* A kind of wait in a line. */
+struct belay__turn_type {
+    belay_wait_type wait;
+    enum belay__io_line line;
+    /* Called locked, when first in line. Gives the await's status, or BELAY_STILL_WAITING. */
+    int (*attempt)(struct belay__descriptor *descriptor, belay_wait *wait);
+    /*
+     * Called locked, in place of `attempt` and anywhere in the line, with BELAY_CANCELLED or the
+     * descriptor's error. It gives what `attempt` would. NULL if there is never anything to undo.
+     */
+    int (*interrupt)(struct belay__descriptor *descriptor, belay_wait *wait, int status);
+};
+
+#define BELAY__TURN_TYPE(name, line, attempt, interrupt)       \
+    {                                                          \
+        {(name), belay__turn_resume}, line, attempt, interrupt \
+    }
+
+int belay__turn_resume(belay_wait *wait, bool cancelled);
+
+/* The checkpoint, then the task's wait. Gives 0, BELAY_CANCELLED or -ENOMEM. */
+static inline int belay__turn_begin(belay_await *await, const struct belay__turn_type *type,
+                                    struct belay__descriptor *descriptor, belay_wait **wait)
+{
+    if (belay_await_cancelled(await))
+        return BELAY_CANCELLED;
+    *wait = belay_wait_begin(await, &type->wait, descriptor);
+    return *wait ? 0 : -ENOMEM;
+}
+
+/* Joins the line, and makes the first attempt if nobody is ahead. */
+belay_op belay__turn_take(belay_wait *wait) BELAY_MUST_USE;
+
+/* Both of those, for a wait whose state is one pointer. */
+belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
+                     struct belay__descriptor *descriptor, void *argument) BELAY_MUST_USE;
+
+static inline void *belay__turn_argument(belay_wait *wait)
+{
+    return *BELAY_WAIT_DATA(wait, void *);
+}
+
+/* What an attempt gives to keep its place, and go on after the worker's other tasks. */
+static inline int belay__turn_yield(belay_wait *wait)
+{
+    belay_wake(wait);
+    return BELAY_STILL_WAITING;
+}
+
+/*
+ * The three functions of a belay_case_type whose object is a descriptor. `check` is called locked,
+ * while the descriptor is open, and gives what `attempt` does. That of a watch has no effect.
+ */
+typedef int belay__case_check(struct belay__descriptor *descriptor, const belay_case *what);
+int belay__case_attempt(const belay_case *what, belay__case_check *check);
+void belay__case_watch(belay_watch *watch, belay__case_check *check);
+int belay__case_unwatch(belay_watch *watch, bool take);
+
+/* Takes over `fd`, with one reference. Readers and writers start by trying their call. */
+void belay__descriptor_init(struct belay__descriptor *descriptor,
+                            const struct belay__descriptor_type *type, int fd);
+
+/* These three take the lock, and suit any thread. The last two give up a reference. */
+void belay__descriptor_retain(struct belay__descriptor *descriptor);
+void belay__descriptor_release(struct belay__descriptor *descriptor);
+void belay__descriptor_close(struct belay__descriptor *descriptor);
+
+/* Takes the lock. The descriptor's number, or its error. */
+int belay__descriptor_fd(struct belay__descriptor *descriptor);
+
+static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
+{
+    belay__spin_lock(&descriptor->lock);
+}
+
+void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor);
+
+/* It may free the descriptor, unless the caller has a reference or is in a line. */
+static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor)
+{
+    if (BELAY__UNLIKELY(descriptor->error))
+        belay__descriptor_unlock_closed(descriptor);
+    else
+        belay__spin_unlock(&descriptor->lock);
+}
+
+/* The rest need the lock. */
+
+static inline bool belay__descriptor_is_ready(const struct belay__descriptor *descriptor,
+                                              enum belay__io_line line)
+{
+    return descriptor->ready & 1U << line;
+}
+
+static inline void belay__descriptor_set_ready(struct belay__descriptor *descriptor,
+                                               enum belay__io_line line, bool ready)
+{
+    descriptor->ready = (descriptor->ready & ~(1U << line)) | (unsigned)ready << line;
+}
+
+/* Cancels everything in flight. The onlookers are woken when the last of it has ended. */
+void belay__descriptor_cancel(struct belay__descriptor *descriptor);
+
+/* Makes every operation give `error` from now on, unless it already has one. */
+void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
+
+/* Wakes the first in a line, or every onlooker, and brings them to the calling worker. */
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line);
+
+/* Sees that the line is woken when it may be ready. Gives BELAY_STILL_WAITING, or an error. */
+int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line);
+
+/*
+ * Makes `call`, unless it is known that it would block: unlocked for the first in the line, or
+ * locked for a select when the line is empty. Both give a result or a negative errno value; -EINTR
+ * is retried. A positive result below `enough` shows that the next call would block; if nothing
+ * does, pass 0.
+ */
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
+                           int (*call)(int fd, void *context), void *context, int enough);
+
+/* As belay__descriptor_call(), but it watches in place of giving -EAGAIN. */
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
+                          int (*call)(int fd, void *context), void *context, int enough);
+
+/* The driver on which to start an operation that waits. */
+struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor);
+
+/* For a task about to wait for `operation`: ends that if the task keeps waiting elsewhere. */
+void belay__descriptor_follow(struct belay__descriptor *descriptor,
+                              struct belay__operation *operation);
+
+/* At the last completion of an operation that was counted in `in_flight`. */
+static inline void belay__descriptor_landed(struct belay__descriptor *descriptor,
+                                            struct belay__operation *operation)
+{
+    operation->io = NULL;
+    if (--descriptor->in_flight == 0 && descriptor->lines[BELAY__HANGUP_WAITERS].first)
+        belay__descriptor_wake(descriptor, BELAY__HANGUP_WAITERS);
+}
+
+/* A system call's result as a status. */
+static inline int belay__status_of(long result)
+{
+    return result < 0 ? -errno : (int)result;
+}
+
+#endif

@@ -1,0 +1,269 @@
+/*
+ * The life of a stream: making, sharing, closing and giving back.
+ */
+#include "io/stream/stream.h"
+#include "io/fd/nonblocking.h"
+#include "io/net/socket.h"
+#include "io/stream/closer.h"
+#include "sched/base/heap.h"
+#include "sched/state/runtime.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool owns_input(const belay_stream *stream)
+{
+    return !stream->adopted || stream->has_read;
+}
+
+static void stop(struct belay__descriptor *descriptor)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+
+    belay__operation_cancel(&stream->receive);
+    /* The close waits for the driver. An exit meanwhile, with input unread, would be a reset. */
+    if (descriptor->error && descriptor->in_flight && stream->runtime && !stream->input_ended &&
+        !stream->cut && owns_input(stream) && !descriptor->lines[BELAY__READERS].first)
+        belay__discard_input(descriptor->fd, BELAY__TURN_BYTES);
+}
+
+static struct belay__closing take_connection(belay_stream *stream, int fd)
+{
+    struct belay__closing closing = {
+        .fd = fd,
+        .runtime = stream->runtime,
+        .expendable = stream->partial,
+        .reset = stream->cut,
+        .at_once = stream->aborted,
+        .shut_down = stream->shut_down,
+        .input_ended = stream->input_ended,
+        .has_failed = stream->input_error || (stream->output_error && !stream->shut_down),
+        .adopted = stream->adopted,
+        .owns_input = owns_input(stream),
+    };
+
+    stream->runtime = NULL;
+    return closing;
+}
+
+static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+    struct belay__closing closing = take_connection(stream, fd);
+    enum belay__stream_kind kind = stream->kind;
+    off_t read_ahead = (off_t)stream->inbox.size;
+    bool unblocked = stream->unblocked;
+
+    belay__spin_unlock(&descriptor->lock);
+    if (unblocked)
+        belay__nonblocking_end(fd);
+    if (kind == BELAY__STREAM_TCP) {
+        belay__close_connection(closing);
+    } else if (kind == BELAY__STREAM_FILE) {
+        lseek(fd, -read_ahead, SEEK_CUR); /* for whoever shares the position */
+        belay__offload_close(fd);
+    } else {
+        close(fd);
+    }
+}
+
+static void destroy(struct belay__descriptor *descriptor)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+
+    if (stream->runtime)
+        belay__runtime_release(stream->runtime);
+    belay__inbox_take(&stream->inbox, NULL, stream->inbox.size);
+    belay__heap_free(stream);
+}
+
+belay_stream *belay__stream_new(int fd, enum belay__stream_kind kind)
+{
+    static const struct belay__descriptor_type type = {stop, destroy, unlock_and_close};
+    belay_stream *stream = belay__heap_alloc(sizeof *stream);
+
+    if (!stream)
+        return NULL;
+    *stream = (belay_stream){
+        .receive.complete = belay__stream_received,
+        .send.complete = belay__stream_sent,
+        .kind = kind,
+    };
+    belay__descriptor_init(&stream->descriptor, &type, fd);
+    return stream;
+}
+
+void belay_stream_close(belay_stream *stream)
+{
+    if (stream)
+        belay__descriptor_close(&stream->descriptor);
+}
+
+void belay__stream_guard_exit(belay_stream *stream)
+{
+    bool resets = stream->cut || stream->partial;
+
+    if (resets == stream->exit_resets || stream->kind != BELAY__STREAM_TCP ||
+        stream->descriptor.fd < 0)
+        return;
+    /* If the program has asked for a reset itself, that is not ours to take back. */
+    stream->exit_resets = !belay__set_reset_on_close(stream->descriptor.fd, resets) && resets;
+}
+
+void belay__stream_cut(belay_stream *stream)
+{
+    stream->cut = true;
+    belay__stream_guard_exit(stream);
+    belay__descriptor_fail(&stream->descriptor, -ECONNABORTED);
+}
+
+void belay_stream_abort(belay_stream *stream)
+{
+    belay__descriptor_lock(&stream->descriptor);
+    stream->aborted = true;
+    belay__stream_cut(stream);
+    belay__descriptor_unlock(&stream->descriptor);
+}
+
+belay_stream *belay_stream_retain(belay_stream *stream)
+{
+    belay__descriptor_retain(&stream->descriptor);
+    return stream;
+}
+
+void belay_stream_release(belay_stream *stream)
+{
+    if (stream)
+        belay__descriptor_release(&stream->descriptor);
+}
+
+int belay_stream_fd(belay_stream *stream)
+{
+    return belay__descriptor_fd(&stream->descriptor);
+}
+
+int belay__set_blocking(int fd, bool blocking)
+{
+    int flags = fcntl(fd, F_GETFL);
+
+    if (flags < 0 || fcntl(fd, F_SETFL, blocking ? flags & ~O_NONBLOCK : flags | O_NONBLOCK) < 0)
+        return -errno;
+    return !(flags & O_NONBLOCK);
+}
+
+int belay__stream_unblock(belay_stream *stream)
+{
+    int error = stream->may_block ? belay__nonblocking_begin(stream->descriptor.fd) : 0;
+
+    if (stream->may_block && !error) {
+        stream->may_block = false;
+        stream->unblocked = true;
+    }
+    return error;
+}
+
+/* Gives an enum belay__stream_kind, or an error. */
+static int classify(int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    if (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode))
+        return BELAY__STREAM_PIPE;
+    if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
+        return BELAY__STREAM_FILE;
+    if (!S_ISSOCK(status.st_mode))
+        return -EINVAL;
+
+    int family = belay__socket_adopt(fd, false);
+    return family < 0 ? family : (int)belay__stream_kind_of(family);
+}
+
+int belay_stream_adopt(belay_stream **stream, int fd)
+{
+    int kind = classify(fd);
+
+    if (kind < 0)
+        return kind;
+    belay_stream *made = belay__stream_new(fd, kind);
+    if (!made)
+        return -ENOMEM;
+    made->adopted = true;
+    made->may_block = true;
+    *stream = made;
+    return 0;
+}
+
+static int wrap_pair(const int fds[2], enum belay__stream_kind kind, belay_stream **one,
+                     belay_stream **other)
+{
+    belay_stream *first = belay__stream_new(fds[0], kind);
+    belay_stream *second = first ? belay__stream_new(fds[1], kind) : NULL;
+
+    if (!second) {
+        belay__heap_free(first);
+        close(fds[0]);
+        close(fds[1]);
+        return -ENOMEM;
+    }
+    /* Either may be meant for a child process, so each stays blocking until we use it. */
+    first->may_block = second->may_block = true;
+    *one = first;
+    *other = second;
+    return 0;
+}
+
+int belay_pipe(belay_stream **reader, belay_stream **writer)
+{
+    int fds[2];
+
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return -errno;
+    return wrap_pair(fds, BELAY__STREAM_PIPE, reader, writer);
+}
+
+int belay_stream_pair(belay_stream **one, belay_stream **other)
+{
+    int fds[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return -errno;
+    return wrap_pair(fds, BELAY__STREAM_SOCKET, one, other);
+}
+
+/* The descriptor leaves only once nothing is in flight, since a receive might still take bytes. */
+static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait)
+{
+    belay_stream *stream = belay__stream_of(descriptor);
+    const belay_list *lines = descriptor->lines;
+
+    if (stream->inbox.size || lines[BELAY__READERS].first || lines[BELAY__WRITERS].first ||
+        descriptor->selects.first || wait->link.previous || wait->link.next)
+        return -EBUSY;
+    if (descriptor->in_flight) {
+        belay__descriptor_cancel(descriptor);
+        return BELAY_STILL_WAITING;
+    }
+
+    /* The kernel tells of a reset once, and knows nothing of a missing message. */
+    if (stream->input_error || stream->cut)
+        return stream->input_error ?: -ECONNABORTED;
+
+    int fd = descriptor->fd;
+    if (stream->unblocked)
+        belay__nonblocking_end(fd);
+    descriptor->fd = -1;
+    belay__descriptor_fail(descriptor, -EBADF);
+    return fd;
+}
+
+belay_op belay_stream_detach_op(belay_await *await, belay_stream *stream)
+{
+    static const struct belay__turn_type type =
+        BELAY__TURN_TYPE("detach", BELAY__HANGUP_WAITERS, attempt_detach, NULL);
+
+    return belay__turn(await, &type, &stream->descriptor, NULL);
+}

@@ -1,0 +1,75 @@
+#include "sched/ready/serial.h"
+
+#include "sched/base/atomics.h"
+#include "sched/base/heap.h"
+#include "sched/ready/wake.h"
+
+struct belay__serial {
+    atomic_size_t references;
+    belay__spinlock lock; /* for the rest; taken inside a worker's lock */
+    struct belay__tcb *holder;
+    belay_list line; /* by the tasks' queue links */
+};
+
+struct belay__serial *belay__serial_of_owner(struct belay__worker *worker)
+{
+    struct belay__extension *extension = belay__task_extension(worker->task, worker->runtime);
+
+    if (!extension || extension->serial)
+        return extension ? extension->serial : NULL;
+    extension->serial = belay__heap_alloc(sizeof *extension->serial);
+    if (extension->serial) {
+        *extension->serial = (struct belay__serial){.references = 1, .holder = worker->task};
+        worker->task->serial = true;
+    }
+    return extension->serial;
+}
+
+void belay__serial_enrol(struct belay__tcb *task, struct belay__serial *serial)
+{
+    belay__retain(&serial->references);
+    task->extension->serial = serial;
+    task->serial = true;
+}
+
+void belay__serial_release(struct belay__serial *serial)
+{
+    if (belay__release(&serial->references))
+        belay__heap_free(serial);
+}
+
+BELAY__NOINLINE bool belay__serial_enter(struct belay__tcb *task)
+{
+    struct belay__serial *serial = task->extension->serial;
+
+    belay__spin_lock(&serial->lock);
+    if (!serial->holder)
+        serial->holder = task;
+    bool entered = serial->holder == task;
+    if (!entered) {
+        task->state = BELAY__EXCLUDED;
+        belay_list_append(&serial->line, &task->link);
+    }
+    belay__spin_unlock(&serial->lock);
+    return entered;
+}
+
+BELAY__NOINLINE void belay__serial_leave(struct belay__tcb *task)
+{
+    struct belay__serial *serial = task->extension->serial;
+    struct belay__tcb *next = NULL;
+
+    belay__spin_lock(&serial->lock);
+    if (serial->line.first) {
+        next = belay__task_of_link(serial->line.first);
+        belay_list_remove(&serial->line, &next->link);
+    }
+    serial->holder = next;
+    belay__spin_unlock(&serial->lock);
+
+    if (next) {
+        struct belay__worker *home = belay__task_lock(next, task->extension->runtime);
+        belay__make_ready(home, next);
+        belay__worker_unlock(home);
+    }
+}

@@ -1,0 +1,27 @@
+/*
+ * Serial groups. The owner and the children share one token, and a task takes its turn only with
+ * it.
+ *
+ * A task has at most one token: the serial groups that it opens use the one that it already has.
+ * That excludes more than was asked for, and can never deadlock.
+ */
+#ifndef BELAY_SCHED_READY_SERIAL_H
+#define BELAY_SCHED_READY_SERIAL_H
+
+#include "sched/state/worker.h"
+
+/* The running task's token, made for it if need be, or NULL. */
+struct belay__serial *belay__serial_of_owner(struct belay__worker *worker);
+
+/* Has a task that has an extension, and has not started, share the token. */
+void belay__serial_enrol(struct belay__tcb *task, struct belay__serial *serial);
+
+void belay__serial_release(struct belay__serial *serial);
+
+/* Takes the token, or puts the task in line for it and gives false. Under its home's lock. */
+bool belay__serial_enter(struct belay__tcb *task);
+
+/* Passes the token on after a turn. No lock may be held. */
+void belay__serial_leave(struct belay__tcb *task);
+
+#endif

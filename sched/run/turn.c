@@ -1,0 +1,138 @@
+#include "sched/run/turn.h"
+
+#include "sched/diagnostics/trace.h"
+#include "sched/ready/serial.h"
+#include "sched/run/frame.h"
+#include "sched/scope/drop.h"
+#include "sched/scope/hold.h"
+#include "sched/scope/last_look.h"
+#include "sched/scope/wrap.h"
+#include "sched/state/group.h"
+#include "sched/state/observer.h"
+
+static int resume_wait(struct belay__tcb *task)
+{
+    struct belay__extension *extension = task->extension;
+    int status = belay__checkpoint(task) ? belay__resume_cancelled(task)
+                                         : extension->wait.type->resume(&extension->wait, false);
+
+    if (BELAY__UNLIKELY(extension->wake_at.worker) && status != BELAY__PENDING) {
+        belay__alarm_disarm(&extension->wake_at);
+        extension->wake_at.worker = NULL;
+    }
+    return status;
+}
+
+static int resume_sleep(struct belay__tcb *task)
+{
+    int status = belay__checkpoint(task);
+
+    return status && task->wake_ns == 0 && belay__only_timed_out(task) ? 0 : status;
+}
+
+BELAY__NOINLINE static int resume_section_end(struct belay__worker *worker, struct belay__tcb *task)
+{
+    if (belay__join_all_resume(worker) == BELAY__PENDING)
+        return BELAY__PENDING;
+    return task->frame->marks & BELAY__LEAVING ? 0 : belay__finally_status(task);
+}
+
+static inline void begin(struct belay__worker *worker, struct belay__tcb *task)
+{
+    struct belay__observer *observer =
+        BELAY__UNLIKELY(task->extension) ? task->extension->observer : NULL;
+
+    if (observer && observer->scope)
+        belay__wrap_task(worker, &observer->within, observer->scope);
+}
+
+/* The status of the task's await, or BELAY__PENDING if that goes on. */
+static inline int settle(struct belay__worker *worker, struct belay__tcb *task)
+{
+    switch (task->awaiting) {
+    case BELAY__AWAIT_START:
+        begin(worker, task);
+        return 0;
+    case BELAY__AWAIT_TURN:
+        worker->tick.forced_turn = belay__relaxed(worker->turns);
+        return task->status;
+    case BELAY__AWAIT_JOIN:
+        return belay__join_resume(worker);
+    case BELAY__AWAIT_JOIN_ALL:
+        return resume_section_end(worker, task);
+    case BELAY__AWAIT_WAIT:
+        return resume_wait(task);
+    default:
+        return resume_sleep(task);
+    }
+}
+
+/* The observer hears last, so that whoever it wakes finds the task's effects complete. */
+BELAY__NOINLINE static void end_with_extension(struct belay__worker *worker,
+                                               struct belay__tcb *task, int status)
+{
+    struct belay__observer *observer = task->extension->observer;
+    bool excused = belay__scope_cancelled(task->scope);
+
+    belay__holds_abandon_all(task);
+    if (task->traced)
+        belay__trace_exit(task);
+    if (observer && observer->scope)
+        belay__unwrap_task(worker);
+    if (observer && observer->takes_errors && status < 0)
+        belay__group_child_ended(task->shard->group, task, BELAY_CANCELLED, true);
+    else
+        belay__group_child_ended(task->shard->group, task, status, excused);
+    if (task->serial)
+        belay__serial_leave(task);
+    belay__task_free_extension(task);
+    if (observer)
+        observer->ended(observer, status);
+}
+
+static inline void end(struct belay__worker *worker, struct belay__tcb *task, int status)
+{
+    struct belay__group *group = task->shard->group;
+
+    /* One that was running when its grace ran out, and met no checkpoint, is named here. */
+    (void)belay__checkpoint(task);
+    if (BELAY__UNLIKELY(task->extension))
+        end_with_extension(worker, task, status);
+    else if (status < 0 || BELAY__UNLIKELY(group->has_options))
+        belay__group_child_ended(group, task, status, false);
+}
+
+BELAY__NOINLINE static void suspend_with_extension(struct belay__tcb *task)
+{
+    if (task->traced)
+        belay__trace_suspension(task);
+    if (task->serial)
+        belay__serial_leave(task);
+}
+
+/* So that a C local which crosses an await goes wrong at once, and not only under load. */
+__attribute__((noinline, unused)) static void scribble_on_stack(void)
+{
+    char scrap[2048];
+
+    memset(scrap, 0xa5, sizeof scrap);
+    __asm__ volatile("" : : "r"(scrap) : "memory");
+}
+
+bool belay__run_turn(struct belay__worker *worker, struct belay__tcb *task)
+{
+#ifndef NDEBUG
+    scribble_on_stack();
+#endif
+    worker->task = task;
+    int status = settle(worker, task);
+    if (BELAY__LIKELY(status != BELAY__PENDING))
+        status = belay__frames_run(worker, status);
+
+    if (status != BELAY__PENDING)
+        end(worker, task, status);
+    else if (BELAY__UNLIKELY(task->serial || task->traced))
+        suspend_with_extension(task);
+    worker->task = NULL;
+    return status != BELAY__PENDING;
+}

@@ -1,0 +1,63 @@
+/*
+ * The beginnings of waits: the public protocol, sleeps and yields. turn.c ends them.
+ */
+#include "sched/scope/drop.h"
+#include "sched/state/worker.h"
+
+BELAY__HOT bool belay_await_cancelled(belay_await *await)
+{
+    return belay__checkpoint(belay__worker_of(await)->task);
+}
+
+BELAY__HOT belay_wait *belay_wait_begin(belay_await *await, const belay_wait_type *type,
+                                        void *object)
+{
+    struct belay__worker *worker = belay__worker_of(await);
+    struct belay__extension *extension = belay__task_extension(worker->task, worker->runtime);
+
+    if (BELAY__UNLIKELY(!extension))
+        return NULL;
+    worker->task->awaiting = BELAY__AWAIT_WAIT;
+    extension->wait.type = type;
+    extension->wait.object = object;
+    return &extension->wait;
+}
+
+void belay_wake_at(belay_wait *wait, int64_t deadline_ns)
+{
+    struct belay__extension *extension = BELAY_CONTAINER_OF(wait, struct belay__extension, wait);
+
+    if (!extension->wake_at.worker)
+        belay__alarm_init(&extension->wake_at, belay__this_worker, extension->task, 0);
+    belay__alarm_set(&extension->wake_at, deadline_ns);
+}
+
+static belay_op suspend(belay_await *await, enum belay__awaiting awaiting, int64_t wake_ns)
+{
+    struct belay__tcb *task = belay__worker_of(await)->task;
+
+    if (BELAY__UNLIKELY(belay__checkpoint(task)))
+        return belay_ready(BELAY_CANCELLED);
+    task->awaiting = (uint8_t)awaiting;
+    task->wake_ns = wake_ns;
+    return belay_park();
+}
+
+BELAY__HOT belay_op belay_yield_op(belay_await *await)
+{
+    return suspend(await, BELAY__AWAIT_YIELD, 0);
+}
+
+belay_op belay_sleep_op(belay_await *await, int64_t ns)
+{
+    if (ns <= 0)
+        return belay_yield_op(await);
+    return suspend(await, BELAY__AWAIT_TIME, belay_time_add(belay_now(), ns));
+}
+
+belay_op belay_sleep_until_op(belay_await *await, int64_t deadline_ns)
+{
+    if (deadline_ns <= belay_now())
+        return belay_yield_op(await);
+    return suspend(await, BELAY__AWAIT_TIME, deadline_ns);
+}

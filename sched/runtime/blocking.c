@@ -1,0 +1,470 @@
+#include "sched/runtime/blocking.h"
+
+#include <belay/blocking.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "sched/base/clock.h"
+#include "sched/base/heap.h"
+#include "sched/base/libc.h"
+#include "sched/state/report.h"
+#include "sched/state/worker.h"
+
+#define LINGER_NS BELAY_SEC(10)
+
+enum { MOST_NAMED = 8 }; /* with the stop's own report, within the default hook's ten a second */
+
+struct job {
+    /* Constant. */
+    const char *name;
+    belay__frame origin; /* a copy, for reports; its type is NULL if no task began the job */
+    belay_runtime *runtime;
+    int (*function)(void *context);
+    void *context;
+    void *owner; /* the frame's pointer to `context`; NULL if the job borrows the frame */
+    void (*dispose)(void *context, int status);
+    bool is_cleanup; /* it is never withdrawn, and has no `dispose` */
+
+    /* Under the pool's lock. */
+    belay_link link;
+    belay_wait *wait; /* NULL if it is detached, or once it is left behind */
+    enum { QUEUED, RUNNING, DONE } state;
+    int status;
+
+    atomic_bool cancelled; /* a hint to the running job */
+};
+
+/* On its own thread's stack. */
+struct helper {
+    belay_runtime *runtime;
+    struct job *job; /* own */
+    belay_link link; /* under the pool's lock, like the rest */
+    pthread_cond_t called;
+    bool idle;
+};
+
+static _Thread_local struct helper *this_helper;
+
+static struct job *job_of(belay_link *link)
+{
+    return BELAY_CONTAINER_OF(link, struct job, link);
+}
+
+static const belay__frame *known(const belay__frame *origin)
+{
+    return origin->type ? origin : NULL;
+}
+
+/* For a job that nobody waits for. No lock is held. */
+static void dispose_of(struct job *job, int status)
+{
+    if (!job->is_cleanup)
+        job->dispose(job->context, status);
+    else if (status < 0)
+        belay__report_to(&job->runtime->settings, known(&job->origin), BELAY_REPORT_ERROR, status,
+                         "%s failed after a cancel", job->name);
+}
+
+void belay__blocking_init(struct belay__blocking *pool)
+{
+    *pool = (struct belay__blocking){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .changed = PTHREAD_COND_INITIALIZER,
+                                     .linger_ns = LINGER_NS};
+}
+
+void belay__blocking_destroy(struct belay__blocking *pool)
+{
+    pthread_mutex_destroy(&pool->lock);
+    pthread_cond_destroy(&pool->changed);
+}
+
+bool belay__blocking_is_helper(const belay_runtime *runtime)
+{
+    return this_helper && this_helper->runtime == runtime;
+}
+
+bool belay_job_is_cancelled(void)
+{
+    return this_helper && this_helper->job && belay__relaxed(this_helper->job->cancelled);
+}
+
+static void start_helper(belay_runtime *runtime);
+
+/* The functions from here to leave() are called with the pool's lock held. */
+
+/* Gives false at the deadline. */
+static bool wait_until(struct belay__blocking *pool, pthread_cond_t *condition, int64_t deadline_ns)
+{
+    struct timespec until = belay__timespec(deadline_ns);
+
+    return pthread_cond_clockwait(condition, &pool->lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
+static void finish(struct job *job, int status)
+{
+    job->state = DONE;
+    job->status = status;
+    belay_wake(job->wait);
+}
+
+static void dequeue(struct belay__blocking *pool, struct job *job)
+{
+    belay_list_remove(&pool->queued, &job->link);
+    pool->waiting--;
+}
+
+/* Gives false if none is idle. */
+static bool call_idle_helper(struct belay__blocking *pool)
+{
+    if (!pool->idle.first)
+        return false;
+
+    struct helper *helper = BELAY_CONTAINER_OF(pool->idle.first, struct helper, link);
+    belay_list_remove(&pool->idle, &helper->link);
+    helper->idle = false;
+    pool->coming++;
+    pthread_cond_signal(&helper->called);
+    return true;
+}
+
+/*
+ * Unlocks, having sent for helpers for the queued jobs. Waking one for each job would cost more
+ * than a short job does, so only as many come as are busy already, and each sends for more as it
+ * takes a job. Short jobs then share one thread, and long ones double the threads at each step.
+ */
+static void unlock_and_recruit(belay_runtime *runtime)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    unsigned to_start = 0;
+
+    while (pool->coming < pool->waiting && pool->coming < (pool->busy ?: 1)) {
+        if (call_idle_helper(pool))
+            continue;
+        if (pool->helpers >= runtime->settings.blocking_threads)
+            break;
+        pool->helpers++;
+        pool->coming++;
+        to_start++;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    while (to_start--)
+        start_helper(runtime);
+}
+
+static void run_next(struct belay__blocking *pool, struct helper *helper)
+{
+    struct job *job = job_of(pool->queued.first);
+
+    dequeue(pool, job);
+    belay_list_append(&pool->running, &job->link);
+    job->state = RUNNING;
+    pool->busy++;
+    pthread_cond_signal(&pool->changed);
+
+    unlock_and_recruit(helper->runtime);
+    helper->job = job;
+    int status = job->function(job->context);
+    helper->job = NULL;
+    pthread_mutex_lock(&pool->lock);
+
+    if (!job->wait) {
+        pthread_mutex_unlock(&pool->lock);
+        dispose_of(job, status);
+        pthread_mutex_lock(&pool->lock);
+    }
+    belay_list_remove(&pool->running, &job->link);
+    pool->busy--;
+    if (job->wait)
+        finish(job, status);
+    else
+        belay__heap_free(job);
+}
+
+/* Gives false if nobody called for the helper in time. */
+static bool linger(struct belay__blocking *pool, struct helper *helper)
+{
+    int64_t deadline_ns = belay_time_add(belay_now(), pool->linger_ns);
+
+    helper->idle = true;
+    belay_list_prepend(&pool->idle, &helper->link);
+    while (helper->idle && wait_until(pool, &helper->called, deadline_ns))
+        ;
+    if (helper->idle)
+        belay_list_remove(&pool->idle, &helper->link);
+    else
+        pool->coming--;
+    return !helper->idle;
+}
+
+/* Unlocks, and joins the helper that ended last. The caller takes its place if `is_helper`. */
+static void unlock_and_join(struct belay__blocking *pool, bool is_helper)
+{
+    pthread_t earlier = pool->last_ended;
+    bool has_earlier = pool->has_last_ended;
+
+    pool->last_ended = pthread_self();
+    pool->has_last_ended = is_helper;
+    pthread_mutex_unlock(&pool->lock);
+    if (has_earlier)
+        pthread_join(earlier, NULL);
+}
+
+/* Unlocks. */
+static void leave(struct belay__blocking *pool)
+{
+    pool->helpers--;
+    pthread_cond_signal(&pool->changed);
+    if (pool->stopped)
+        pthread_detach(pthread_self());
+    unlock_and_join(pool, !pool->stopped);
+}
+
+static void *run_helper(void *argument)
+{
+    belay_runtime *runtime = argument;
+    struct belay__blocking *pool = &runtime->blocking;
+    struct helper helper = {.runtime = runtime, .called = PTHREAD_COND_INITIALIZER};
+
+    /* It was born with the one CPU of the worker that started it. Where that is final, it stays. */
+    (void)belay__plan_bind_helper(&runtime->plan);
+    pthread_setname_np(pthread_self(), "belay-blocking");
+    this_helper = &helper;
+
+    pthread_mutex_lock(&pool->lock);
+    pool->coming--;
+    do {
+        while (pool->queued.first)
+            run_next(pool, &helper);
+    } while ((!pool->stopping && linger(pool, &helper)) || pool->queued.first);
+    leave(pool);
+
+    this_helper = NULL;
+    pthread_cond_destroy(&helper.called);
+    belay__runtime_release(runtime);
+    return NULL;
+}
+
+/* Ends the oldest job, for want of a thread. It may let go of the pool's lock meanwhile. */
+static void refuse_next(struct belay__blocking *pool, int status)
+{
+    struct job *job = job_of(pool->queued.first);
+
+    dequeue(pool, job);
+    if (job->is_cleanup) {
+        job->state = RUNNING;
+        pthread_mutex_unlock(&pool->lock);
+        status = job->function(job->context);
+        pthread_mutex_lock(&pool->lock);
+    }
+    if (job->wait) {
+        finish(job, status);
+        return;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    dispose_of(job, status);
+    belay__heap_free(job);
+    pthread_mutex_lock(&pool->lock);
+}
+
+/* The helper has been counted. If it cannot start, the queue is left to the others, if any. */
+static void start_helper(belay_runtime *runtime)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    pthread_t thread;
+    int error = -pthread_create(&thread, NULL, run_helper, belay__runtime_retain(runtime));
+
+    if (!error)
+        return;
+    belay__runtime_release(runtime);
+    belay__report_to(&runtime->settings, belay__frame_here(), BELAY_REPORT_NOTICE, error,
+                     "cannot start a thread for the blocking pool");
+
+    pthread_mutex_lock(&pool->lock);
+    pool->helpers--;
+    pool->coming--;
+    /* A job that was queued meanwhile counted on this helper, and so called no idle one. */
+    if (pool->waiting)
+        call_idle_helper(pool);
+    while (!pool->helpers && pool->queued.first)
+        refuse_next(pool, error);
+    pthread_cond_signal(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* The pool's lock is held. While there is a thread for every job, this one is as good as begun. */
+static int cancel_cleanup(struct belay__blocking *pool, struct job *job)
+{
+    if (job->state == RUNNING ||
+        pool->busy + pool->waiting <= job->runtime->settings.blocking_threads)
+        return BELAY_STILL_WAITING;
+    job->wait = NULL;
+    return 0;
+}
+
+/* The pool's lock is held. Gives what the await does; a job that is left behind loses its wait. */
+static int cancel(struct belay__blocking *pool, struct job *job)
+{
+    if (job->state == QUEUED) {
+        dequeue(pool, job);
+        return BELAY_CANCELLED;
+    }
+    belay__relaxed_set(job->cancelled, true);
+    if (!job->owner)
+        return BELAY_STILL_WAITING;
+    memcpy(job->owner, &(void *){NULL}, sizeof(void *));
+    job->wait = NULL;
+    return BELAY_CANCELLED;
+}
+
+static int resume(belay_wait *wait, bool cancelled)
+{
+    struct job *job = wait->object;
+    struct belay__blocking *pool = &job->runtime->blocking;
+    int status = BELAY_STILL_WAITING;
+
+    pthread_mutex_lock(&pool->lock);
+    bool done = job->state == DONE;
+    if (done)
+        status = job->status;
+    else if (cancelled)
+        status = job->is_cleanup ? cancel_cleanup(pool, job) : cancel(pool, job);
+    bool is_ours = (done || status != BELAY_STILL_WAITING) && job->wait;
+    pthread_mutex_unlock(&pool->lock);
+
+    if (is_ours)
+        belay__heap_free(job);
+    return done ? belay__signed_status(status) : status;
+}
+
+/* Queues a copy of `wanted`, for `wait` if there is one. Returns false if memory has run out. */
+static bool enqueue(belay_runtime *runtime, const struct job *wanted, belay_wait *wait)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    const belay__frame *origin = belay__frame_here();
+    struct job *job = belay__heap_alloc(sizeof *job);
+
+    if (!job)
+        return false;
+    *job = *wanted;
+    job->runtime = runtime;
+    job->wait = wait;
+    if (origin)
+        job->origin = *origin;
+    if (wait)
+        wait->object = job;
+
+    pthread_mutex_lock(&pool->lock);
+    belay_list_append(&pool->queued, &job->link);
+    pool->waiting++;
+    unlock_and_recruit(runtime);
+    return true;
+}
+
+/* Returns the task's wait for the job, or NULL if memory has run out. */
+static belay_wait *await_job(belay_await *await, const struct job *wanted)
+{
+    static const belay_wait_type type = {"blocking job", resume};
+    belay_wait *wait = belay_wait_begin(await, &type, NULL);
+
+    return wait && enqueue(belay__worker_of(await)->runtime, wanted, wait) ? wait : NULL;
+}
+
+static belay_op submit(belay_await *await, const struct job *wanted)
+{
+    belay_await_check_pointer(await, wanted->context);
+    if (belay_await_cancelled(await))
+        return belay_ready(BELAY_CANCELLED);
+    return await_job(await, wanted) ? belay_park() : belay_ready(-ENOMEM);
+}
+
+void belay__blocking_detach(belay_runtime *runtime, const char *name,
+                            int (*function)(void *context), void *context,
+                            void (*dispose)(void *context, int status))
+{
+    struct job job = {.name = name, .function = function, .context = context, .dispose = dispose};
+
+    if (!enqueue(runtime, &job, NULL))
+        dispose(context, -ENOMEM);
+}
+
+belay_op belay__blocking_cleanup_op(belay_await *await, const char *name,
+                                    int (*function)(void *context), void *context)
+{
+    struct job job = {.name = name, .function = function, .context = context, .is_cleanup = true};
+    belay_wait *wait = await_job(await, &job);
+
+    if (!wait)
+        return belay_ready(function(context));
+    /* A cancel that came before the wait would not resume it. */
+    if (belay_await_cancelled(await))
+        belay_wake(wait);
+    return belay_park();
+}
+
+belay_op belay_blocking_op(belay_await *await, const char *name, int (*function)(void *context),
+                           void *context)
+{
+    return submit(await, &(struct job){.name = name, .function = function, .context = context});
+}
+
+belay_op belay_blocking_owned_op(belay_await *await, const char *name,
+                                 int (*function)(void *context), void *owner,
+                                 void (*dispose)(void *context, int status))
+{
+    struct job job = {.name = name, .function = function, .owner = owner, .dispose = dispose};
+
+    belay_await_check_pointer(await, owner);
+    memcpy(&job.context, owner, sizeof job.context);
+    return submit(await, &job);
+}
+
+struct stuck {
+    unsigned count;
+    struct {
+        const char *name;
+        belay__frame origin;
+    } jobs[MOST_NAMED];
+};
+
+/* The pool's lock is held. */
+static void find_stuck(const struct belay__blocking *pool, struct stuck *stuck)
+{
+    belay_link *link = pool->running.first;
+
+    stuck->count = pool->busy;
+    for (unsigned i = 0; i < MOST_NAMED && link; i++, link = link->next) {
+        stuck->jobs[i].name = job_of(link)->name;
+        stuck->jobs[i].origin = job_of(link)->origin;
+    }
+}
+
+static void report_stuck(const belay_config *settings, const struct stuck *stuck)
+{
+    for (unsigned i = 0; i < MOST_NAMED && i < stuck->count; i++)
+        belay__report_to(settings, known(&stuck->jobs[i].origin), BELAY_REPORT_STALL, -ETIMEDOUT,
+                         "shutdown is leaving behind the blocking job %s (%u of %u)",
+                         stuck->jobs[i].name, i + 1, stuck->count);
+}
+
+bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    struct stuck stuck = {0};
+
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    while (call_idle_helper(pool))
+        ;
+    while (pool->helpers && wait_until(pool, &pool->changed, deadline_ns))
+        ;
+    /* Those with no job are about to end, however short the limit was. */
+    while (pool->helpers > pool->busy)
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pool->stopped = true;
+    find_stuck(pool, &stuck);
+    unlock_and_join(pool, false);
+
+    report_stuck(&runtime->settings, &stuck);
+    return stuck.count == 0;
+}

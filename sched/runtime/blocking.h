@@ -1,0 +1,72 @@
+/*
+ * The blocking pool of a runtime: a queue of jobs, and the threads (*helpers*) that run them.
+ *
+ *   QUEUED -> RUNNING -> DONE      the task frees the job
+ *   QUEUED -> DONE                 withdrawn, or no thread could start; likewise
+ *   QUEUED or RUNNING, no wait     left behind or detached; its helper frees it
+ *
+ * Each helper holds a reference to the runtime, so one that outlasts a stop still has its pool.
+ */
+#ifndef BELAY_SCHED_RUNTIME_BLOCKING_H
+#define BELAY_SCHED_RUNTIME_BLOCKING_H
+
+#include <pthread.h>
+
+#include <belay/list.h>
+#include <belay/runtime.h>
+
+/* The pool's lookups of host names, which io/net/lookup.c keeps. */
+struct belay__lookups {
+    void *by_host;     /* a tsearch() tree of those that are queued or running */
+    size_t unanswered; /* the size of that */
+    belay_list queued; /* oldest first */
+    unsigned jobs;     /* in the pool on their behalf */
+};
+
+/* The lock guards all of it, and its jobs. It is taken before a worker's. */
+struct belay__blocking {
+    pthread_mutex_t lock;
+    belay_list queued;  /* jobs, oldest first */
+    belay_list running; /* jobs, until their helper has finished with them */
+    belay_list idle;    /* helpers, latest first, so that the surplus ones time out */
+    unsigned helpers;   /* with those that are still starting */
+    unsigned busy;      /* the length of `running` */
+    unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
+    size_t waiting;     /* jobs in `queued` */
+    int64_t linger_ns;  /* how long an idle helper stays */
+    struct belay__lookups lookups;
+
+    /* Each helper that ends joins the one before, and the stop joins the last. */
+    pthread_t last_ended;
+    bool has_last_ended;
+    bool stopping;          /* idle helpers end at once */
+    bool stopped;           /* nobody will join those that end from now on */
+    pthread_cond_t changed; /* for the stop: `helpers` fell or `busy` rose */
+};
+
+void belay__blocking_init(struct belay__blocking *pool);
+void belay__blocking_destroy(struct belay__blocking *pool);
+
+/* Whether the caller is one of this runtime's helpers. */
+bool belay__blocking_is_helper(const belay_runtime *runtime);
+
+/*
+ * Queues a job that nobody waits for. From a worker or a helper, with no lock held. `dispose` gets
+ * its status, or the error that kept it from running, perhaps before this returns.
+ */
+void belay__blocking_detach(belay_runtime *runtime, const char *name,
+                            int (*function)(void *context), void *context,
+                            void (*dispose)(void *context, int status));
+
+/*
+ * Operation: a job that always runs, such as a close, and uses nothing of the frame's. A cancel
+ * waits for it unless it must queue for a thread; then the await gives 0, and any error goes to the
+ * error hook. Without memory or any thread, it runs on the caller.
+ */
+belay_op belay__blocking_cleanup_op(belay_await *await, const char *name,
+                                    int (*function)(void *context), void *context) BELAY_MUST_USE;
+
+/* Ends the helpers. Gives false, having named the jobs, if some still run at the deadline. */
+bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns);
+
+#endif

@@ -1,0 +1,236 @@
+#include "sched/runtime/threads.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "sched/base/clock.h"
+#include "sched/base/log.h"
+#include "sched/state/group.h"
+
+struct hand {
+    belay_runtime *runtime;
+    unsigned index;
+    pthread_t thread;
+};
+
+enum stage { SET_UP, STOPPED, STAGES };
+
+struct belay__threads {
+    const struct belay__driver_type *driver; /* constant */
+    pthread_mutex_t lock;                    /* for the rest */
+    pthread_cond_t changed;
+    unsigned threads;
+    bool complete; /* no more threads will be started */
+    unsigned reached[STAGES];
+    int error; /* the first in setting up */
+    struct belay__start_failure failure;
+    struct hand hands[];
+};
+
+static void fail(struct belay__threads *threads, int error,
+                 const struct belay__start_failure *failure)
+{
+    pthread_mutex_lock(&threads->lock);
+    if (!threads->error) {
+        threads->error = error;
+        threads->failure = *failure;
+    }
+    pthread_mutex_unlock(&threads->lock);
+}
+
+static void fail_to(struct belay__threads *threads, int error, const char *what, unsigned index)
+{
+    struct belay__start_failure failure = {0};
+
+    (void)snprintf(failure.why, sizeof failure.why, "cannot %s worker %u", what, index);
+    fail(threads, error, &failure);
+}
+
+static bool all_reached(const struct belay__threads *threads, enum stage stage)
+{
+    return threads->complete && threads->reached[stage] == threads->threads;
+}
+
+static void reach(struct belay__threads *threads, enum stage stage)
+{
+    pthread_mutex_lock(&threads->lock);
+    threads->reached[stage]++;
+    if (all_reached(threads, stage))
+        pthread_cond_broadcast(&threads->changed);
+    pthread_mutex_unlock(&threads->lock);
+}
+
+/* Gives whether all the threads got there before the deadline. */
+static bool await_stage(struct belay__threads *threads, enum stage stage, int64_t deadline_ns)
+{
+    struct timespec until = belay__timespec(deadline_ns);
+
+    pthread_mutex_lock(&threads->lock);
+    while (!all_reached(threads, stage) &&
+           !pthread_cond_timedwait(&threads->changed, &threads->lock, &until))
+        ;
+    bool reached = all_reached(threads, stage);
+    pthread_mutex_unlock(&threads->lock);
+    return reached;
+}
+
+static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
+{
+    struct belay__threads *threads = runtime->threads;
+    struct belay__start_failure failure = {.in_driver = true};
+    char name[16];
+
+    (void)snprintf(name, sizeof name, "belay-%u", index);
+    pthread_setname_np(pthread_self(), name);
+    int error = belay__plan_bind_worker(&runtime->plan, index);
+    if (error) {
+        fail_to(threads, error, "apply the pinning or cpus setting to", index);
+        return NULL;
+    }
+
+    struct belay__worker *worker = runtime->workers[index] = belay__worker_new(runtime, index);
+    if (!worker || belay__runtime_open_root(worker)) {
+        fail_to(threads, -ENOMEM, "allocate", index);
+        return NULL;
+    }
+    belay__this_worker = worker;
+    error = threads->driver->open(&runtime->settings, &runtime->plan, index, &worker->driver,
+                                  failure.why, sizeof failure.why);
+    if (error)
+        fail(threads, error, &failure);
+    return error ? NULL : worker;
+}
+
+static void *run_hand(void *argument)
+{
+    struct hand *hand = argument;
+    belay_runtime *runtime = hand->runtime;
+    struct belay__threads *threads = runtime->threads;
+    struct belay__worker *worker = set_up(runtime, hand->index);
+
+    reach(threads, SET_UP);
+    await_stage(threads, SET_UP, BELAY_FOREVER);
+    if (!threads->error)
+        belay__worker_run(worker);
+
+    /* Until all have stopped, one may be serving another's driver, or freeing into its pool. */
+    reach(threads, STOPPED);
+    await_stage(threads, STOPPED, BELAY_FOREVER);
+    if (worker) {
+        worker->driver->type->close(worker->driver);
+        belay__pool_destroy(&worker->pool);
+    }
+    belay__this_worker = NULL;
+    belay__runtime_release(runtime);
+    return NULL;
+}
+
+static int start_thread(struct hand *hand)
+{
+    size_t stack_bytes = hand->runtime->settings.stack_bytes;
+    pthread_attr_t attributes;
+    int error = pthread_attr_init(&attributes);
+    if (error)
+        return -error;
+
+    if (stack_bytes)
+        error = pthread_attr_setstacksize(&attributes, stack_bytes);
+    belay__runtime_retain(hand->runtime);
+    if (!error)
+        error = pthread_create(&hand->thread, &attributes, run_hand, hand);
+    if (error)
+        belay__runtime_release(hand->runtime);
+    pthread_attr_destroy(&attributes);
+    return -error;
+}
+
+static void start_threads(belay_runtime *runtime)
+{
+    struct belay__threads *threads = runtime->threads;
+    unsigned started = 0;
+
+    for (; started < runtime->plan.workers; started++) {
+        threads->hands[started] = (struct hand){.runtime = runtime, .index = started};
+        int error = start_thread(&threads->hands[started]);
+        if (error) {
+            fail_to(threads, error, "start a thread for", started);
+            break;
+        }
+    }
+    pthread_mutex_lock(&threads->lock);
+    threads->threads = started;
+    threads->complete = true;
+    pthread_cond_broadcast(&threads->changed);
+    pthread_mutex_unlock(&threads->lock);
+}
+
+static struct belay__threads *threads_new(unsigned workers, const struct belay__driver_type *driver)
+{
+    struct belay__threads *threads = calloc(1, sizeof *threads + workers * sizeof *threads->hands);
+    pthread_condattr_t attributes;
+
+    if (!threads)
+        return NULL;
+    threads->driver = driver;
+    pthread_mutex_init(&threads->lock, NULL);
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&threads->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+    return threads;
+}
+
+int belay__threads_start(belay_runtime *runtime, const struct belay__driver_type *driver,
+                         struct belay__start_failure *failure)
+{
+    int error = -ENOMEM;
+
+    *failure = (struct belay__start_failure){.why = "cannot allocate the workers"};
+    runtime->threads = threads_new(runtime->plan.workers, driver);
+    runtime->workers = calloc(runtime->plan.workers, sizeof(struct belay__worker *));
+    if (runtime->threads && runtime->workers) {
+        start_threads(runtime);
+        await_stage(runtime->threads, SET_UP, BELAY_FOREVER);
+        error = runtime->threads->error;
+        if (!error)
+            return 0;
+        *failure = runtime->threads->failure;
+        belay__threads_join(runtime, BELAY_FOREVER);
+    }
+    belay__threads_free(runtime);
+    return error;
+}
+
+bool belay__threads_join(belay_runtime *runtime, int64_t deadline_ns)
+{
+    struct belay__threads *threads = runtime->threads;
+    bool ended = await_stage(threads, STOPPED, deadline_ns);
+
+    for (unsigned i = 0; i < threads->threads; i++) {
+        if (ended)
+            pthread_join(threads->hands[i].thread, NULL);
+        else
+            pthread_detach(threads->hands[i].thread);
+    }
+    belay__log_flush(); /* the workers did not wait for their own reports */
+    return ended;
+}
+
+void belay__threads_free(belay_runtime *runtime)
+{
+    for (unsigned i = 0; runtime->workers && i < runtime->plan.workers; i++) {
+        if (runtime->workers[i]) {
+            free(runtime->workers[i]->root);
+            belay__stats_free(&runtime->workers[i]->stats);
+        }
+        free(runtime->workers[i]);
+    }
+    free(runtime->workers);
+    runtime->workers = NULL;
+    if (runtime->threads) {
+        pthread_mutex_destroy(&runtime->threads->lock);
+        pthread_cond_destroy(&runtime->threads->changed);
+    }
+    free(runtime->threads);
+    runtime->threads = NULL;
+}

@@ -1,0 +1,29 @@
+/*
+ * The scopes that wrap one await: timeout, shield and within. They nest on their task like a stack.
+ */
+#ifndef BELAY_SCHED_SCOPE_WRAP_H
+#define BELAY_SCHED_SCOPE_WRAP_H
+
+#include "sched/scope/linked.h"
+#include "sched/state/task.h"
+
+struct belay__timeout {
+    struct belay__scope scope;
+    struct belay__alarm alarm;
+};
+
+/* Whether `scope` wraps an await of `frame`. */
+static inline bool belay__wraps(const struct belay__scope *scope, const belay__frame *frame)
+{
+    return scope->frame == frame && scope->kind != BELAY__GROUP;
+}
+
+/* Ends the running task's innermost wrap. Gives `status`, or the error that absorbs a cancel. */
+int belay__unwrap(struct belay__worker *worker, int status);
+
+/* A within around the whole of the running task, in the caller's memory. It absorbs nothing. */
+void belay__wrap_task(struct belay__worker *worker, struct belay__linked_scope *within,
+                      belay_scope *handle);
+void belay__unwrap_task(struct belay__worker *worker);
+
+#endif

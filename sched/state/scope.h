@@ -1,0 +1,149 @@
+/*
+ * The scope tree.
+ *
+ * A timeout, shield, within or group is *opened* by a task, its owner, inside that task's current
+ * scope. It is linked under its parent, if the same task opened that, and otherwise under the task,
+ * which is in turn a member of its group. So the links of the tree are spread over the workers,
+ * each behind the lock of its owner's home, and a server's connections share no cache line.
+ *
+ * A handle has no owner. It is *grafted* onto the scope it was made in, its *source*, and each
+ * within is grafted onto its handle as well as having a parent. See graft.c.
+ *
+ * A checkpoint reads one word of one scope. cancel.c is what keeps that word true.
+ */
+#ifndef BELAY_SCHED_STATE_SCOPE_H
+#define BELAY_SCHED_STATE_SCOPE_H
+
+#include <stdatomic.h>
+
+#include <belay/runtime.h>
+#include <belay/scope.h>
+
+#include "sched/base/attributes.h"
+#include "sched/base/ck.h"
+
+struct belay__tcb;
+struct belay__worker;
+
+/* A scope's state: these flags, then its cause, and in the upper half its code. */
+enum {
+    BELAY__CANCELLED = 1 << 0,
+    BELAY__DROPPED = 1 << 1,   /* a grace period has run out; never without CANCELLED */
+    BELAY__INHERITED = 1 << 2, /* the cancel came from a scope above */
+    BELAY__CLEANING = 1 << 3,  /* inside a shield that was opened after a cancel */
+    BELAY__WALKING = 1 << 4,   /* a canceller is at work below; the scope cannot close */
+    BELAY__PROBED = 1 << 5,    /* its checkpoints are counted by belay_cancel_everywhere() */
+    BELAY__ASKED = 1 << 6,     /* its cancel is timed until it closes; never inherited */
+    BELAY__TRACED = 1 << 7,    /* it was cancelled while the cancel trace was on */
+    BELAY__CAUSE_SHIFT = 8,
+    BELAY__CODE_SHIFT = 32,
+};
+
+enum belay__scope_kind {
+    BELAY__GROUP,
+    BELAY__TIMEOUT,
+    BELAY__SHIELD,
+    BELAY__WITHIN,
+    BELAY__HANDLE,
+};
+
+CK_LIST_HEAD(belay__scopes, belay__scope);
+
+/* What travels down the tree with a cancel. Written before the flag that makes it valid. */
+struct belay__origin {
+    /*
+     * Valid with DROPPED, which orders it. Atomic, or a compiler may load it along with the rest
+     * before it tests that flag, and so race with a drop that follows the cancel.
+     */
+    _Atomic(belay_dropped *) dropped;
+    int64_t requested_ns;    /* valid with CANCELLED, like the rest */
+    const belay__site *site; /* the canceller's latest await, or NULL */
+};
+
+/* Copies the part that is valid with CANCELLED. */
+static inline void belay__origin_copy(struct belay__origin *to, const struct belay__origin *from)
+{
+    to->requested_ns = from->requested_ns;
+    to->site = from->site;
+}
+
+struct belay__scope {
+    _Atomic uint64_t state;      /* after opening, only whoever set WALKING writes it */
+    struct belay__scope *parent; /* constant, like the next four */
+    struct belay__tcb *owner;
+    belay__frame *frame; /* of the owner, that opened it */
+    belay_runtime *runtime;
+    uint8_t kind;
+    bool via_source;        /* whoever set WALKING: the way back up */
+    atomic_bool has_linked; /* ever; see graft.c */
+    unsigned readers; /* a graft's, under its source's lock: threads that look at the source */
+    CK_LIST_ENTRY(belay__scope) sibling; /* the owner writes these two, under its home's lock */
+    struct belay__scopes children;
+    CK_LIST_HEAD(, belay__linked_scope) grafts; /* under belay__linked_lock() */
+    struct belay__origin origin;
+};
+
+/* Acquire pairs with belay__scope_claim(): the canceller's writes are seen along with the flag. */
+static inline uint64_t belay__scope_state(const struct belay__scope *scope)
+{
+    return atomic_load_explicit(&scope->state, memory_order_acquire);
+}
+
+static inline bool belay__scope_cancelled(const struct belay__scope *scope)
+{
+    return belay__scope_state(scope) & BELAY__CANCELLED;
+}
+
+static inline bool belay__scope_dropped(const struct belay__scope *scope)
+{
+    return belay__scope_state(scope) & BELAY__DROPPED;
+}
+
+/* Whether work in this scope is what some canceller is waiting for. */
+static inline bool belay__scope_urgent(const struct belay__scope *scope)
+{
+    return belay__scope_state(scope) & (BELAY__CANCELLED | BELAY__CLEANING);
+}
+
+static inline uint64_t belay__cancelled_state(belay_cause cause, int code)
+{
+    return BELAY__CANCELLED | (uint64_t)cause << BELAY__CAUSE_SHIFT |
+           (uint64_t)(uint32_t)code << BELAY__CODE_SHIFT;
+}
+
+static inline belay_reason belay__state_reason(uint64_t state)
+{
+    return (belay_reason){(belay_cause)(uint8_t)(state >> BELAY__CAUSE_SHIFT),
+                          (int)(uint32_t)(state >> BELAY__CODE_SHIFT)};
+}
+
+/* Sets up a scope that nobody else can see yet. */
+static inline void belay__scope_init(struct belay__scope *scope, enum belay__scope_kind kind,
+                                     belay_runtime *runtime)
+{
+    atomic_init(&scope->state, 0);
+    scope->parent = NULL;
+    scope->owner = NULL;
+    scope->frame = NULL;
+    scope->runtime = runtime;
+    scope->kind = (uint8_t)kind;
+    atomic_init(&scope->has_linked, false);
+    CK_LIST_INIT(&scope->children);
+    CK_LIST_INIT(&scope->grafts);
+}
+
+/* The list that holds the scopes which `task` opened right inside `parent`. */
+struct belay__scopes *belay__scopes_inside(struct belay__tcb *task, struct belay__scope *parent);
+
+/* Links a scope of the running task's newest frame under `parent`. The caller holds its own lock.
+ */
+void belay__scope_link(struct belay__tcb *task, struct belay__scope *scope,
+                       struct belay__scope *parent);
+
+/* Unlinks a scope of the running task. The caller holds its own lock, which this may let go of. */
+void belay__scope_unlink(struct belay__worker *worker, struct belay__scope *scope);
+
+/* Returns once no canceller is at work on a scope that none can reach any more. */
+void belay__scope_await_walker(struct belay__scope *scope);
+
+#endif

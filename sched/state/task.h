@@ -1,0 +1,133 @@
+/*
+ * A task: 88 bytes, followed in the same block by its first frame.
+ *
+ * Each task has a *home*, the worker whose lock guards its place in the scheduler. Below, "home"
+ * marks a field that is touched only under that lock, and "self" one that only the worker running
+ * the task touches; taking a task out of the queue hands those over.
+ */
+#ifndef BELAY_SCHED_STATE_TASK_H
+#define BELAY_SCHED_STATE_TASK_H
+
+#include <belay/wait.h>
+
+#include "sched/ready/alarm.h"
+#include "sched/state/scope.h"
+
+/* Where a task is. The first four are the lists of a run queue, in order of precedence. */
+enum belay__task_state {
+    BELAY__URGENT,  /* the lane of cancelled work */
+    BELAY__SPAWNED, /* newest first */
+    BELAY__WOKEN,
+    BELAY__YIELDED,
+    BELAY__LISTS,
+    BELAY__RUNNING = BELAY__LISTS,
+    BELAY__PARKED,   /* until a wake or a cancel */
+    BELAY__SLEEPING, /* in its home's wheel */
+    BELAY__EXCLUDED, /* in line for its serial group */
+    BELAY__BOOKMARK, /* no task, but a surveyor's place in a shard */
+};
+
+/* What a suspended task is doing, and so how its next turn starts. */
+enum belay__awaiting {
+    BELAY__AWAIT_START, /* its newest frame has not run */
+    BELAY__AWAIT_TURN,  /* it was made to yield with `status` in hand */
+    BELAY__AWAIT_YIELD,
+    BELAY__AWAIT_TIME,
+    BELAY__AWAIT_JOIN,
+    BELAY__AWAIT_JOIN_ALL, /* the joins of a frame that is ending a section */
+    BELAY__AWAIT_WAIT,     /* the belay_wait in its extension */
+};
+
+struct belay__tcb {
+    /* A task is queued or sleeping but never both, so the two share their links. */
+    union {
+        struct belay__timer timer; /* home */
+        struct {
+            belay_link link; /* home */
+            union {          /* self, by `awaiting` */
+                int status;
+                int64_t wake_ns; /* 0 for a yield, and once a sleep is over */
+                struct belay__group *joined;
+            };
+        };
+    };
+    CK_LIST_ENTRY(belay__tcb) member;   /* home: in `shard` */
+    struct belay__shard *shard;         /* changes with `home`, so never while the task runs */
+    belay__frame *frame;                /* self: the newest */
+    struct belay__scope *scope;         /* the innermost; self writes it, under the home's lock */
+    struct belay__scopes scopes;        /* likewise: those it opened right inside its group's */
+    struct belay__extension *extension; /* self */
+    _Atomic uint16_t home;              /* changes under the locks of the old and the new home */
+    uint8_t state;                      /* home */
+    bool woken;                         /* home: a wake or cancel came while it was running */
+    bool pinned;                        /* constant: it never changes home */
+    uint8_t awaiting;                   /* self */
+    bool heavy;                         /* self: its last timed stretch was long */
+    bool serial : 1;                    /* self, like the other bits */
+    bool unpooled : 1;                  /* its block came from the heap */
+    bool drop_reported : 1;
+    bool told_of_cancel : 1; /* its wait has been, and goes on */
+    bool traced : 1;         /* it has had a hit in the cancel trace */
+};
+
+_Static_assert(sizeof(struct belay__tcb) + sizeof(belay__frame) == 112, "a task stays small");
+
+/* What only some tasks need, allocated on first use. Self, except as noted. */
+struct belay__extension {
+    belay_wait wait;         /* guarded by its operation */
+    struct belay__tcb *task; /* constant, like `runtime`: how a waker finds the task */
+    belay_runtime *runtime;
+    struct belay__alarm wake_at; /* in use if it has a worker */
+    belay_list holds;            /* newest first */
+    belay_hold *hold_tree;       /* the same, by object */
+    struct belay__locals *locals;
+    struct belay__serial *serial;
+    struct belay__observer *observer;
+    struct belay__kept_options *kept_options; /* see group_options.h */
+    struct belay__spill *spills;              /* see defer.c */
+    struct belay__hit *hits;                  /* see explain/trace.h */
+    int index;                                /* among the spawns of a race or hedge */
+    bool unpooled;
+};
+
+static inline belay__frame *belay__task_first_frame(struct belay__tcb *task)
+{
+    return (belay__frame *)(task + 1);
+}
+
+/* The task that BELAY__NEW_TASK() made around `self`. */
+static inline struct belay__tcb *belay__task_of(void *self)
+{
+    return (struct belay__tcb *)belay__frame_of(self) - 1;
+}
+
+static inline struct belay__tcb *belay__task_of_link(belay_link *link)
+{
+    return BELAY_CONTAINER_OF(link, struct belay__tcb, link);
+}
+
+/* BELAY__NEW_TASK() for a task function held as a value. Gives 0, -EINVAL or -ENOMEM. */
+int belay__task_new_copy(const belay_task_type *type, const void *arguments, size_t size,
+                         void **self);
+
+/* BELAY__NEW_TASK() from the frame of a task that has not started, in no worker's pool. */
+void *belay__task_copy(const belay__frame *model);
+
+/*
+ * Makes a new task fit for `runtime`, which may outlive the caller's. Gives the task, which may
+ * have moved; or NULL, having freed it.
+ */
+struct belay__tcb *belay__task_adopt(struct belay__tcb *task, belay_runtime *runtime);
+
+/* Frees a task that has ended or was never started. `worker` is the caller's, or NULL. */
+void belay__task_free(struct belay__worker *worker, struct belay__tcb *task);
+
+/* The task's extension, made if need be, or NULL. For the task itself, or its spawner before it
+ * starts.
+ */
+struct belay__extension *belay__task_extension(struct belay__tcb *task, belay_runtime *runtime);
+
+/* Frees the extension and what it refers to. */
+void belay__task_free_extension(struct belay__tcb *task);
+
+#endif

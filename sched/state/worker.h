@@ -1,0 +1,150 @@
+/*
+ * A worker: one thread, with its run queue, wheel, pool and driver.
+ *
+ *   worker.c  the loop that gives tasks their turns
+ *   tick.c    what a busy worker does every few microseconds
+ *   idle.c    searching, sleeping and being unparked
+ *   steal.c   taking work from others, and rescuing one that is stuck
+ *   tidy.c    giving memory back
+ *   wake.c    making tasks ready
+ *
+ * Order of locks: an operation's own or a graft lock, then one worker's. Only a thief holds two
+ * workers' locks, and it merely tries for the second.
+ */
+#ifndef BELAY_SCHED_STATE_WORKER_H
+#define BELAY_SCHED_STATE_WORKER_H
+
+#include "sched/base/lock.h"
+#include "sched/base/pool.h"
+#include "sched/diagnostics/stats.h"
+#include "sched/state/run_queue.h"
+#include "sched/state/runtime.h"
+
+enum belay__mode {
+    BELAY__BUSY,       /* running tasks */
+    BELAY__SEARCHING,  /* awake, looking for some */
+    BELAY__MONITORING, /* asleep, but only until its next look for stuck workers */
+    BELAY__ASLEEP,
+    BELAY__GONE,
+};
+
+/* "Own" fields are touched only by the worker's thread. */
+struct belay__worker {
+    /* Own. */
+    belay_await await;                    /* first, so that an operation's `await` is its worker */
+    struct belay__tcb *task;              /* whose turn it is */
+    _Atomic uint64_t turns;               /* anyone may read it as a hint */
+    struct belay__simulation *simulation; /* its runtime's */
+    char *stack_floor;                    /* calls nest on the C stack down to here */
+    char *stack_base;                     /* where turns start */
+    struct {
+        int stride;           /* the budget that the last tick gave */
+        int64_t unparking_ns; /* spent since then on waking other workers */
+        unsigned calm_ticks;  /* in a row with no visitor */
+        uint64_t long_turn;   /* the latest turn that had a tick inside it */
+        int64_t long_turn_ns; /* when that began */
+        uint64_t forced_turn; /* the latest turn that followed a forced yield */
+        uint8_t forced_list;  /* where the task that is being made to yield goes */
+        int64_t patrol_ns;    /* when next to look at another worker */
+        int64_t deadlines_ns; /* the same, for a task that polls */
+        unsigned patrolled;   /* the last one looked at */
+    } tick;
+    struct {
+        int64_t patience_ns; /* how long a victim's work must have waited */
+        bool expects_work;   /* it has unparked another worker, who may well answer */
+        int64_t stole_ns;    /* when this spell of work began with a theft, or 0 */
+    } thief;
+    struct belay__stats stats;
+    struct {
+        int64_t last_ns;   /* its last share while busy */
+        int64_t remind_ns; /* when to unpark the owners of the blocks that it freed, or 0 */
+    } tidy;
+
+    /* Constant while the runtime runs. */
+    _Alignas(64) belay_runtime *runtime;
+    struct belay__driver *driver;
+    const struct belay__place *place;
+    struct belay__group *root; /* of the tasks that were started outside any group */
+    uint16_t index;
+
+    /* Written under `lock`; the atomic ones are hints to those who do not hold it. */
+    _Alignas(64) struct belay__lock lock;
+    _Atomic uint8_t mode;
+    atomic_bool brisk;                            /* hint, own: its turns are very short */
+    _Atomic(struct belay__worker *) help_request; /* anyone: see belay__request_help() */
+    _Atomic int64_t maintained_ns;                /* hint, own: its last tick */
+    _Atomic int64_t timers_due_ns;                /* no later than the wheel's next work */
+    struct belay__queue queue;
+    struct belay__counts counts;
+    struct belay__wheel wheel;
+
+    struct belay__pool pool; /* own */
+    _Alignas(64) struct belay__sighting sighting;
+};
+
+extern _Thread_local struct belay__worker *belay__this_worker;
+
+BELAY__INLINE struct belay__worker *belay__worker_of(belay_await *await)
+{
+    return (struct belay__worker *)await;
+}
+
+/* The calling worker if it belongs to `runtime`, or NULL. */
+BELAY__INLINE struct belay__worker *belay__worker_in(const belay_runtime *runtime)
+{
+    struct belay__worker *worker = belay__this_worker;
+
+    return worker && worker->runtime == runtime ? worker : NULL;
+}
+
+/* The running task, or NULL. */
+BELAY__INLINE struct belay__tcb *belay__task_here(void)
+{
+    struct belay__worker *worker = belay__this_worker;
+
+    return worker ? worker->task : NULL;
+}
+
+__attribute__((nonnull)) BELAY__INLINE void belay__worker_lock(struct belay__worker *worker)
+{
+    if (BELAY__LIKELY(worker == belay__this_worker))
+        belay__lock_enter(&worker->lock);
+    else
+        belay__lock_visit(&worker->lock);
+}
+
+BELAY__INLINE void belay__worker_unlock(struct belay__worker *worker)
+{
+    if (BELAY__LIKELY(worker == belay__this_worker))
+        belay__lock_leave(&worker->lock);
+    else
+        belay__lock_end_visit(&worker->lock);
+}
+
+/* Locks and gives the home of a task that the caller knows to be alive. */
+BELAY__INLINE struct belay__worker *belay__task_lock(struct belay__tcb *task,
+                                                     belay_runtime *runtime)
+{
+    for (;;) {
+        struct belay__worker *home = runtime->workers[belay__relaxed(task->home)];
+
+        belay__worker_lock(home);
+        if (BELAY__LIKELY(belay__relaxed(task->home) == home->index))
+            return home;
+        belay__worker_unlock(home);
+    }
+}
+
+/* Makes a worker on its own thread, without its driver. NULL if memory has run out. */
+struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index);
+
+/*
+ * Gives turns to the members of a shard for as long as they are next in line anyway, from inside
+ * the turn of the task that is joining them. The caller holds the worker's lock.
+ */
+void belay__run_children_inline(struct belay__worker *worker, struct belay__shard *shard);
+
+/* Runs tasks until the runtime has none left. */
+void belay__worker_run(struct belay__worker *worker);
+
+#endif
