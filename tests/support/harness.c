@@ -17,12 +17,19 @@ enum {
     MAX_TESTS = 1024,
     TIMEOUT_S = 60, /* only there to end a hang; CK_TIMEOUT_MULTIPLIER scales it */
     EXIT_SKIPPED = 77,
-    WORKERS_RADIX = 100,
+    MAX_RUNS = 3, /* of one test */
 };
+
+static const int worker_counts[MAX_RUNS] = {1, 2, 8};
+static const char *const labels[MAX_RUNS] = {" (1 worker)", " (2 workers)", " (8 workers)"};
 
 static const struct test *tests[MAX_TESTS];
 static int test_count;
+static char names[MAX_TESTS * MAX_RUNS][160];
 static const struct test *running;
+static const char *running_name;
+static bool forks;
+static atomic_int *skips; /* shared with the tests' processes, since Check has no such result */
 static uint64_t seed = 1;
 static _Atomic uint64_t draws;
 
@@ -60,8 +67,9 @@ void test_expect_text(const char *file, int line, const char *text, const char *
 
 void test_skip(const char *reason)
 {
-    fprintf(stderr, "%s: SKIPPED: %s\n", running->name, reason);
-    _exit(EXIT_SUCCESS);
+    dprintf(STDOUT_FILENO, "SKIPPED: %s: %s\n", running_name, reason);
+    ++*skips;
+    _exit(forks ? EXIT_SUCCESS : EXIT_SKIPPED);
 }
 
 /* SplitMix64. Relaxed, so that drawing a number hides no race from ThreadSanitizer. */
@@ -100,33 +108,35 @@ static void listen_for_last_words(void)
 /* Check passes a test one number, so that names both the test and its count of workers. */
 static void run_test(int number)
 {
-    running = tests[number / WORKERS_RADIX];
+    running = tests[number / MAX_RUNS];
+    running_name = names[number];
     if (running->last_words)
         listen_for_last_words();
     if (running->run_on)
-        running->run_on(number % WORKERS_RADIX);
+        running->run_on(worker_counts[number % MAX_RUNS]);
     else
         running->run();
     if (running->last_words)
         test_fail(running->file, running->line, "expected an abort");
 }
 
+/* Each run is a case of its own, so that Check's results name the count of workers. */
 static void add_test(Suite *suite, int index)
 {
-    static const int worker_counts[] = {1, 2, 8};
-    static const char *const labels[] = {"1 worker", "2 workers", "8 workers"};
-    static TTest runs[MAX_TESTS][3];
-
+    static TTest runs[MAX_TESTS];
     const struct test *test = tests[index];
-    TCase *tcase = tcase_create(test->name);
-    tcase_set_timeout(tcase, TIMEOUT_S);
-    for (int i = 0; i < (test->run_on ? 3 : 1); i++) {
-        int number = index * WORKERS_RADIX + worker_counts[i];
-        runs[index][i] =
-            (TTest){test->run_on ? labels[i] : "once", run_test, test->file, test->line};
-        tcase_add_loop_test(tcase, &runs[index][i], number, number + 1);
+
+    runs[index] = (TTest){test->name, run_test, test->file, test->line};
+    for (int i = 0; i < (test->run_on ? MAX_RUNS : 1); i++) {
+        int number = index * MAX_RUNS + i;
+
+        snprintf(names[number], sizeof names[number], "%s%s", test->name,
+                 test->run_on ? labels[i] : "");
+        TCase *tcase = tcase_create(names[number]);
+        tcase_set_timeout(tcase, TIMEOUT_S);
+        tcase_add_loop_test(tcase, &runs[index], number, number + 1);
+        suite_add_tcase(suite, tcase);
     }
-    suite_add_tcase(suite, tcase);
 }
 
 /* Containers often forbid io_uring. The same tests also run on epoll. */
@@ -152,6 +162,34 @@ static bool read_seed(void)
     return end != text && *end == '\0';
 }
 
+static void print_failures(SRunner *runner)
+{
+    TestResult **failures = srunner_failures(runner);
+
+    for (int i = 0; i < srunner_ntests_failed(runner); i++)
+        printf("FAILED: %s: %s:%d: %s\n", tr_tcname(failures[i]), tr_lfile(failures[i]),
+               tr_lno(failures[i]), tr_msg(failures[i]));
+    free(failures);
+}
+
+/* In place of Check's totals, which count a skip as a pass. Returns the exit status. */
+static int report(SRunner *runner)
+{
+    int ran = srunner_ntests_run(runner);
+    int failed = srunner_ntests_failed(runner);
+
+    if (failed) {
+        print_failures(runner);
+        printf("BELAY_TEST_SEED=%" PRIu64 "\n", seed);
+    }
+    if (ran == 0)
+        puts("No test ran.");
+    printf("%d passed, %d failed, %d skipped\n", ran - failed - *skips, failed, *skips);
+    if (failed || ran == 0)
+        return EXIT_FAILURE;
+    return *skips == ran ? EXIT_SKIPPED : EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 2 || !read_seed()) {
@@ -163,18 +201,20 @@ int main(int argc, char **argv)
         return EXIT_SKIPPED;
     }
 
+    skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (skips == MAP_FAILED) {
+        perror("mmap");
+        return EXIT_FAILURE;
+    }
+
     Suite *suite = suite_create(program_invocation_short_name);
     for (int i = 0; i < test_count; i++)
-        add_test(suite, i);
+        if (argc == 1 || strcmp(argv[1], tests[i]->name) == 0)
+            add_test(suite, i);
     SRunner *runner = srunner_create(suite);
-    srunner_run(runner, NULL, argv[1], CK_ENV);
-    int ran = srunner_ntests_run(runner);
-    int failed = srunner_ntests_failed(runner);
+    forks = srunner_fork_status(runner) == CK_FORK;
+    srunner_run_all(runner, CK_SILENT);
+    int status = report(runner);
     srunner_free(runner);
-
-    if (ran == 0)
-        puts("No test ran.");
-    if (failed)
-        printf("BELAY_TEST_SEED=%" PRIu64 "\n", seed);
-    return ran > 0 && !failed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }

@@ -47,7 +47,10 @@
 /* Ends the test with a message in the style of printf. */
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 
-/* Ends the test, saying that this machine lacks something that it needs. */
+/*
+ * Ends the test as skipped, because this machine lacks something that it needs. A program whose
+ * tests all skip exits with 77, which CTest shows as skipped.
+ */
 _Noreturn void test_skip(const char *reason);
 
 /*
