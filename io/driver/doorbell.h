@@ -1,7 +1,7 @@
 /*
  * Waking a worker that may be asleep in its driver. It costs a system call only if it is.
  *
- * The driver watches `fd` edge-triggered, so nobody needs to read it. The worker holds its delivery
+ * The driver polls `fd` edge-triggered, so nobody needs to read it. The worker holds its delivery
  * lock while it sleeps, so that a rescuer cannot take the event that was meant to wake it.
  */
 #ifndef BELAY_IO_DRIVER_DOORBELL_H
@@ -16,7 +16,7 @@ struct belay__doorbell {
     int fd;
 };
 
-/* Gives 0, or an error with its cause in `why`. Either way it may be closed. */
+/* Returns 0, or an error with its cause in `why`. Either way it may be closed. */
 int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size);
 void belay__doorbell_close(struct belay__doorbell *doorbell);
 

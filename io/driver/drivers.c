@@ -1,9 +1,8 @@
-/*
- * Choosing a driver, and readying the process for I/O.
- */
-#include "io/driver/operation.h"
+#include "io/driver/driver.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -41,4 +40,38 @@ const struct belay__driver_type *const *belay__driver_choices(const belay_config
 
     grow_descriptor_table();
     return choices[settings->driver];
+}
+
+void *belay__io_new(size_t size, const struct belay__io_type *type, char *why, size_t why_size)
+{
+    struct belay__io *io = calloc(1, size);
+
+    if (io)
+        *io = (struct belay__io){.driver.type = &type->driver, .timer.fd = -1, .doorbell.fd = -1};
+    else
+        snprintf(why, why_size, "no memory for the %s driver", type->driver.name);
+    return io;
+}
+
+void belay__io_free(struct belay__io *io)
+{
+    belay__timerfd_close(&io->timer);
+    belay__doorbell_close(&io->doorbell);
+    belay__table_free(&io->table);
+    free(io);
+}
+
+void belay__io_wake(struct belay__driver *driver)
+{
+    belay__doorbell_ring(&((struct belay__io *)driver)->doorbell);
+}
+
+size_t belay__io_in_flight(struct belay__driver *driver)
+{
+    struct belay__io *io = (struct belay__io *)driver;
+
+    belay__spin_lock(&io->table_lock);
+    size_t count = io->table.count;
+    belay__spin_unlock(&io->table_lock);
+    return count;
 }

@@ -1,20 +1,16 @@
 /*
- * The epoll driver. It knows only readiness: a watch is an edge-triggered registration.
+ * The epoll driver. It knows only readiness: a poll is an edge-triggered registration.
  *
- * The kernel takes one registration for each descriptor. So the watches of one number form a
+ * The kernel takes one registration for each descriptor. So the polls of one number form a
  * *chain*, newest first, and the registration bears the tag of the first. Changing that tag reports
  * afresh whatever is ready, so an event that still has the old one may be dropped.
  */
-#include "io/driver/doorbell.h"
-#include "io/driver/table.h"
-#include "io/driver/timerfd.h"
-#include "sched/base/spin.h"
+#include "io/driver/driver.h"
 
 #include <belay/time.h>
 
 #include <search.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -22,7 +18,7 @@ enum {
     EVERY_EVENT = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLRDNORM | EPOLLRDBAND |
                   EPOLLWRNORM | EPOLLWRBAND,
     EVENT_BATCH = 256,
-    /* The end of a watch usually closes a socket, which takes several microseconds. */
+    /* The end of a poll usually closes a socket, which takes several microseconds. */
     ENDING_BATCH = 16,
     /* Only a system call can tell whether anything is ready, so a busy worker asks this often. */
     BUSY_INTERVAL_NS = 50000,
@@ -32,17 +28,10 @@ struct epoll {
     struct belay__io io;
     int fd;
     int64_t asked_ns; /* when a busy poll last asked the kernel; its worker only */
-    struct belay__timerfd timer;
-
-    belay__spinlock table_lock;
-    struct belay__table table;
-    void *chains; /* a tsearch() tree of the first slot of each, by descriptor */
+    void *chains;     /* a tsearch() tree of first slots, by descriptor; under the table lock */
     /* These two change under the table lock. Relaxed reads without it are only hints. */
-    atomic_bool watching; /* the table is not empty */
-    atomic_uint ended;    /* cancelled slots, linked by `previous` */
-
-    belay__spinlock delivery_lock; /* keeps a watch's last completion behind its others */
-    struct belay__doorbell doorbell;
+    atomic_bool polling; /* the table is not empty */
+    atomic_uint ended;   /* cancelled slots, linked by `previous` */
 };
 
 static struct epoll *epoll_of(void *driver)
@@ -52,8 +41,8 @@ static struct epoll *epoll_of(void *driver)
 
 static void unlock_table(struct epoll *epoll)
 {
-    atomic_store_explicit(&epoll->watching, epoll->table.count > 0, memory_order_relaxed);
-    belay__spin_unlock(&epoll->table_lock);
+    atomic_store_explicit(&epoll->polling, epoll->io.table.count > 0, memory_order_relaxed);
+    belay__spin_unlock(&epoll->io.table_lock);
 }
 
 static int control(struct epoll *epoll, int action, int fd, unsigned events, uint64_t tag)
@@ -71,7 +60,7 @@ static int compare_descriptors(const void *a, const void *b)
 /* The table lock is held for this and the next three. */
 static struct belay__slot *next_in_chain(struct epoll *epoll, const struct belay__slot *slot)
 {
-    return slot->next ? belay__table_follow(&epoll->table, slot->next) : NULL;
+    return slot->next ? belay__table_follow(&epoll->io.table, slot->next) : NULL;
 }
 
 static int join_chain(struct epoll *epoll, struct belay__slot *slot)
@@ -103,7 +92,7 @@ static void leave_chain(struct epoll *epoll, struct belay__slot *slot)
     if (next)
         next->previous = slot->previous;
     if (slot->previous) {
-        belay__table_follow(&epoll->table, slot->previous)->next = slot->next;
+        belay__table_follow(&epoll->io.table, slot->previous)->next = slot->next;
     } else if (next) {
         *(struct belay__slot **)tfind(slot, &epoll->chains, compare_descriptors) = next;
         control(epoll, EPOLL_CTL_MOD, slot->fd, EVERY_EVENT, next->tag);
@@ -114,7 +103,7 @@ static void leave_chain(struct epoll *epoll, struct belay__slot *slot)
     }
 }
 
-static void end_watch(struct epoll *epoll, struct belay__slot *slot)
+static void end_poll(struct epoll *epoll, struct belay__slot *slot)
 {
     if (!slot || slot->cancelled)
         return;
@@ -124,20 +113,21 @@ static void end_watch(struct epoll *epoll, struct belay__slot *slot)
     atomic_store_explicit(&epoll->ended, belay__slot_link(slot), memory_order_relaxed);
 }
 
-static int watch(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events)
+static int start_poll(struct belay__io *io, struct belay__operation *operation, int fd,
+                      unsigned events)
 {
     struct epoll *epoll = epoll_of(io);
     int error = -ENOMEM;
 
     (void)events;
-    belay__spin_lock(&epoll->table_lock);
-    struct belay__slot *slot = belay__table_add(&epoll->table, io, operation);
+    belay__spin_lock(&epoll->io.table_lock);
+    struct belay__slot *slot = belay__table_add(&epoll->io.table, io, operation);
     if (slot) {
         slot->fd = fd;
         error = join_chain(epoll, slot);
     }
     if (slot && error) {
-        belay__table_remove(&epoll->table, slot);
+        belay__table_remove(&epoll->io.table, slot);
         operation->io = NULL;
     }
     unlock_table(epoll);
@@ -148,14 +138,14 @@ static void cancel(struct belay__operation *operation)
 {
     struct epoll *epoll = epoll_of(operation->io);
 
-    belay__spin_lock(&epoll->table_lock);
-    end_watch(epoll, belay__table_find(&epoll->table, operation->tag));
-    belay__spin_unlock(&epoll->table_lock);
+    belay__spin_lock(&epoll->io.table_lock);
+    end_poll(epoll, belay__table_find(&epoll->io.table, operation->tag));
+    belay__spin_unlock(&epoll->io.table_lock);
     if (belay__io_here() != &epoll->io)
-        belay__doorbell_ring(&epoll->doorbell);
+        belay__doorbell_ring(&epoll->io.doorbell);
 }
 
-static bool has_ended_watches(struct epoll *epoll)
+static bool has_ended_polls(struct epoll *epoll)
 {
     return atomic_load_explicit(&epoll->ended, memory_order_relaxed);
 }
@@ -163,14 +153,14 @@ static bool has_ended_watches(struct epoll *epoll)
 /* The delivery lock is held, so nobody else takes from the list. */
 static void deliver_endings(struct epoll *epoll)
 {
-    for (int count = 0; count < ENDING_BATCH && has_ended_watches(epoll); count++) {
-        belay__spin_lock(&epoll->table_lock);
+    for (int count = 0; count < ENDING_BATCH && has_ended_polls(epoll); count++) {
+        belay__spin_lock(&epoll->io.table_lock);
         struct belay__slot *slot = belay__table_follow(
-            &epoll->table, atomic_load_explicit(&epoll->ended, memory_order_relaxed));
+            &epoll->io.table, atomic_load_explicit(&epoll->ended, memory_order_relaxed));
         struct belay__operation *operation = slot->operation;
 
         atomic_store_explicit(&epoll->ended, slot->previous, memory_order_relaxed);
-        belay__table_remove(&epoll->table, slot);
+        belay__table_remove(&epoll->io.table, slot);
         unlock_table(epoll);
         operation->complete(operation,
                             (struct belay__completion){.result = -ECANCELED, .last = true});
@@ -184,9 +174,9 @@ static void deliver_to_chain(struct epoll *epoll, struct belay__slot *slot, bool
         slot->operation->complete(slot->operation, (struct belay__completion){.result = events});
         if (BELAY__LIKELY(alone))
             return;
-        belay__spin_lock(&epoll->table_lock);
+        belay__spin_lock(&epoll->io.table_lock);
         slot = next_in_chain(epoll, slot);
-        belay__spin_unlock(&epoll->table_lock);
+        belay__spin_unlock(&epoll->io.table_lock);
     }
 }
 
@@ -198,14 +188,14 @@ static void deliver_events(struct epoll *epoll, struct epoll_event *events, int 
     if (count <= 0)
         return;
 
-    belay__spin_lock(&epoll->table_lock);
+    belay__spin_lock(&epoll->io.table_lock);
     for (int i = 0; i < count; i++) {
-        struct belay__slot *slot = belay__table_find(&epoll->table, events[i].data.u64);
+        struct belay__slot *slot = belay__table_find(&epoll->io.table, events[i].data.u64);
 
         events[i].data.ptr = slot && !slot->cancelled ? slot : NULL;
         alone[i] = slot && !slot->next;
     }
-    belay__spin_unlock(&epoll->table_lock);
+    belay__spin_unlock(&epoll->io.table_lock);
 
     for (int i = 0; i < count; i++)
         deliver_to_chain(epoll, events[i].data.ptr, alone[i], (int)events[i].events);
@@ -231,18 +221,18 @@ static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64
     struct epoll *epoll = epoll_of(driver);
     struct epoll_event events[EVENT_BATCH];
 
-    if (!atomic_load_explicit(&epoll->watching, memory_order_relaxed))
+    if (!atomic_load_explicit(&epoll->polling, memory_order_relaxed))
         return;
     bool ask = should_ask(epoll, why, now_ns);
-    if ((!ask && !has_ended_watches(epoll)) || !belay__spin_try_lock(&epoll->delivery_lock))
+    if ((!ask && !has_ended_polls(epoll)) || !belay__spin_try_lock(&epoll->io.delivery_lock))
         return;
 
     if (ask)
         deliver_events(epoll, events, ask_kernel(epoll, events, 0));
     do
         deliver_endings(epoll);
-    while (why == BELAY__POLL_RESCUE && has_ended_watches(epoll));
-    belay__spin_unlock(&epoll->delivery_lock);
+    while (why == BELAY__POLL_RESCUE && has_ended_polls(epoll));
+    belay__spin_unlock(&epoll->io.delivery_lock);
 }
 
 static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
@@ -250,56 +240,38 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
     struct epoll *epoll = epoll_of(driver);
     struct epoll_event events[EVENT_BATCH];
 
-    belay__spin_lock(&epoll->delivery_lock);
-    bool may_sleep = belay__doorbell_begin_sleep(&epoll->doorbell) && !has_ended_watches(epoll);
+    belay__spin_lock(&epoll->io.delivery_lock);
+    bool may_sleep = belay__doorbell_begin_sleep(&epoll->io.doorbell) && !has_ended_polls(epoll);
     int timeout_ms =
-        may_sleep && timeout_ns > 0 ? belay__timerfd_set(&epoll->timer, timeout_ns) : 0;
+        may_sleep && timeout_ns > 0 ? belay__timerfd_set(&epoll->io.timer, timeout_ns) : 0;
     int count = ask_kernel(epoll, events, timeout_ms);
-    belay__doorbell_end_sleep(&epoll->doorbell);
+    belay__doorbell_end_sleep(&epoll->io.doorbell);
 
     deliver_events(epoll, events, count);
     deliver_endings(epoll);
-    belay__spin_unlock(&epoll->delivery_lock);
-}
-
-static void wake_epoll(struct belay__driver *driver)
-{
-    belay__doorbell_ring(&epoll_of(driver)->doorbell);
-}
-
-static size_t count_in_flight(struct belay__driver *driver)
-{
-    struct epoll *epoll = epoll_of(driver);
-
-    belay__spin_lock(&epoll->table_lock);
-    size_t count = epoll->table.count;
-    belay__spin_unlock(&epoll->table_lock);
-    return count;
+    belay__spin_unlock(&epoll->io.delivery_lock);
 }
 
 static void close_epoll(struct belay__driver *driver)
 {
     struct epoll *epoll = epoll_of(driver);
 
-    belay__spin_lock(&epoll->table_lock);
-    for (struct belay__slot *slot = NULL; (slot = belay__table_next(&epoll->table, slot));)
-        end_watch(epoll, slot);
-    belay__spin_unlock(&epoll->table_lock);
-    while (has_ended_watches(epoll))
+    belay__spin_lock(&epoll->io.table_lock);
+    for (struct belay__slot *slot = NULL; (slot = belay__table_next(&epoll->io.table, slot));)
+        end_poll(epoll, slot);
+    belay__spin_unlock(&epoll->io.table_lock);
+    while (has_ended_polls(epoll))
         deliver_endings(epoll);
 
     if (epoll->fd >= 0)
         close(epoll->fd);
-    belay__timerfd_close(&epoll->timer);
-    belay__doorbell_close(&epoll->doorbell);
-    belay__table_free(&epoll->table);
-    free(epoll);
+    belay__io_free(&epoll->io);
 }
 
 static int set_up(struct epoll *epoll, char *why, size_t why_size)
 {
     struct epoll_event events[EVENT_BATCH];
-    int error = belay__doorbell_open(&epoll->doorbell, why, why_size);
+    int error = belay__doorbell_open(&epoll->io.doorbell, why, why_size);
 
     if (error < 0)
         return error;
@@ -307,11 +279,11 @@ static int set_up(struct epoll *epoll, char *why, size_t why_size)
     if (epoll->fd < 0 || ask_kernel(epoll, events, 0) < 0)
         error = -errno;
     if (!error)
-        error = belay__timerfd_open(&epoll->timer);
+        error = belay__timerfd_open(&epoll->io.timer);
     if (!error)
-        error = control(epoll, EPOLL_CTL_ADD, epoll->doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+        error = control(epoll, EPOLL_CTL_ADD, epoll->io.doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
     if (!error)
-        error = control(epoll, EPOLL_CTL_ADD, epoll->timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+        error = control(epoll, EPOLL_CTL_ADD, epoll->io.timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
     if (error)
         snprintf(why, why_size,
                  "cannot set up epoll, which needs timerfd_create and three descriptors a worker");
@@ -321,16 +293,12 @@ static int set_up(struct epoll *epoll, char *why, size_t why_size)
 static int open_epoll(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct epoll *epoll = calloc(1, sizeof *epoll);
+    struct epoll *epoll = belay__io_new(sizeof *epoll, &belay__epoll_type, why, why_size);
 
     (void)settings, (void)plan, (void)worker;
-    if (!epoll) {
-        snprintf(why, why_size, "no memory for the epoll driver");
+    if (!epoll)
         return -ENOMEM;
-    }
-    epoll->io.driver.type = &belay__epoll_type.driver;
     epoll->fd = -1;
-    epoll->timer.fd = -1;
 
     int error = set_up(epoll, why, why_size);
     if (error < 0)
@@ -347,10 +315,10 @@ const struct belay__io_type belay__epoll_type = {
             .open = open_epoll,
             .poll = poll_epoll,
             .wait = wait_on_epoll,
-            .wake = wake_epoll,
-            .in_flight = count_in_flight,
+            .wake = belay__io_wake,
+            .in_flight = belay__io_in_flight,
             .close = close_epoll,
         },
-    .watch = watch,
+    .start_poll = start_poll,
     .cancel = cancel,
 };

@@ -1,13 +1,6 @@
 /*
  * The thin driver: the few things that io_uring and epoll do differently.
  *
- *   operation.h   this interface          descriptor.c  lines of waiters, readiness, closing
- *   table.c       operations in flight    stream.c      a stream's life; read.c and write.c
- *   doorbell.c    waking a worker         inbox.c       bytes that nobody has read yet
- *   uring*.c      one driver              listener.c    accepting
- *   epoll.c       the other               connect.c     connecting
- *   buffers.c     what receives fill      timerfd.c     ending a sleep on time
- *
  * An operation belongs to an object, not to a task, and may outlive every task that wanted it. Once
  * started it gets completions, in order and one at a time, up to a last one. Only that settles it:
  * until then the operation, its descriptor and any memory that it lent must stay as they are.
@@ -26,7 +19,7 @@
 
 #include <sys/socket.h>
 
-struct io_uring_sqe;
+struct belay__io; /* a worker's driver; it starts with a belay__driver */
 
 struct belay__completion {
     const void *data; /* what a receive got; it lasts only for the call */
@@ -45,11 +38,6 @@ struct belay__operation {
     uint64_t tag;         /* its name in that driver's table */
 };
 
-/* A worker's driver. */
-struct belay__io {
-    struct belay__driver driver;
-};
-
 /*
  * Any worker of the runtime may start an operation on any driver. A start that fails gives a
  * negative errno value, and then no completion comes.
@@ -58,14 +46,14 @@ struct belay__io_type {
     struct belay__driver_type driver;
 
     /*
-     * Completes with poll(2) events: once if `fd` is ready now, then at each change. Gives the
-     * events that it covers, which may be more than were asked for. Any number of watches may
+     * Completes with poll(2) events: once if `fd` is ready now, then at each change. Returns the
+     * events that it covers, which may be more than were asked for. Any number of polls may
      * share an `fd`. If the owner can bear false events, it may close `fd` once it has cancelled.
      */
-    int (*watch)(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events);
+    int (*start_poll)(struct belay__io *io, struct belay__operation *operation, int fd,
+                      unsigned events);
 
-    /* Brings on the last completion, however full the queues are. Any thread, any number of times.
-     */
+    /* Forces the last completion, however full the queues are. Any thread; it may be repeated. */
     void (*cancel)(struct belay__operation *operation);
 
     /* The rest are NULL where the driver knows only readiness. Then make the call yourself. */
@@ -76,17 +64,13 @@ struct belay__io_type {
     /* Sends with the next batch. It never waits for room, so it needs no cancel. */
     int (*send)(struct belay__io *io, struct belay__operation *operation, int fd, const void *data,
                 size_t size);
-
-    /* Starts any request that io_uring_prep_*() has written into a zeroed `request`. */
-    int (*submit)(struct belay__io *io, struct belay__operation *operation,
-                  const struct io_uring_sqe *request);
 };
 
 extern const struct belay__io_type belay__uring_type, belay__epoll_type;
 
 static inline const struct belay__io_type *belay__io_type_of(const struct belay__io *io)
 {
-    return (const struct belay__io_type *)io->driver.type;
+    return (const struct belay__io_type *)((const struct belay__driver *)io)->type;
 }
 
 /* The calling worker's driver, or NULL on any other thread. */

@@ -50,7 +50,7 @@ struct belay__table {
 /* Moves `lowest` to a mapped block with room. Returns false if memory has run out. */
 bool belay__table_make_room(struct belay__table *table);
 
-/* Gives up the memory of an empty block. */
+/* Returns up the memory of an empty block. */
 void belay__table_release(struct belay__table *table, struct belay__slot_block *block);
 
 /* The slot in use that follows `slot`, or the first if that is NULL. Returns NULL at the end. */

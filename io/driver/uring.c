@@ -92,9 +92,9 @@ static void queue_request(struct belay__uring *uring, struct io_uring_sqe *reque
 /* Unlocks the table, and has the ring's own worker submit what the caller queued. */
 static void finish_queueing(struct belay__uring *uring)
 {
-    belay__spin_unlock(&uring->table_lock);
+    belay__spin_unlock(&uring->io.table_lock);
     if (BELAY__UNLIKELY(belay__io_here() != &uring->io))
-        belay__doorbell_ring(&uring->doorbell);
+        belay__doorbell_ring(&uring->io.doorbell);
 }
 
 static inline int submit(struct belay__io *io, struct belay__operation *operation,
@@ -103,9 +103,9 @@ static inline int submit(struct belay__io *io, struct belay__operation *operatio
     struct belay__uring *uring = uring_of(io);
     int error = -ENOMEM;
 
-    belay__spin_lock(&uring->table_lock);
+    belay__spin_lock(&uring->io.table_lock);
     struct io_uring_sqe *place = next_request(uring);
-    if (BELAY__LIKELY(place && belay__table_add(&uring->table, io, operation))) {
+    if (BELAY__LIKELY(place && belay__table_add(&uring->io.table, io, operation))) {
         *place = *request;
         queue_request(uring, place, operation->tag);
         error = 0;
@@ -118,7 +118,8 @@ static inline int submit(struct belay__io *io, struct belay__operation *operatio
  * Multishot, and so edge-triggered. A one-shot poll always reports POLLRDHUP, so one for room to
  * write would spin once the peer had shut down its side.
  */
-static int watch(struct belay__io *io, struct belay__operation *operation, int fd, unsigned events)
+static int start_poll(struct belay__io *io, struct belay__operation *operation, int fd,
+                      unsigned events)
 {
     struct io_uring_sqe request = {0};
 
@@ -148,13 +149,13 @@ static int send_now(struct belay__io *io, struct belay__operation *operation, in
     return submit(io, operation, &request);
 }
 
-/* The table lock is held. A cancel that finds no room is owed, never dropped. */
+/* The table lock is held. A cancel that finds no room is queued later, never dropped. */
 static void queue_cancel(struct belay__uring *uring, uint64_t tag)
 {
     struct io_uring_sqe *request = next_request(uring);
 
     if (!request) {
-        atomic_store_explicit(&uring->owes_cancels, true, memory_order_relaxed);
+        atomic_store_explicit(&uring->deferred_cancels, true, memory_order_relaxed);
         return;
     }
     io_uring_prep_cancel64(request, tag, 0);
@@ -166,8 +167,8 @@ static void cancel(struct belay__operation *operation)
 {
     struct belay__uring *uring = uring_of(operation->io);
 
-    belay__spin_lock(&uring->table_lock);
-    struct belay__slot *slot = belay__table_find(&uring->table, operation->tag);
+    belay__spin_lock(&uring->io.table_lock);
+    struct belay__slot *slot = belay__table_find(&uring->io.table, operation->tag);
     if (slot && !slot->cancelled) {
         slot->cancelled = true;
         queue_cancel(uring, operation->tag);
@@ -178,41 +179,41 @@ static void cancel(struct belay__operation *operation)
 /* Queues a cancel for each operation that has been cancelled, or else for all. */
 static void queue_cancels(struct belay__uring *uring, bool all)
 {
-    struct belay__table *table = &uring->table;
+    struct belay__table *table = &uring->io.table;
 
-    belay__spin_lock(&uring->table_lock);
-    atomic_store_explicit(&uring->owes_cancels, false, memory_order_relaxed);
+    belay__spin_lock(&uring->io.table_lock);
+    atomic_store_explicit(&uring->deferred_cancels, false, memory_order_relaxed);
     for (struct belay__slot *slot = NULL; (slot = belay__table_next(table, slot));) {
         slot->cancelled |= all;
         if (slot->cancelled)
             queue_cancel(uring, slot->tag);
     }
-    belay__spin_unlock(&uring->table_lock);
+    belay__spin_unlock(&uring->io.table_lock);
 }
 
-static void pay_cancels(struct belay__uring *uring)
+static void queue_deferred_cancels(struct belay__uring *uring)
 {
     /* Relaxed: the table lock orders the slots, and whoever sets the flag rings the doorbell. */
-    if (BELAY__UNLIKELY(atomic_load_explicit(&uring->owes_cancels, memory_order_relaxed)))
+    if (BELAY__UNLIKELY(atomic_load_explicit(&uring->deferred_cancels, memory_order_relaxed)))
         queue_cancels(uring, false);
 }
 
 /* Deals with a completion that is the driver's own. Both locks are held. */
-static void absorb(struct belay__uring *uring, const struct io_uring_cqe *event)
+static void handle_own_completion(struct belay__uring *uring, const struct io_uring_cqe *event)
 {
     uint64_t target = event->user_data & ~BELAY__TAG_CANCEL;
 
     if (event->user_data == BELAY__TAG_DOORBELL) {
         /* An overflow of the completion queue ends a multishot request. */
         if (!(event->flags & IORING_CQE_F_MORE))
-            uring->doorbell_watched = false;
-    } else if (event->res == -ENOENT && belay__table_find(&uring->table, target)) {
+            uring->doorbell_polled = false;
+    } else if (event->res == -ENOENT && belay__table_find(&uring->io.table, target)) {
         /* The kernel cannot find an operation while it is between two attempts. */
         queue_cancel(uring, target);
     }
 }
 
-/* Takes up to a batch off the completion queue. Gives the number that have an owner. */
+/* Takes up to a batch off the completion queue. Returns the number that have an owner. */
 static unsigned collect(struct belay__uring *uring, struct delivery batch[static DELIVERY_BATCH])
 {
     struct io_uring_cq *queue = &uring->ring.cq;
@@ -221,20 +222,20 @@ static unsigned collect(struct belay__uring *uring, struct delivery batch[static
     unsigned tail = io_uring_smp_load_acquire(queue->ktail);
     unsigned count = 0;
 
-    belay__spin_lock(&uring->table_lock);
+    belay__spin_lock(&uring->io.table_lock);
     for (; head != tail && count < DELIVERY_BATCH; head++) {
         const struct io_uring_cqe *event = &queue->cqes[head & queue->ring_mask];
-        struct belay__slot *slot = belay__table_find(&uring->table, event->user_data);
+        struct belay__slot *slot = belay__table_find(&uring->io.table, event->user_data);
 
         if (BELAY__UNLIKELY(!slot)) {
-            absorb(uring, event);
+            handle_own_completion(uring, event);
             continue;
         }
         batch[count++] = (struct delivery){slot->operation, event->res, event->flags};
         if (!(event->flags & IORING_CQE_F_MORE))
-            belay__table_remove(&uring->table, slot);
+            belay__table_remove(&uring->io.table, slot);
     }
-    belay__spin_unlock(&uring->table_lock);
+    belay__spin_unlock(&uring->io.table_lock);
     /* Release pairs with the kernel's read of the head: the entries may now be overwritten. */
     io_uring_smp_store_release(queue->khead, head);
     return count;
@@ -267,10 +268,10 @@ static void deliver(struct belay__uring *uring)
 
 static bool try_deliver(struct belay__uring *uring)
 {
-    if (!has_completions(uring) || !belay__spin_try_lock(&uring->delivery_lock))
+    if (!has_completions(uring) || !belay__spin_try_lock(&uring->io.delivery_lock))
         return false;
     deliver(uring);
-    belay__spin_unlock(&uring->delivery_lock);
+    belay__spin_unlock(&uring->io.delivery_lock);
     return true;
 }
 
@@ -282,7 +283,7 @@ static void evict_queued(struct belay__uring *uring)
 {
     const struct io_uring_sq *queue = &uring->ring.sq;
 
-    belay__spin_lock(&uring->table_lock);
+    belay__spin_lock(&uring->io.table_lock);
     /* Each step adds one entry at most, so it overwrites none that is still to be read. */
     for (unsigned end = queue->sqe_tail, at = end - queued(uring); at != end; at++) {
         const struct io_uring_sqe *request = &queue->sqes[at & queue->ring_mask];
@@ -290,7 +291,7 @@ static void evict_queued(struct belay__uring *uring)
         if (request->opcode == IORING_OP_RECV || request->opcode == IORING_OP_POLL_ADD)
             queue_cancel(uring, request->user_data);
     }
-    belay__spin_unlock(&uring->table_lock);
+    belay__spin_unlock(&uring->io.table_lock);
 }
 
 /* The owner may not come back for a long time, so this does everything that there is now. */
@@ -318,7 +319,7 @@ static void poll_ring(struct belay__driver *driver, enum belay__poll why, int64_
 {
     struct belay__uring *uring = uring_of(driver);
 
-    pay_cancels(uring);
+    queue_deferred_cancels(uring);
     if (why == BELAY__POLL_RESCUE) {
         rescue(uring);
         return;
@@ -339,16 +340,16 @@ static void poll_ring(struct belay__driver *driver, enum belay__poll why, int64_
 }
 
 /* The delivery lock is held. */
-static void watch_doorbell(struct belay__uring *uring)
+static void poll_doorbell(struct belay__uring *uring)
 {
-    belay__spin_lock(&uring->table_lock);
+    belay__spin_lock(&uring->io.table_lock);
     struct io_uring_sqe *request = next_request(uring);
     if (request) {
-        io_uring_prep_poll_multishot(request, uring->doorbell.fd, POLLIN);
+        io_uring_prep_poll_multishot(request, uring->io.doorbell.fd, POLLIN);
         queue_request(uring, request, BELAY__TAG_DOORBELL);
-        uring->doorbell_watched = true;
+        uring->doorbell_polled = true;
     }
-    belay__spin_unlock(&uring->table_lock);
+    belay__spin_unlock(&uring->io.table_lock);
 }
 
 static void sleep_in_ring(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
@@ -367,13 +368,13 @@ static void sleep_in_poll(struct belay__uring *uring, unsigned count, int64_t ti
 {
     struct pollfd sources[] = {
         {.fd = uring->ring.ring_fd, .events = POLLIN},
-        {.fd = timeout_ns == BELAY_FOREVER ? -1 : uring->timer.fd, .events = POLLIN},
+        {.fd = timeout_ns == BELAY_FOREVER ? -1 : uring->io.timer.fd, .events = POLLIN},
     };
 
     if (count || kernel_has_work(uring))
         enter(uring, count);
     if (!queued(uring) && !has_completions(uring))
-        poll(sources, 2, belay__timerfd_set(&uring->timer, timeout_ns));
+        poll(sources, 2, belay__timerfd_set(&uring->io.timer, timeout_ns));
 }
 
 static void sleep_in_kernel(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
@@ -398,9 +399,9 @@ static void recall_buffer(struct belay__uring *uring)
 {
     struct io_uring_sqe request = {0};
 
-    if (uring->recall.io || eventfd_write(uring->doorbell.fd, 1) < 0)
+    if (uring->recall.io || eventfd_write(uring->io.doorbell.fd, 1) < 0)
         return;
-    io_uring_prep_read(&request, uring->doorbell.fd, NULL, sizeof(eventfd_t), 0);
+    io_uring_prep_read(&request, uring->io.doorbell.fd, NULL, sizeof(eventfd_t), 0);
     request.flags = IOSQE_BUFFER_SELECT;
     request.buf_group = BELAY__BUFFERS_GROUP;
     uring->recall.complete = recall_completed;
@@ -421,38 +422,23 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
 {
     struct belay__uring *uring = uring_of(driver);
 
-    belay__spin_lock(&uring->delivery_lock);
-    if (BELAY__UNLIKELY(!uring->doorbell_watched))
-        watch_doorbell(uring);
+    belay__spin_lock(&uring->io.delivery_lock);
+    if (BELAY__UNLIKELY(!uring->doorbell_polled))
+        poll_doorbell(uring);
     timeout_ns = tidy_pool(uring, timeout_ns);
 
-    bool may_sleep = belay__doorbell_begin_sleep(&uring->doorbell) && uring->doorbell_watched;
-    pay_cancels(uring);
+    bool may_sleep = belay__doorbell_begin_sleep(&uring->io.doorbell) && uring->doorbell_polled;
+    queue_deferred_cancels(uring);
     unsigned count = queued(uring);
     if (may_sleep && timeout_ns > 0 && count <= SUBMIT_BATCH && !has_completions(uring))
         sleep_in_kernel(uring, count, timeout_ns);
     else if (count || kernel_has_work(uring))
         enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
-    belay__doorbell_end_sleep(&uring->doorbell);
+    belay__doorbell_end_sleep(&uring->io.doorbell);
 
     uring->due_since_ns = 0;
     deliver(uring);
-    belay__spin_unlock(&uring->delivery_lock);
-}
-
-static void wake_ring(struct belay__driver *driver)
-{
-    belay__doorbell_ring(&uring_of(driver)->doorbell);
-}
-
-static size_t count_in_flight(struct belay__driver *driver)
-{
-    struct belay__uring *uring = uring_of(driver);
-
-    belay__spin_lock(&uring->table_lock);
-    size_t count = uring->table.count;
-    belay__spin_unlock(&uring->table_lock);
-    return count;
+    belay__spin_unlock(&uring->io.delivery_lock);
 }
 
 /* The kernel tears a ring down lazily, and meanwhile keeps its sockets and fills its buffers. */
@@ -461,7 +447,7 @@ static void close_ring(struct belay__driver *driver)
     struct belay__uring *uring = uring_of(driver);
 
     queue_cancels(uring, true);
-    while (count_in_flight(driver))
+    while (belay__io_in_flight(driver))
         wait_on_ring(driver, BELAY_MS(1));
     belay__uring_free(uring);
 }
@@ -473,13 +459,12 @@ const struct belay__io_type belay__uring_type = {
             .open = belay__uring_open,
             .poll = poll_ring,
             .wait = wait_on_ring,
-            .wake = wake_ring,
-            .in_flight = count_in_flight,
+            .wake = belay__io_wake,
+            .in_flight = belay__io_in_flight,
             .close = close_ring,
         },
-    .watch = watch,
+    .start_poll = start_poll,
     .cancel = cancel,
     .receive = receive,
     .send = send_now,
-    .submit = submit,
 };

@@ -5,10 +5,7 @@
 #define BELAY_IO_DRIVER_URING_H
 
 #include "io/driver/buffers.h"
-#include "io/driver/doorbell.h"
-#include "io/driver/table.h"
-#include "io/driver/timerfd.h"
-#include "sched/base/spin.h"
+#include "io/driver/driver.h"
 
 #include <liburing.h>
 
@@ -16,22 +13,19 @@
 #define BELAY__FEATURE_NO_IOWAIT (1U << 17)
 #define BELAY__ENTER_NO_IOWAIT (1U << 7)
 
+/*
+ * The table lock also guards the tail of the submission queue, and the delivery lock the head of
+ * the completion queue. The timer is open only where the kernel lacks BELAY__FEATURE_NO_IOWAIT.
+ */
 struct belay__uring {
     struct belay__io io;
     struct io_uring ring;
-    struct belay__timerfd timer; /* open only where the kernel lacks BELAY__FEATURE_NO_IOWAIT */
     int64_t due_since_ns; /* when the kernel was first seen to have work, or 0; its worker only */
+    atomic_bool deferred_cancels; /* some found no room; set and cleared under the table lock */
 
-    belay__spinlock table_lock; /* also guards the tail of the submission queue */
-    struct belay__table table;
-    atomic_bool owes_cancels; /* some found no room; set and cleared under the table lock */
-
-    belay__spinlock delivery_lock; /* guards the head of the completion queue, and what follows */
-    struct belay__buffers pool;
+    struct belay__buffers pool;     /* under the delivery lock, like the rest */
     struct belay__operation recall; /* a read that takes a buffer from the kernel */
-    bool doorbell_watched;
-
-    struct belay__doorbell doorbell;
+    bool doorbell_polled;
 };
 
 /* The `open` of the driver. */

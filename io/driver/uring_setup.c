@@ -7,7 +7,6 @@
 #include "sched/topology/topology.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { MOST_NAPS = 20, NAP_NS = 10 * 1000 * 1000 };
 
@@ -99,8 +98,7 @@ static int open_pool(struct belay__uring *uring, unsigned buffer_bytes, struct a
     return error;
 }
 
-/* Left alone, the kernel's helper threads would share the pinned worker's CPU. It is only a wish.
- */
+/* Left alone, the kernel's helper threads would share the worker's CPU. A refusal is harmless. */
 static void place_kernel_threads(struct io_uring *ring, const struct belay__plan *plan,
                                  unsigned worker)
 {
@@ -126,7 +124,7 @@ static int set_up(struct belay__uring *uring, const belay_config *settings, unsi
     if (!error)
         error = open_pool(uring, settings->buffer_bytes, &attempt);
     if (!error && !(uring->ring.features & BELAY__FEATURE_NO_IOWAIT))
-        error = belay__timerfd_open(&uring->timer);
+        error = belay__timerfd_open(&uring->io.timer);
     /* A filter may allow a ring to be made, but not to be used. */
     if (!error)
         error = io_uring_enter(uring->ring.ring_fd, 0, 0, 0, NULL);
@@ -136,21 +134,16 @@ static int set_up(struct belay__uring *uring, const belay_config *settings, unsi
 int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct belay__uring *uring = calloc(1, sizeof *uring);
+    struct belay__uring *uring = belay__io_new(sizeof *uring, &belay__uring_type, why, why_size);
 
-    if (!uring) {
-        snprintf(why, why_size, "no memory for the io_uring driver");
+    if (!uring)
         return -ENOMEM;
-    }
-    uring->io.driver.type = &belay__uring_type.driver;
-    uring->doorbell.fd = -1;
-    uring->timer.fd = -1;
 
     int error = set_up(uring, settings, plan->workers);
     if (error < 0)
         snprintf(why, why_size, "cannot set up io_uring: %s", likely_cause(error));
     else
-        error = belay__doorbell_open(&uring->doorbell, why, why_size);
+        error = belay__doorbell_open(&uring->io.doorbell, why, why_size);
     if (error < 0) {
         belay__uring_free(uring);
         return error;
@@ -165,8 +158,5 @@ void belay__uring_free(struct belay__uring *uring)
     if (uring->ring.ring_fd >= 0)
         io_uring_queue_exit(&uring->ring);
     belay__buffers_unmap(&uring->pool);
-    belay__timerfd_close(&uring->timer);
-    belay__doorbell_close(&uring->doorbell);
-    belay__table_free(&uring->table);
-    free(uring);
+    belay__io_free(&uring->io);
 }

@@ -9,10 +9,10 @@
 enum {
     ENDINGS = POLLHUP | POLLERR | POLLNVAL,
     /* A task that was stolen comes back with its next wake. One that stays away is followed. */
-    MOST_STRAYS = 4,
+    MOST_REMOTE_WAITS = 4,
 };
 
-static const unsigned events_of_line[BELAY__LINES] = {
+static const unsigned events_of_queue[BELAY__IO_QUEUES] = {
     [BELAY__READERS] = POLLIN,
     [BELAY__WRITERS] = POLLOUT,
     [BELAY__HANGUP_WAITERS] = POLLRDHUP,
@@ -23,19 +23,19 @@ static belay_wait *wait_of(belay_link *link)
     return BELAY_CONTAINER_OF(link, belay_wait, link);
 }
 
-static const struct belay__turn_type *turn_type_of(const belay_wait *wait)
+static const struct belay__io_wait_type *wait_type_of(const belay_wait *wait)
 {
-    return (const struct belay__turn_type *)wait->type;
+    return (const struct belay__io_wait_type *)wait->type;
 }
 
-/* The lines that wait for any of these poll(2) events. */
-static unsigned lines_of_events(unsigned events)
+/* The queues that wait for any of these poll(2) events. */
+static unsigned queues_of_events(unsigned events)
 {
-    unsigned lines = 0;
+    unsigned queues = 0;
 
-    for (int line = 0; line < BELAY__LINES; line++)
-        lines |= (events & events_of_line[line] ? 1U : 0) << line;
-    return lines;
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++)
+        queues |= (events & events_of_queue[queue] ? 1U : 0) << queue;
+    return queues;
 }
 
 static void wake_selects(struct belay__descriptor *descriptor)
@@ -44,56 +44,56 @@ static void wake_selects(struct belay__descriptor *descriptor)
         belay_watch_wake(BELAY_CONTAINER_OF(link, belay_watch, link));
 }
 
-void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line)
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_queue queue)
 {
-    belay_link *link = descriptor->lines[line].first;
+    belay_link *link = descriptor->queues[queue].first;
 
-    for (; link; link = line == BELAY__HANGUP_WAITERS ? link->next : NULL)
+    for (; link; link = queue == BELAY__HANGUP_WAITERS ? link->next : NULL)
         belay__wake_here(wait_of(link));
-    if (line != BELAY__WRITERS)
+    if (queue != BELAY__WRITERS)
         wake_selects(descriptor);
 }
 
-static void watch_completed(struct belay__descriptor *descriptor, int index,
-                            struct belay__completion completion)
+static void poll_completed(struct belay__descriptor *descriptor, int index,
+                           struct belay__completion completion)
 {
     unsigned events = completion.result < 0 ? 0 : (unsigned)completion.result;
 
     belay__descriptor_lock(descriptor);
     if (events & (ENDINGS | POLLRDHUP | POLLPRI))
-        descriptor->eventful = true;
+        descriptor->saw_boundary = true;
     if (events & POLLRDHUP)
         events |= POLLIN;
     if (events & ENDINGS)
         events |= POLLIN | POLLOUT | POLLRDHUP;
 
-    unsigned woken = lines_of_events(events);
+    unsigned woken = queues_of_events(events);
     descriptor->ready |= woken;
     if (completion.last) {
         /* Those who relied on it start another. A reader may rely on any. */
         woken |= descriptor->covers[index] | 1U << BELAY__READERS;
         descriptor->covers[index] = 0;
-        belay__descriptor_landed(descriptor, &descriptor->watches[index]);
+        belay__descriptor_finished(descriptor, &descriptor->polls[index]);
         if (completion.result < 0 && completion.result != -ECANCELED)
             belay__descriptor_fail(descriptor, completion.result);
     }
-    for (int line = 0; line < BELAY__LINES; line++) {
-        if (woken & 1U << line)
-            belay__descriptor_wake(descriptor, line);
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
+        if (woken & 1U << queue)
+            belay__descriptor_wake(descriptor, queue);
     }
     belay__descriptor_unlock(descriptor);
 }
 
-#define DEFINE_WATCH_COMPLETED(name, line)                                                     \
-    static void name(struct belay__operation *watch, struct belay__completion completion)      \
-    {                                                                                          \
-        watch_completed(BELAY_CONTAINER_OF(watch - (line), struct belay__descriptor, watches), \
-                        line, completion);                                                     \
+#define DEFINE_POLL_COMPLETED(name, queue)                                                       \
+    static void name(struct belay__operation *operation, struct belay__completion completion)    \
+    {                                                                                            \
+        poll_completed(BELAY_CONTAINER_OF(operation - (queue), struct belay__descriptor, polls), \
+                       queue, completion);                                                       \
     }
 
-DEFINE_WATCH_COMPLETED(readers_watch_completed, BELAY__READERS)
-DEFINE_WATCH_COMPLETED(writers_watch_completed, BELAY__WRITERS)
-DEFINE_WATCH_COMPLETED(onlookers_watch_completed, BELAY__HANGUP_WAITERS)
+DEFINE_POLL_COMPLETED(readers_poll_completed, BELAY__READERS)
+DEFINE_POLL_COMPLETED(writers_poll_completed, BELAY__WRITERS)
+DEFINE_POLL_COMPLETED(hangup_poll_completed, BELAY__HANGUP_WAITERS)
 
 void belay__descriptor_init(struct belay__descriptor *descriptor,
                             const struct belay__descriptor_type *type, int fd)
@@ -104,9 +104,9 @@ void belay__descriptor_init(struct belay__descriptor *descriptor,
         .type = type,
         .references = 1,
         .home = -1,
-        .watches[BELAY__READERS].complete = readers_watch_completed,
-        .watches[BELAY__WRITERS].complete = writers_watch_completed,
-        .watches[BELAY__HANGUP_WAITERS].complete = onlookers_watch_completed,
+        .polls[BELAY__READERS].complete = readers_poll_completed,
+        .polls[BELAY__WRITERS].complete = writers_poll_completed,
+        .polls[BELAY__HANGUP_WAITERS].complete = hangup_poll_completed,
     };
 }
 
@@ -124,88 +124,88 @@ void belay__descriptor_follow(struct belay__descriptor *descriptor,
                               struct belay__operation *operation)
 {
     if (BELAY__LIKELY(operation->io == belay__io_here())) {
-        descriptor->strays = 0;
-    } else if (++descriptor->strays >= MOST_STRAYS) {
-        descriptor->strays = 0;
+        descriptor->remote_waits = 0;
+    } else if (++descriptor->remote_waits >= MOST_REMOTE_WAITS) {
+        descriptor->remote_waits = 0;
         belay__operation_cancel(operation);
     }
 }
 
-int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line)
+int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_queue queue)
 {
     if (descriptor->error)
         return descriptor->error;
-    for (int index = 0; index < BELAY__LINES; index++) {
-        if (descriptor->covers[index] & 1U << line) {
-            belay__descriptor_follow(descriptor, &descriptor->watches[index]);
+    for (int index = 0; index < BELAY__IO_QUEUES; index++) {
+        if (descriptor->covers[index] & 1U << queue) {
+            belay__descriptor_follow(descriptor, &descriptor->polls[index]);
             return BELAY_STILL_WAITING;
         }
     }
 
     struct belay__io *io = belay__descriptor_driver(descriptor);
-    int events = belay__io_type_of(io)->watch(io, &descriptor->watches[line], descriptor->fd,
-                                              events_of_line[line]);
+    int events = belay__io_type_of(io)->start_poll(io, &descriptor->polls[queue], descriptor->fd,
+                                                   events_of_queue[queue]);
     if (events < 0)
         return events;
-    descriptor->covers[line] = lines_of_events((unsigned)events);
+    descriptor->covers[queue] = queues_of_events((unsigned)events);
     descriptor->in_flight++;
     return BELAY_STILL_WAITING;
 }
 
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                            int (*call)(int fd, void *context), void *context, int enough)
 {
-    bool in_line = descriptor->lines[line].first;
+    bool queued = descriptor->queues[queue].first;
 
-    while (belay__descriptor_is_ready(descriptor, line) && !descriptor->error) {
+    while (belay__descriptor_is_ready(descriptor, queue) && !descriptor->error) {
         /* Cleared first, so that an event during the call is not lost. */
-        belay__descriptor_set_ready(descriptor, line, false);
-        if (in_line)
+        belay__descriptor_set_ready(descriptor, queue, false);
+        if (queued)
             belay__spin_unlock(&descriptor->lock);
         int result = call(descriptor->fd, context);
-        if (in_line)
+        if (queued)
             belay__descriptor_lock(descriptor);
 
-        bool drained = result > 0 && result < enough && !descriptor->eventful;
+        bool drained = result > 0 && result < enough && !descriptor->saw_boundary;
         if (result != -EAGAIN && !drained)
-            belay__descriptor_set_ready(descriptor, line, true);
+            belay__descriptor_set_ready(descriptor, queue, true);
         if (result != -EAGAIN && result != -EINTR)
             return result;
     }
     return -EAGAIN;
 }
 
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                           int (*call)(int fd, void *context), void *context, int enough)
 {
-    int result = belay__descriptor_call(descriptor, line, call, context, enough);
+    int result = belay__descriptor_call(descriptor, queue, call, context, enough);
 
-    return result == -EAGAIN ? belay__descriptor_watch(descriptor, line) : result;
+    return result == -EAGAIN ? belay__descriptor_poll(descriptor, queue) : result;
 }
 
-/* Decides a wait that is in its line, and unlocks. */
+/* Decides a wait that is in its queue, and unlocks. */
 static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait, bool cancelled)
 {
-    const struct belay__turn_type *type = turn_type_of(wait);
-    belay_list *line = &descriptor->lines[type->line];
+    const struct belay__io_wait_type *type = wait_type_of(wait);
+    belay_list *queue = &descriptor->queues[type->queue];
     int status = cancelled ? BELAY_CANCELLED : descriptor->error;
 
     if (status) {
         if (type->interrupt)
             status = type->interrupt(descriptor, wait, status);
-    } else if (line->first == &wait->link || type->line == BELAY__HANGUP_WAITERS) {
+    } else if (queue->first == &wait->link || type->queue == BELAY__HANGUP_WAITERS) {
         status = type->attempt(descriptor, wait);
     } else {
         status = BELAY_STILL_WAITING;
     }
 
     if (status != BELAY_STILL_WAITING) {
-        bool was_first = line->first == &wait->link;
+        bool was_first = queue->first == &wait->link;
 
-        belay_list_remove(line, &wait->link);
-        if (was_first && line->first && type->line != BELAY__HANGUP_WAITERS)
-            belay_wake(wait_of(line->first));
-        else if (!line->first && type->line == BELAY__READERS)
+        belay_list_remove(queue, &wait->link);
+        if (was_first && queue->first && type->queue != BELAY__HANGUP_WAITERS)
+            belay_wake(wait_of(queue->first));
+        else if (!queue->first && type->queue == BELAY__READERS)
             wake_selects(descriptor);
     }
     belay__descriptor_unlock(descriptor);
@@ -219,34 +219,34 @@ static void distrust_readiness_at_last_look(struct belay__descriptor *descriptor
         descriptor->ready |= 1U << BELAY__READERS | 1U << BELAY__WRITERS;
 }
 
-int belay__turn_resume(belay_wait *wait, bool cancelled)
+int belay__io_wait_resume(belay_wait *wait, bool cancelled)
 {
     belay__descriptor_lock(wait->object);
     distrust_readiness_at_last_look(wait->object);
     return decide(wait->object, wait, cancelled);
 }
 
-belay_op belay__turn_take(belay_wait *wait)
+belay_op belay__io_wait_enqueue(belay_wait *wait)
 {
     struct belay__descriptor *descriptor = wait->object;
 
     belay__descriptor_lock(descriptor);
-    belay_list_append(&descriptor->lines[turn_type_of(wait)->line], &wait->link);
+    belay_list_append(&descriptor->queues[wait_type_of(wait)->queue], &wait->link);
 
     int status = decide(descriptor, wait, false);
     return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
 }
 
-belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
-                     struct belay__descriptor *descriptor, void *argument)
+belay_op belay__io_wait(belay_await *await, const struct belay__io_wait_type *type,
+                        struct belay__descriptor *descriptor, void *argument)
 {
     belay_wait *wait;
-    int status = belay__turn_begin(await, type, descriptor, &wait);
+    int status = belay__io_wait_begin(await, type, descriptor, &wait);
 
     if (status < 0)
         return belay_ready(status);
     *BELAY_WAIT_DATA(wait, void *) = argument;
-    return belay__turn_take(wait);
+    return belay__io_wait_enqueue(wait);
 }
 
 int belay__case_attempt(const belay_case *what, belay__case_check *check)
@@ -287,8 +287,8 @@ void belay__descriptor_cancel(struct belay__descriptor *descriptor)
 {
     if (descriptor->type->stop)
         descriptor->type->stop(descriptor);
-    for (int line = 0; line < BELAY__LINES; line++)
-        belay__operation_cancel(&descriptor->watches[line]);
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++)
+        belay__operation_cancel(&descriptor->polls[queue]);
 }
 
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
@@ -297,8 +297,8 @@ void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
         return;
     descriptor->error = error;
     belay__descriptor_cancel(descriptor);
-    for (int line = 0; line < BELAY__LINES; line++) {
-        for (belay_link *link = descriptor->lines[line].first; link; link = link->next)
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
+        for (belay_link *link = descriptor->queues[queue].first; link; link = link->next)
             belay_wake(wait_of(link));
     }
     wake_selects(descriptor);
@@ -306,8 +306,8 @@ void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
 
 static bool is_in_use(const struct belay__descriptor *descriptor)
 {
-    for (int line = 0; line < BELAY__LINES; line++) {
-        if (descriptor->lines[line].first)
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
+        if (descriptor->queues[queue].first)
             return true;
     }
     return descriptor->in_flight > 0;
@@ -342,7 +342,7 @@ void belay__descriptor_retain(struct belay__descriptor *descriptor)
     belay__descriptor_unlock(descriptor);
 }
 
-static void let_go(struct belay__descriptor *descriptor, bool and_close)
+static void drop_reference(struct belay__descriptor *descriptor, bool and_close)
 {
     belay__descriptor_lock(descriptor);
     if (--descriptor->references == 0 || and_close)
@@ -352,12 +352,12 @@ static void let_go(struct belay__descriptor *descriptor, bool and_close)
 
 void belay__descriptor_release(struct belay__descriptor *descriptor)
 {
-    let_go(descriptor, false);
+    drop_reference(descriptor, false);
 }
 
 void belay__descriptor_close(struct belay__descriptor *descriptor)
 {
-    let_go(descriptor, true);
+    drop_reference(descriptor, true);
 }
 
 int belay__descriptor_fd(struct belay__descriptor *descriptor)

@@ -1,25 +1,26 @@
 /*
  * A non-blocking descriptor that tasks wait on: the base of streams, listeners and the like.
  *
- * Tasks stand in lines. Only the first in a line acts, by a system call that never waits; when that
- * would block, a watch on the driver says when to try again. The watch belongs to the descriptor
- * and stays on, so leaving a line takes no system call and loses nothing.
+ * Tasks stand in queues. Only the first in a queue acts, by a system call that never waits; when
+ * that would block, a poll on the driver says when to try again. The poll belongs to the descriptor
+ * and stays on, so leaving a queue takes no system call and loses nothing.
  *
  * The kernel looks a descriptor's number up only when a request is submitted, and the first in a
- * line makes its call unlocked. So closing only sets `error`: the number is given back when the
- * lines are empty and nothing is in flight, and the memory when the references and selects have
+ * queue makes its call unlocked. So closing only sets `error`: the number is given back when the
+ * queues are empty and nothing is in flight, and the memory when the references and selects have
  * gone too.
  *
  * An operation on a descriptor is
  *
- *     static const struct belay__turn_type type = BELAY__TURN_TYPE("name", line, attempt, NULL);
+ *     static const struct belay__io_wait_type type = BELAY__IO_WAIT_TYPE("name", queue, attempt,
+ * NULL);
  *
  *     belay_wait *wait;
- *     int status = belay__turn_begin(await, &type, descriptor, &wait);
+ *     int status = belay__io_wait_begin(await, &type, descriptor, &wait);
  *     if (status < 0)
  *         return belay_ready(status);
  *     ... fill BELAY_WAIT_DATA(wait, ...) ...
- *     return belay__turn_take(wait);
+ *     return belay__io_wait_enqueue(wait);
  *
  * where `attempt` is often just belay__descriptor_try().
  */
@@ -31,12 +32,12 @@
 
 #include <belay/select.h>
 
-enum belay__io_line {
+enum belay__io_queue {
     BELAY__READERS,
     BELAY__WRITERS,
-    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once; the watch is for a hang-up
+    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once; the poll is for a hang-up
                             */
-    BELAY__LINES,
+    BELAY__IO_QUEUES,
 };
 
 struct belay__descriptor;
@@ -55,45 +56,46 @@ struct belay__descriptor_type {
 struct belay__descriptor {
     belay__spinlock lock;
     int error; /* 0 while open; then what every operation gives */
-    belay_list lines[BELAY__LINES];
-    belay_list selects; /* of belay_watch; they wait for what readers and onlookers do */
-    int fd;             /* -1 once given back; those in a line may read it unlocked */
+    belay_list queues[BELAY__IO_QUEUES];
+    belay_list selects; /* of belay_watch; they wait for what readers and hang-up waiters do */
+    int fd;             /* -1 once given back; those in a queue may read it unlocked */
     int16_t home;       /* the worker for its first operation, or -1 for the caller's */
 
-    uint8_t ready;      /* a bit for each line that need not wait for the watch */
-    uint8_t strays : 6; /* waits in a row on another worker than the one with the operation */
-    bool eventful : 1;  /* an end, error or urgent byte has come: a short read proves nothing */
+    uint8_t ready;            /* a bit for each queue that need not wait for the poll */
+    uint8_t remote_waits : 6; /* waits in a row on another worker than the one with the operation */
+    bool saw_boundary : 1; /* an end, error or urgent byte has come: a short read proves nothing */
 
     const struct belay__descriptor_type *type;
     unsigned references;
-    uint8_t in_flight;            /* operations, the owner's too */
-    uint8_t covers[BELAY__LINES]; /* for each watch in flight, the lines that it serves */
-    struct belay__operation watches[BELAY__LINES];
+    uint8_t in_flight;                /* operations, the owner's too */
+    uint8_t covers[BELAY__IO_QUEUES]; /* for each poll in flight, the queues that it serves */
+    struct belay__operation polls[BELAY__IO_QUEUES];
 };
 
-/* A kind of wait in a line. */
-struct belay__turn_type {
+/* A kind of wait in a queue. */
+struct belay__io_wait_type {
     belay_wait_type wait;
-    enum belay__io_line line;
-    /* Called locked, when first in line. Gives the await's status, or BELAY_STILL_WAITING. */
+    enum belay__io_queue queue;
+    /* Called locked, when first in the queue. Returns the await's status, or BELAY_STILL_WAITING.
+     */
     int (*attempt)(struct belay__descriptor *descriptor, belay_wait *wait);
     /*
-     * Called locked, in place of `attempt` and anywhere in the line, with BELAY_CANCELLED or the
+     * Called locked, in place of `attempt` and anywhere in the queue, with BELAY_CANCELLED or the
      * descriptor's error. It gives what `attempt` would. NULL if there is never anything to undo.
      */
     int (*interrupt)(struct belay__descriptor *descriptor, belay_wait *wait, int status);
 };
 
-#define BELAY__TURN_TYPE(name, line, attempt, interrupt)       \
-    {                                                          \
-        {(name), belay__turn_resume}, line, attempt, interrupt \
+#define BELAY__IO_WAIT_TYPE(name, queue, attempt, interrupt)       \
+    {                                                              \
+        {(name), belay__io_wait_resume}, queue, attempt, interrupt \
     }
 
-int belay__turn_resume(belay_wait *wait, bool cancelled);
+int belay__io_wait_resume(belay_wait *wait, bool cancelled);
 
-/* The checkpoint, then the task's wait. Gives 0, BELAY_CANCELLED or -ENOMEM. */
-static inline int belay__turn_begin(belay_await *await, const struct belay__turn_type *type,
-                                    struct belay__descriptor *descriptor, belay_wait **wait)
+/* The checkpoint, then the task's wait. Returns 0, BELAY_CANCELLED or -ENOMEM. */
+static inline int belay__io_wait_begin(belay_await *await, const struct belay__io_wait_type *type,
+                                       struct belay__descriptor *descriptor, belay_wait **wait)
 {
     if (belay_await_cancelled(await))
         return BELAY_CANCELLED;
@@ -101,20 +103,20 @@ static inline int belay__turn_begin(belay_await *await, const struct belay__turn
     return *wait ? 0 : -ENOMEM;
 }
 
-/* Joins the line, and makes the first attempt if nobody is ahead. */
-belay_op belay__turn_take(belay_wait *wait) BELAY_MUST_USE;
+/* Joins the queue, and makes the first attempt if nobody is ahead. */
+belay_op belay__io_wait_enqueue(belay_wait *wait) BELAY_MUST_USE;
 
 /* Both of those, for a wait whose state is one pointer. */
-belay_op belay__turn(belay_await *await, const struct belay__turn_type *type,
-                     struct belay__descriptor *descriptor, void *argument) BELAY_MUST_USE;
+belay_op belay__io_wait(belay_await *await, const struct belay__io_wait_type *type,
+                        struct belay__descriptor *descriptor, void *argument) BELAY_MUST_USE;
 
-static inline void *belay__turn_argument(belay_wait *wait)
+static inline void *belay__io_wait_argument(belay_wait *wait)
 {
     return *BELAY_WAIT_DATA(wait, void *);
 }
 
 /* What an attempt gives to keep its place, and go on after the worker's other tasks. */
-static inline int belay__turn_yield(belay_wait *wait)
+static inline int belay__io_wait_yield(belay_wait *wait)
 {
     belay_wake(wait);
     return BELAY_STILL_WAITING;
@@ -122,7 +124,7 @@ static inline int belay__turn_yield(belay_wait *wait)
 
 /*
  * The three functions of a belay_case_type whose object is a descriptor. `check` is called locked,
- * while the descriptor is open, and gives what `attempt` does. That of a watch has no effect.
+ * while the descriptor is open, and gives what `attempt` does. That of a poll has no effect.
  */
 typedef int belay__case_check(struct belay__descriptor *descriptor, const belay_case *what);
 int belay__case_attempt(const belay_case *what, belay__case_check *check);
@@ -148,7 +150,7 @@ static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
 
 void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor);
 
-/* It may free the descriptor, unless the caller has a reference or is in a line. */
+/* It may free the descriptor, unless the caller has a reference or is in a queue. */
 static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor)
 {
     if (BELAY__UNLIKELY(descriptor->error))
@@ -160,40 +162,40 @@ static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor
 /* The rest need the lock. */
 
 static inline bool belay__descriptor_is_ready(const struct belay__descriptor *descriptor,
-                                              enum belay__io_line line)
+                                              enum belay__io_queue queue)
 {
-    return descriptor->ready & 1U << line;
+    return descriptor->ready & 1U << queue;
 }
 
 static inline void belay__descriptor_set_ready(struct belay__descriptor *descriptor,
-                                               enum belay__io_line line, bool ready)
+                                               enum belay__io_queue queue, bool ready)
 {
-    descriptor->ready = (descriptor->ready & ~(1U << line)) | (unsigned)ready << line;
+    descriptor->ready = (descriptor->ready & ~(1U << queue)) | (unsigned)ready << queue;
 }
 
-/* Cancels everything in flight. The onlookers are woken when the last of it has ended. */
+/* Cancels everything in flight. The hang-up waiters are woken when the last of it has ended. */
 void belay__descriptor_cancel(struct belay__descriptor *descriptor);
 
 /* Makes every operation give `error` from now on, unless it already has one. */
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
 
-/* Wakes the first in a line, or every onlooker, and brings them to the calling worker. */
-void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_line line);
+/* Wakes the first in a queue, or every hang-up waiter, and brings them to the calling worker. */
+void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_queue queue);
 
-/* Sees that the line is woken when it may be ready. Gives BELAY_STILL_WAITING, or an error. */
-int belay__descriptor_watch(struct belay__descriptor *descriptor, enum belay__io_line line);
+/* Sees that the queue is woken when it may be ready. Returns BELAY_STILL_WAITING, or an error. */
+int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_queue queue);
 
 /*
- * Makes `call`, unless it is known that it would block: unlocked for the first in the line, or
- * locked for a select when the line is empty. Both give a result or a negative errno value; -EINTR
+ * Makes `call`, unless it is known that it would block: unlocked for the first in the queue, or
+ * locked for a select when the queue is empty. Both give a result or a negative errno value; -EINTR
  * is retried. A positive result below `enough` shows that the next call would block; if nothing
  * does, pass 0.
  */
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_line line,
+int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                            int (*call)(int fd, void *context), void *context, int enough);
 
-/* As belay__descriptor_call(), but it watches in place of giving -EAGAIN. */
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_line line,
+/* As belay__descriptor_call(), but it polls in place of giving -EAGAIN. */
+int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                           int (*call)(int fd, void *context), void *context, int enough);
 
 /* The driver on which to start an operation that waits. */
@@ -204,11 +206,11 @@ void belay__descriptor_follow(struct belay__descriptor *descriptor,
                               struct belay__operation *operation);
 
 /* At the last completion of an operation that was counted in `in_flight`. */
-static inline void belay__descriptor_landed(struct belay__descriptor *descriptor,
-                                            struct belay__operation *operation)
+static inline void belay__descriptor_finished(struct belay__descriptor *descriptor,
+                                              struct belay__operation *operation)
 {
     operation->io = NULL;
-    if (--descriptor->in_flight == 0 && descriptor->lines[BELAY__HANGUP_WAITERS].first)
+    if (--descriptor->in_flight == 0 && descriptor->queues[BELAY__HANGUP_WAITERS].first)
         belay__descriptor_wake(descriptor, BELAY__HANGUP_WAITERS);
 }
 

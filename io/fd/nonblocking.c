@@ -125,12 +125,12 @@ static bool shares_flags(int fd, int flags, int other)
 
 static void restore_or_hand_over(const struct file *file, int fd, int flags)
 {
-    belay_link *heir = file->users.first;
+    belay_link *sharer = file->users.first;
 
-    while (heir && !shares_flags(fd, flags, user_of(heir)->fd))
-        heir = heir->next;
-    if (heir)
-        user_of(heir)->restores = true;
+    while (sharer && !shares_flags(fd, flags, user_of(sharer)->fd))
+        sharer = sharer->next;
+    if (sharer)
+        user_of(sharer)->restores = true;
     else
         fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
 }

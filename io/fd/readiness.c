@@ -1,9 +1,9 @@
 /*
  * Waiting on a descriptor that something else owns.
  *
- * The watch is on a duplicate, so that it does not matter what becomes of the owner's number. With
+ * The poll is on a duplicate, so that it does not matter what becomes of the owner's number. With
  * no descriptors left it is on that number itself. Either way the await ends at once, while the
- * driver is still letting go: a watch that lands on the number's next file does that file no harm.
+ * driver is still letting go: a poll that lands on the number's next file does that file no harm.
  * An event only prompts a new look with poll(), so what the await gives is never stale.
  */
 #include "io/fd/descriptor.h"
@@ -21,18 +21,18 @@ enum {
     ALWAYS_GIVEN = POLLERR | POLLHUP | POLLNVAL,
 };
 
-/* It lasts until the await and the watch have both ended. */
-struct lookout {
+/* It lasts until the await and the poll have both ended. */
+struct waiter {
     int fd; /* constant, like the next two */
     bool owns_fd;
     int events;
     belay__spinlock lock; /* for the rest */
-    struct belay__operation watch;
+    struct belay__operation poll;
     belay_wait *wait; /* NULL once the await has ended */
-    int error;        /* of the watch */
+    int error;        /* of the poll */
 };
 
-/* Gives the events that hold now, or an error. */
+/* Returns the events that hold now, or an error. */
 static int look(int fd, int events)
 {
     struct pollfd request = {.fd = fd, .events = (short)events};
@@ -46,79 +46,79 @@ static int look(int fd, int events)
     return fd < 0 || request.revents & POLLNVAL ? -EBADF : request.revents;
 }
 
-static void unlock(struct lookout *lookout)
+static void unlock(struct waiter *waiter)
 {
-    bool unused = !lookout->wait && !lookout->watch.io;
+    bool unused = !waiter->wait && !waiter->poll.io;
 
-    belay__spin_unlock(&lookout->lock);
+    belay__spin_unlock(&waiter->lock);
     if (unused) {
-        if (lookout->owns_fd)
-            close(lookout->fd);
-        belay__heap_free(lookout);
+        if (waiter->owns_fd)
+            close(waiter->fd);
+        belay__heap_free(waiter);
     }
 }
 
-static void watch_completed(struct belay__operation *watch, struct belay__completion completion)
+static void poll_completed(struct belay__operation *operation, struct belay__completion completion)
 {
-    struct lookout *lookout = BELAY_CONTAINER_OF(watch, struct lookout, watch);
+    struct waiter *waiter = BELAY_CONTAINER_OF(operation, struct waiter, poll);
 
-    belay__spin_lock(&lookout->lock);
+    belay__spin_lock(&waiter->lock);
     if (completion.last)
-        watch->io = NULL;
+        operation->io = NULL;
     if (completion.result < 0 && completion.result != -ECANCELED)
-        lookout->error = completion.result;
-    if (lookout->wait && (completion.last || completion.result & (lookout->events | ALWAYS_GIVEN)))
-        belay__wake_here(lookout->wait);
-    unlock(lookout);
+        waiter->error = completion.result;
+    if (waiter->wait && (completion.last || completion.result & (waiter->events | ALWAYS_GIVEN)))
+        belay__wake_here(waiter->wait);
+    unlock(waiter);
 }
 
-/* Ends the await with `status`, or keeps watching if that is 0. */
-static int decide(struct lookout *lookout, int status)
+/* Ends the await with `status`, or keeps polling if that is 0. */
+static int decide(struct waiter *waiter, int status)
 {
-    belay__spin_lock(&lookout->lock);
+    belay__spin_lock(&waiter->lock);
     if (!status)
-        status = lookout->error;
-    if (!status && !lookout->watch.io) {
+        status = waiter->error;
+    if (!status && !waiter->poll.io) {
         struct belay__io *io = belay__io_here();
         int covered =
-            belay__io_type_of(io)->watch(io, &lookout->watch, lookout->fd, lookout->events);
+            belay__io_type_of(io)->start_poll(io, &waiter->poll, waiter->fd, waiter->events);
 
         status = covered < 0 ? covered : 0;
     }
     if (status) {
-        lookout->wait = NULL;
-        belay__operation_cancel(&lookout->watch);
+        waiter->wait = NULL;
+        belay__operation_cancel(&waiter->poll);
     }
-    unlock(lookout);
+    unlock(waiter);
     return status ?: BELAY_STILL_WAITING;
 }
 
 static int resume(belay_wait *wait, bool cancelled)
 {
-    struct lookout *lookout = wait->object;
+    struct waiter *waiter = wait->object;
 
-    return decide(lookout, cancelled ? BELAY_CANCELLED : look(lookout->fd, lookout->events));
+    return decide(waiter, cancelled ? BELAY_CANCELLED : look(waiter->fd, waiter->events));
 }
 
 static int begin(belay_await *await, int fd, int events)
 {
     static const belay_wait_type type = {"readiness", resume};
-    struct lookout *lookout = belay__heap_alloc(sizeof *lookout);
-    belay_wait *wait = lookout ? belay_wait_begin(await, &type, lookout) : NULL;
+    struct waiter *waiter = belay__heap_alloc(sizeof *waiter);
+    belay_wait *wait = waiter ? belay_wait_begin(await, &type, waiter) : NULL;
 
     if (!wait) {
-        belay__heap_free(lookout);
+        belay__heap_free(waiter);
         return -ENOMEM;
     }
     int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    *lookout = (struct lookout){
+    *waiter = (struct waiter){
         .fd = duplicate < 0 ? fd : duplicate,
         .owns_fd = duplicate >= 0,
         .events = events,
-        .watch.complete = watch_completed,
+        .poll.complete = poll_completed,
         .wait = wait,
     };
-    return decide(lookout, 0);
+    return decide(waiter, 0);
 }
 
 belay_op belay_wait_fd_op(belay_await *await, int fd, int events)

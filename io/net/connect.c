@@ -1,8 +1,9 @@
 /*
  * Connecting to an address.
  */
-#include "io/net/socket.h"
+#include "io/fd/socket.h"
 #include "io/stream/stream.h"
+#include "sched/base/backoff.h"
 
 #include <belay/net.h>
 #include <belay/time.h>
@@ -12,7 +13,10 @@
 #define FIRST_PAUSE_NS BELAY_US(100)
 #define LONGEST_PAUSE_NS BELAY_MS(20)
 
-/* A value, since a drop would report an error that it overtook. */
+/*
+ * A Unix listener has no room yet. This is not an error code: if the task were dropped before it
+ * had seen one, the runtime would report that error as lost.
+ */
 enum { BACKLOG_FULL = 1 };
 
 /* Nobody listens there. Disconnecting frees the port at once, for the server that is to come. */
@@ -32,27 +36,27 @@ static int call_connect(int fd, void *context)
 
     if (!error)
         return belay__socket_is_own_peer(fd, address) ? refuse_self(fd) : 0;
-    /* Within one machine it is over already, and asking costs less than watching. */
+    /* On loopback the handshake is over already, so call again at once instead of polling. */
     if (error == -EINPROGRESS)
         return -EINTR;
     if (error == -EALREADY)
         return -EAGAIN;
-    /* A Unix listener's backlog is full, and no event will say when it has room. */
+    /* No event says when a full backlog has room, so the task tries again by the clock. */
     return error == -EAGAIN ? BACKLOG_FULL : error;
 }
 
 static int attempt_connect(struct belay__descriptor *descriptor, belay_wait *wait)
 {
     return belay__descriptor_try(descriptor, BELAY__WRITERS, call_connect,
-                                 belay__turn_argument(wait), 0);
+                                 belay__io_wait_argument(wait), 0);
 }
 
 static belay_op connect_once(belay_await *await, belay_stream *stream, belay_address *address)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("connect", BELAY__WRITERS, attempt_connect, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("connect", BELAY__WRITERS, attempt_connect, NULL);
 
-    return belay__turn(await, &type, &stream->descriptor, address);
+    return belay__io_wait(await, &type, &stream->descriptor, address);
 }
 
 static int open_stream(belay_stream **stream, int family)
@@ -85,12 +89,11 @@ BELAY_STATIC_TASK(belay__connect)
     BELAY_CHECKPOINT;
     BELAY_CHECK(open_stream(&self->stream, self->address.storage.ss_family));
     BELAY_DEFER(belay_stream_close(self->stream));
-    for (self->pause_ns = FIRST_PAUSE_NS;; self->pause_ns *= 2) {
+    for (;;) {
         BELAY_AWAIT_INTO(self->status, connect_once(BELAY_AWAITING, self->stream, &self->address));
         if (self->status != BACKLOG_FULL)
             break;
-        if (self->pause_ns > LONGEST_PAUSE_NS)
-            self->pause_ns = LONGEST_PAUSE_NS;
+        self->pause_ns = belay__backoff(self->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
         BELAY_AWAIT(belay_sleep(self->pause_ns));
     }
     *self->result = self->stream;

@@ -6,16 +6,18 @@
  * cancelled accept has nothing to put back. An accept in the ring would save one call in the thirty
  * microseconds that a connection costs.
  */
+#include "io/fd/socket.h"
 #include "io/net/port.h"
-#include "io/net/socket.h"
 #include "io/net/socket_file.h"
 #include "io/stream/stream.h"
+#include "sched/base/backoff.h"
 #include "sched/base/heap.h"
 #include "sched/state/report.h"
 
 #include <belay/net.h>
 #include <belay/runtime.h>
 
+#include <fcntl.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -34,7 +36,8 @@ struct belay_listener {
     struct belay__port port;
     bool keep_local;                /* constant, like `file` */
     struct belay__socket_file file; /* the one that it made, if any */
-    unsigned untuned; /* connections that were queued before it was adopted, and inherit nothing */
+    unsigned without_defaults; /* connections that were queued before it was adopted, and inherit
+                                  nothing */
     unsigned accepted;
     int64_t next_report_ns;
 };
@@ -136,17 +139,18 @@ int belay_listener_adopt(belay_listener **listener, int fd)
 {
     belay_listener *made = calloc(1, sizeof *made);
     int family = made ? belay__socket_adopt(fd, true) : -ENOMEM;
-    int was_blocking = family < 0 ? family : belay__set_blocking(fd, false);
-    int error =
-        was_blocking < 0 ? was_blocking : belay__port_adopt(&made->port, &listener_type, fd);
+    int flags = family < 0 ? family : belay__status_of(fcntl(fd, F_GETFL));
+    int error = flags < 0 ? flags : belay__status_of(fcntl(fd, F_SETFL, flags | O_NONBLOCK));
 
+    if (!error)
+        error = belay__port_adopt(&made->port, &listener_type, fd);
     if (error) {
-        if (was_blocking > 0)
-            belay__set_blocking(fd, true);
+        if (flags >= 0)
+            fcntl(fd, F_SETFL, flags);
         free(made);
         return error;
     }
-    made->untuned = count_queued(fd);
+    made->without_defaults = count_queued(fd);
     *listener = made;
     return 0;
 }
@@ -185,7 +189,7 @@ void belay_listener_release(belay_listener *listener)
 }
 
 /* The errors that accept(2) lays to one client, or to the network, and not to the listener. */
-static bool is_passing(int error)
+static bool is_transient(int error)
 {
     switch (-error) {
     case ECONNABORTED:
@@ -208,7 +212,7 @@ static bool is_passing(int error)
     }
 }
 
-/* -ENOSPC is epoll's limit on watches. */
+/* -ENOSPC is epoll's limit on registrations. */
 static bool is_shortage(int error)
 {
     return error == -EMFILE || error == -ENFILE || error == -ENOBUFS || error == -ENOMEM ||
@@ -227,7 +231,7 @@ struct accept {
     unsigned failures; /* that passed, since it last found the queue empty */
 };
 
-/* For the first in line. It unlocks meanwhile, since the hook is the program's. */
+/* For the first in the queue. It unlocks meanwhile, since the hook is the program's. */
 static void report_pause(belay_listener *listener, int error, int64_t now_ns)
 {
     char text[BELAY_ADDRESS_TEXT_BYTES];
@@ -248,22 +252,21 @@ static int pause_for(belay_listener *listener, belay_wait *wait, int error)
     int64_t now_ns = belay_now();
 
     report_pause(listener, error, now_ns);
+    accept->pause_ns = belay__backoff(accept->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
     belay_wake_at(wait, now_ns + accept->pause_ns);
-    accept->pause_ns =
-        2 * accept->pause_ns < LONGEST_PAUSE_NS ? 2 * accept->pause_ns : LONGEST_PAUSE_NS;
     return BELAY_STILL_WAITING;
 }
 
 /* What an accept gives that has come to no connection. */
-static int go_without(belay_listener *listener, belay_wait *wait, int status)
+static int handle_no_connection(belay_listener *listener, belay_wait *wait, int status)
 {
     struct accept *accept = BELAY_WAIT_DATA(wait, struct accept);
 
     if (listener->port.descriptor.error)
         return listener->port.descriptor.error;
-    if (is_passing(status) && ++accept->failures % FAILURES_IN_A_ROW != 0)
-        return belay__turn_yield(wait);
-    if (is_passing(status) || is_shortage(status))
+    if (is_transient(status) && ++accept->failures % FAILURES_IN_A_ROW != 0)
+        return belay__io_wait_yield(wait);
+    if (is_transient(status) || is_shortage(status))
         return pause_for(listener, wait, status);
     accept->failures = 0;
     return status;
@@ -279,11 +282,11 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
 
     if (fd < 0) {
         belay__heap_free(stream);
-        return go_without(listener, wait, fd);
+        return handle_no_connection(listener, wait, fd);
     }
-    if (listener->untuned > 0) {
-        listener->untuned--;
-        belay__socket_tune(fd, family);
+    if (listener->without_defaults > 0) {
+        listener->without_defaults--;
+        belay__socket_set_defaults(fd, family);
     }
 
     stream->descriptor.fd = fd;
@@ -297,14 +300,14 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
 
 belay_op belay_accept_op(belay_await *await, belay_listener *listener, belay_stream **stream)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("accept", BELAY__READERS, attempt_accept, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("accept", BELAY__READERS, attempt_accept, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, stream);
-    int status = belay__turn_begin(await, &type, &listener->port.descriptor, &wait);
+    int status = belay__io_wait_begin(await, &type, &listener->port.descriptor, &wait);
     if (status < 0)
         return belay_ready(status);
-    *BELAY_WAIT_DATA(wait, struct accept) = (struct accept){stream, FIRST_PAUSE_NS, 0};
-    return belay__turn_take(wait);
+    *BELAY_WAIT_DATA(wait, struct accept) = (struct accept){.stream = stream};
+    return belay__io_wait_enqueue(wait);
 }

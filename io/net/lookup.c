@@ -13,19 +13,19 @@
 
 /* Under the pool's lock, but for `host`, which is constant. */
 struct lookup {
-    const char *host;  /* first, for compare_hosts(); it follows the struct */
-    belay_link link;   /* in the queue, until it is running */
-    belay_list askers; /* waits */
+    const char *host;   /* first, for compare_hosts(); it follows the struct */
+    belay_link link;    /* in the queue, until it is running */
+    belay_list waiters; /* waits */
     bool running;
 };
 
 /* In its wait, under the pool's lock. */
-struct asker {
+struct waiter {
     belay_runtime *runtime;
     belay_address *addresses;
     size_t capacity;
     int port;
-    int status; /* BELAY_STILL_WAITING while it is among a lookup's askers */
+    int status; /* BELAY_STILL_WAITING while it is among a lookup's waiters */
 };
 
 /*
@@ -93,18 +93,18 @@ static void store(belay_address *address, const struct addrinfo *entry, int port
 }
 
 /* Alternates the families, so that a broken one costs a connection only one delay. */
-static int interleave(const struct addrinfo *found, const struct asker *asker)
+static int interleave(const struct addrinfo *found, const struct waiter *waiter)
 {
     int preferred = found->ai_family;
     const struct addrinfo *next[2] = {found, find(found, preferred, false)};
     int count = 0;
 
-    for (int side = 0; (next[0] || next[1]) && (size_t)count < asker->capacity; side = !side) {
+    for (int side = 0; (next[0] || next[1]) && (size_t)count < waiter->capacity; side = !side) {
         const struct addrinfo *entry = next[side];
 
         if (!entry)
             continue;
-        store(&asker->addresses[count++], entry, asker->port);
+        store(&waiter->addresses[count++], entry, waiter->port);
         next[side] = find(entry->ai_next, preferred, side == 0);
     }
     return count;
@@ -159,17 +159,17 @@ static struct lookup *take_next(struct belay__lookups *lookups)
     return lookup;
 }
 
-/* Ends a running lookup. It lets go of the lock after each asker, since workers may want it. */
+/* Ends a running lookup. It lets go of the lock after each waiter, since workers may want it. */
 static void answer(struct belay__blocking *pool, struct lookup *lookup,
                    const struct addrinfo *found, int error)
 {
     retire(&pool->lookups, lookup);
-    while (lookup->askers.first) {
-        belay_wait *wait = BELAY_CONTAINER_OF(lookup->askers.first, belay_wait, link);
-        struct asker *asker = BELAY_WAIT_DATA(wait, struct asker);
+    while (lookup->waiters.first) {
+        belay_wait *wait = BELAY_CONTAINER_OF(lookup->waiters.first, belay_wait, link);
+        struct waiter *waiter = BELAY_WAIT_DATA(wait, struct waiter);
 
-        belay_list_remove(&lookup->askers, &wait->link);
-        asker->status = error ?: interleave(found, asker);
+        belay_list_remove(&lookup->waiters, &wait->link);
+        waiter->status = error ?: interleave(found, waiter);
         belay_wake(wait);
         pthread_mutex_unlock(&pool->lock);
         pthread_mutex_lock(&pool->lock);
@@ -229,16 +229,16 @@ static void end_job(void *context, int error)
 
 static int resume(belay_wait *wait, bool cancelled)
 {
-    struct asker *asker = BELAY_WAIT_DATA(wait, struct asker);
-    struct belay__blocking *pool = &asker->runtime->blocking;
+    struct waiter *waiter = BELAY_WAIT_DATA(wait, struct waiter);
+    struct belay__blocking *pool = &waiter->runtime->blocking;
     struct lookup *lookup = wait->object;
 
     pthread_mutex_lock(&pool->lock);
-    int status = asker->status;
+    int status = waiter->status;
     if (status == BELAY_STILL_WAITING && cancelled) {
         status = BELAY_CANCELLED;
-        belay_list_remove(&lookup->askers, &wait->link);
-        if (!lookup->askers.first && !lookup->running) {
+        belay_list_remove(&lookup->waiters, &wait->link);
+        if (!lookup->waiters.first && !lookup->running) {
             retire(&pool->lookups, lookup);
             free(lookup);
         }
@@ -257,13 +257,13 @@ belay_op belay__lookup_op(belay_await *await, belay_address *addresses, size_t c
 
     if (!wait)
         return belay_ready(-ENOMEM);
-    *BELAY_WAIT_DATA(wait, struct asker) =
-        (struct asker){runtime, addresses, capacity, port, BELAY_STILL_WAITING};
+    *BELAY_WAIT_DATA(wait, struct waiter) =
+        (struct waiter){runtime, addresses, capacity, port, BELAY_STILL_WAITING};
 
     pthread_mutex_lock(&pool->lock);
     struct lookup *lookup = wait->object = find_or_add(&pool->lookups, host);
     if (lookup)
-        belay_list_append(&lookup->askers, &wait->link);
+        belay_list_append(&lookup->waiters, &wait->link);
     bool needs_job = want_job(runtime);
     pthread_mutex_unlock(&pool->lock);
 

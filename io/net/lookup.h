@@ -2,9 +2,9 @@
  * getaddrinfo() on the blocking pool.
  *
  * A lookup cannot be stopped, and one whose name server is dead keeps its thread long after its
- * askers have given up. So all who ask for a name meanwhile share one lookup, and lookups get at
+ * waiters have given up. So all who ask for a name meanwhile share one lookup, and lookups get at
  * most half of the pool. The others wait in a queue of their own, and leave it with their last
- * asker.
+ * waiter.
  */
 #ifndef BELAY_IO_NET_LOOKUP_H
 #define BELAY_IO_NET_LOOKUP_H

@@ -1,6 +1,6 @@
 #include "io/net/port.h"
-#include "io/net/address.h"
-#include "io/net/socket.h"
+#include "io/fd/address.h"
+#include "io/fd/socket.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,7 +14,7 @@ enum {
     READS_IN_A_ROW = 16,
 };
 
-static int enrol(int set, int operation, int fd, unsigned events)
+static int control(int set, int operation, int fd, unsigned events)
 {
     return belay__status_of(epoll_ctl(set, operation, fd, &(struct epoll_event){.events = events}));
 }
@@ -24,7 +24,7 @@ static int open_set(const struct belay__port *port)
     int set = belay__status_of(epoll_create1(EPOLL_CLOEXEC));
 
     for (unsigned i = 0; set >= 0 && i < port->count; i++) {
-        int error = enrol(set, EPOLL_CTL_ADD, port->sockets[i], EPOLLIN);
+        int error = control(set, EPOLL_CTL_ADD, port->sockets[i], EPOLLIN);
 
         if (error) {
             close(set);
@@ -34,15 +34,15 @@ static int open_set(const struct belay__port *port)
     return set;
 }
 
-/* A set shows everything as input, so any news of it is for both lines. */
-static void watch_completed(struct belay__operation *watch, struct belay__completion completion)
+/* A set shows everything as input, so any news of it is for both queues. */
+static void poll_completed(struct belay__operation *operation, struct belay__completion completion)
 {
     struct belay__port *port =
-        BELAY_CONTAINER_OF(watch - BELAY__READERS, struct belay__port, descriptor.watches);
+        BELAY_CONTAINER_OF(operation - BELAY__READERS, struct belay__port, descriptor.polls);
 
     if (completion.result >= 0 || completion.result == -ECANCELED)
         completion.result = POLLIN | POLLOUT;
-    port->complete(watch, completion);
+    port->complete(operation, completion);
 }
 
 /* Does the rest, once the port has its sockets. */
@@ -53,8 +53,8 @@ static int set_up(struct belay__port *port, const struct belay__descriptor_type 
     if (set < 0)
         return set;
     belay__descriptor_init(&port->descriptor, type, set);
-    port->complete = port->descriptor.watches[BELAY__READERS].complete;
-    port->descriptor.watches[BELAY__READERS].complete = watch_completed;
+    port->complete = port->descriptor.polls[BELAY__READERS].complete;
+    port->descriptor.polls[BELAY__READERS].complete = poll_completed;
     port->process = getpid();
     return 0;
 }
@@ -141,7 +141,7 @@ void belay__port_stop(struct belay__descriptor *descriptor)
 
     /* Whoever polls the set holds each member for a moment. Taking it out waits for that. */
     for (unsigned i = 0; i < port->count && port->process == getpid(); i++)
-        enrol(descriptor->fd, EPOLL_CTL_DEL, port->sockets[i], 0);
+        control(descriptor->fd, EPOLL_CTL_DEL, port->sockets[i], 0);
     belay__spin_lock(&port->read_lock);
     belay__spin_lock(&port->write_lock);
     close_sockets(port);
@@ -168,12 +168,12 @@ static int own_set(struct belay__port *port)
     return 0;
 }
 
-/* Both lines rely on the readers' watch. */
-static int watch(struct belay__port *port)
+/* Both queues rely on the readers' poll. */
+static int start_poll(struct belay__port *port)
 {
     int error = port->descriptor.error ?: own_set(port);
 
-    return error ?: belay__descriptor_watch(&port->descriptor, BELAY__READERS);
+    return error ?: belay__descriptor_poll(&port->descriptor, BELAY__READERS);
 }
 
 struct attempt {
@@ -192,10 +192,10 @@ static int call_read(int set, void *context)
     (void)set;
     belay__spin_lock(&port->read_lock);
     for (unsigned tried = 0; tried < port->count && result == -EAGAIN; tried++) {
-        unsigned turn = port->reads / READS_IN_A_ROW;
+        unsigned run = port->reads / READS_IN_A_ROW;
 
-        result = attempt->call(port->sockets[turn % port->count], attempt->context);
-        port->reads = result == -EAGAIN ? (turn + 1) * READS_IN_A_ROW : port->reads + 1;
+        result = attempt->call(port->sockets[run % port->count], attempt->context);
+        port->reads = result == -EAGAIN ? (run + 1) * READS_IN_A_ROW : port->reads + 1;
     }
     belay__spin_unlock(&port->read_lock);
     return result;
@@ -206,7 +206,7 @@ int belay__port_try_read(struct belay__port *port, belay__port_call *call, void 
     struct attempt attempt = {.port = port, .call = call, .context = context};
     int result = belay__descriptor_call(&port->descriptor, BELAY__READERS, call_read, &attempt, 0);
 
-    return result == -EAGAIN ? watch(port) : result;
+    return result == -EAGAIN ? start_poll(port) : result;
 }
 
 static int call_write(int set, void *context)
@@ -222,14 +222,14 @@ static int call_write(int set, void *context)
     return result;
 }
 
-/* Room is watched for only while a writer waits, or each datagram sent would wake the reader. */
+/* Room is polled for only while a writer waits, or each datagram sent would wake the reader. */
 static int want_room(struct belay__port *port, unsigned socket, bool wanted)
 {
     int error = port->descriptor.error ?: own_set(port);
 
     if (!error)
-        error = enrol(port->descriptor.fd, EPOLL_CTL_MOD, port->sockets[socket],
-                      wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
+        error = control(port->descriptor.fd, EPOLL_CTL_MOD, port->sockets[socket],
+                        wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
     if (!error)
         port->wants_room[socket] = wanted;
     return error;
@@ -239,7 +239,7 @@ static int write_once(struct attempt *attempt)
 {
     struct belay__descriptor *descriptor = &attempt->port->descriptor;
 
-    /* The last write may have been for the other socket, or come before room was watched for. */
+    /* The last write may have been for the other socket, or come before room was polled for. */
     belay__descriptor_set_ready(descriptor, BELAY__WRITERS, true);
     return belay__descriptor_call(descriptor, BELAY__WRITERS, call_write, attempt, 0);
 }
@@ -254,7 +254,7 @@ int belay__port_try_write(struct belay__port *port, int family, belay__port_call
     if (result == -EAGAIN)
         result = want_room(port, socket, true) ?: write_once(&attempt);
     if (result == -EAGAIN)
-        return watch(port);
+        return start_poll(port);
     if (BELAY__UNLIKELY(port->wants_room[socket]))
         want_room(port, socket, false);
     return result;

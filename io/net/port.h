@@ -3,7 +3,7 @@
  *
  * A ring keeps whatever it polls alive until a cancel has gone through, and for milliseconds after
  * its process has died. A bound socket would keep its address that long, and shutdown() would free
- * it only by ending every duplicate too. So the driver never sees these sockets. It watches an
+ * it only by ending every duplicate too. So the driver never sees these sockets. It polls an
  * epoll set of them, which holds no reference, and a close gives up the address before it returns.
  *
  * Nothing is ever read from the set: it only passes on each wake-up of its members.
@@ -22,13 +22,13 @@ enum { BELAY__PORT_SOCKETS = 2 };
 struct belay__port {
     struct belay__descriptor descriptor; /* of the set */
     belay_address address;               /* of the first socket; constant */
-    /* What the descriptor does when its watch completes; constant. */
-    void (*complete)(struct belay__operation *watch, struct belay__completion completion);
+    /* What the descriptor does when its poll completes; constant. */
+    void (*complete)(struct belay__operation *operation, struct belay__completion completion);
 
     /* To change these two takes the descriptor's lock and both call locks; to read them, any. */
     int sockets[BELAY__PORT_SOCKETS];
     unsigned count; /* 0 once it is closed */
-    /* The first in each line holds one during its system call, which a close so waits out. */
+    /* The first in each queue holds one during its system call, which a close so waits out. */
     belay__spinlock read_lock, write_lock;
 
     unsigned reads;                       /* picks the socket to try first; under `read_lock` */
@@ -36,10 +36,10 @@ struct belay__port {
     bool wants_room[BELAY__PORT_SOCKETS]; /* the set has it for EPOLLOUT too; likewise */
 };
 
-/* Gives a socket that is bound to `address`, or an error. */
+/* Returns a socket that is bound to `address`, or an error. */
 typedef int belay__port_binder(const belay_address *address, const void *context);
 
-/* A system call that never waits. Gives a result or a negative errno value. */
+/* A system call that never waits. Returns a result or a negative errno value. */
 typedef int belay__port_call(int fd, void *context);
 
 /*

@@ -1,7 +1,7 @@
 /*
  * Looking up host names, and connecting to the first of their addresses that accepts.
  */
-#include "io/net/host.h"
+#include "io/fd/address.h"
 #include "io/net/lookup.h"
 
 #include <belay/resolve.h>
@@ -20,7 +20,7 @@ struct name {
     int port;
 };
 
-/* Gives 0 or an error. */
+/* Returns 0 or an error. */
 static int name_parse(struct name *name, const char *host, int port)
 {
     if (!host || port < 0 || port > UINT16_MAX)
@@ -35,7 +35,7 @@ static int name_parse(struct name *name, const char *host, int port)
 }
 
 /*
- * Gives the number of addresses of a host that needs no lookup, or 0. `localhost` is one, as RFC
+ * Returns the number of addresses of a host that needs no lookup, or 0. `localhost` is one, as RFC
  * 6761 allows: a minimal container may have no hosts file.
  */
 static int resolve_at_once(const struct name *name, belay_address *addresses, size_t capacity)

@@ -1,5 +1,5 @@
 #include "io/net/socket_file.h"
-#include "io/net/socket.h"
+#include "io/fd/socket.h"
 
 #include <errno.h>
 #include <stdint.h>
@@ -39,7 +39,7 @@ struct belay__socket_file belay__socket_file_at(const belay_address *address)
 }
 
 /*
- * Gives a datagram socket with which to probe `file`, or an error. Its abstract name is a lock:
+ * Returns a datagram socket with which to probe `file`, or an error. Its abstract name is a lock:
  * of two servers that both found the file dead, the slower would remove the other's new one.
  */
 static int claim(const belay_address *address, struct belay__socket_file file)

@@ -7,9 +7,9 @@
  * A socket at a wildcard would reply from whichever address the route prefers, and a connected
  * client or a NAT would drop that. So a sender's address carries the one that it asked, as a hint.
  */
-#include "io/net/address.h"
+#include "io/fd/address.h"
+#include "io/fd/socket.h"
 #include "io/net/port.h"
-#include "io/net/socket.h"
 #include "sched/base/heap.h"
 
 #include <belay/udp.h>
@@ -224,18 +224,18 @@ static int attempt_receive(struct belay__descriptor *descriptor, belay_wait *wai
 belay_op belay_udp_receive_op(belay_await *await, belay_udp *udp, void *buffer, size_t size,
                               belay_address *from)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("receive a datagram", BELAY__READERS, attempt_receive, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("receive a datagram", BELAY__READERS, attempt_receive, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, buffer);
     belay_await_check_pointer(await, from);
-    int status = belay__turn_begin(await, &type, &udp->port.descriptor, &wait);
+    int status = belay__io_wait_begin(await, &type, &udp->port.descriptor, &wait);
     if (status < 0)
         return belay_ready(status);
     *BELAY_WAIT_DATA(wait, struct receive) =
         (struct receive){buffer, size, from, from && udp->wildcard};
-    return belay__turn_take(wait);
+    return belay__io_wait_enqueue(wait);
 }
 
 struct send {
@@ -301,12 +301,12 @@ static int attempt_send(struct belay__descriptor *descriptor, belay_wait *wait)
 belay_op belay_udp_send_op(belay_await *await, belay_udp *udp, const void *data, size_t size,
                            const belay_address *to)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("send a datagram", BELAY__WRITERS, attempt_send, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("send a datagram", BELAY__WRITERS, attempt_send, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, data);
-    int status = belay__turn_begin(await, &type, &udp->port.descriptor, &wait);
+    int status = belay__io_wait_begin(await, &type, &udp->port.descriptor, &wait);
     if (status < 0)
         return belay_ready(status);
     if (to && !belay__address_is_internet(to))
@@ -318,7 +318,7 @@ belay_op belay_udp_send_op(belay_await *await, belay_udp *udp, const void *data,
         memcpy(&send->to, &to->storage, to->size);
     if (to && udp->wildcard)
         send->hint = belay__address_hint(to);
-    return belay__turn_take(wait);
+    return belay__io_wait_enqueue(wait);
 }
 
 const belay_address *belay_udp_address(const belay_udp *udp)

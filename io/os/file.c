@@ -203,7 +203,7 @@ BELAY_STATIC_TASK(belay__file_call)
     BELAY_END;
 }
 
-/* Gives the number of bytes, an error or, on the pool, BELAY_CANCELLED. */
+/* Returns the number of bytes, an error or, on the pool, BELAY_CANCELLED. */
 static int read_fully(int fd, char *buffer, size_t size, int64_t offset, int flags)
 {
     size_t done = 0;

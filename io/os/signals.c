@@ -3,7 +3,7 @@
  *
  * A signalfd works only if every thread blocks the signal, which a library cannot arrange. So a
  * handler counts each signal and rings one eventfd, the *bell*. It never sees a subscription: each
- * watches its own duplicate of the bell, which nobody reads, and compares the counts with those
+ * polls its own duplicate of the bell, which nobody reads, and compares the counts with those
  * that it has delivered.
  */
 #include "io/fd/descriptor.h"
@@ -84,7 +84,7 @@ static int subscribe(belay_signals *signals, int number)
     return 0;
 }
 
-/* Gives the subscription's own descriptor for the bell, or an error. */
+/* Returns the subscription's own descriptor for the bell, or an error. */
 static int share_bell(void)
 {
     if (bell < 0)
@@ -167,13 +167,13 @@ static int attempt_wait(struct belay__descriptor *descriptor, belay_wait *wait)
             return signals->latest = number;
         }
     }
-    return belay__descriptor_watch(descriptor, BELAY__READERS);
+    return belay__descriptor_poll(descriptor, BELAY__READERS);
 }
 
 belay_op belay_signals_wait_op(belay_await *await, belay_signals *signals)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("signal", BELAY__READERS, attempt_wait, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("signal", BELAY__READERS, attempt_wait, NULL);
 
-    return belay__turn(await, &type, &signals->descriptor, NULL);
+    return belay__io_wait(await, &type, &signals->descriptor, NULL);
 }

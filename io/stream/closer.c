@@ -1,5 +1,6 @@
 #include "io/stream/closer.h"
-#include "io/net/socket.h"
+#include "io/fd/socket.h"
+#include "sched/base/backoff.h"
 #include "sched/base/clock.h"
 #include "sched/base/heap.h"
 #include "sched/state/report.h"
@@ -14,11 +15,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define FIRST_PAUSE_NS \
-    BELAY_MS(1) /* between two looks at a socket; it doubles while nothing moves */
+#define FIRST_PAUSE_NS BELAY_MS(1) /* between two checks of a socket */
 #define LONGEST_PAUSE_NS BELAY_MS(64)
-#define PATIENCE_NS BELAY_SEC(30) /* with a peer that takes nothing */
-#define STOPPING_PATIENCE_NS BELAY_SEC(1)
+#define STALL_LIMIT_NS BELAY_SEC(30) /* with a peer that takes nothing */
+#define STOPPING_STALL_LIMIT_NS BELAY_SEC(1)
 #define LONGEST_LINGER_NS BELAY_SEC(300)
 
 enum {
@@ -33,7 +33,7 @@ struct lingering {
     belay_link link;
     struct belay__closing closing;
     unsigned owed; /* at the last look */
-    int64_t began_ns, progress_ns, pause_ns, look_ns;
+    int64_t began_ns, progress_ns, pause_ns, check_ns;
 };
 
 struct belay__closer {
@@ -42,9 +42,9 @@ struct belay__closer {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    belay_list newcomers;
+    belay_list incoming;
     size_t count;     /* with those that the thread has taken */
-    int64_t wake_ns;  /* when the thread next looks for newcomers unasked */
+    int64_t wake_ns;  /* when the thread next looks for incoming unasked */
     int64_t stop_ns;  /* when the stop began to wait, or BELAY_FOREVER */
     int64_t limit_ns; /* when it must end, likewise */
     pthread_t thread;
@@ -99,7 +99,7 @@ static bool discard(const struct belay__closing *closing, size_t size)
     return closing->owns_input && belay__discard_input(closing->fd, size);
 }
 
-static const belay_config *settings_to_tell(belay_runtime *runtime)
+static const belay_config *settings_for_report(belay_runtime *runtime)
 {
     pthread_mutex_lock(&runtime->closer->lock);
     bool stopped = runtime->closer->stopped;
@@ -113,7 +113,7 @@ static void report_loss(const struct belay__closing *closing, unsigned bytes, in
     belay_address peer = {0};
 
     (void)belay__socket_address(closing->fd, true, &peer);
-    belay__report_to(settings_to_tell(closing->runtime), belay__frame_here(), BELAY_REPORT_ERROR,
+    belay__report_to(settings_for_report(closing->runtime), belay__frame_here(), BELAY_REPORT_ERROR,
                      error, "%u bytes that were written to %s may not arrive", bytes,
                      belay_address_format(&peer, text));
 }
@@ -154,15 +154,16 @@ struct stop {
     int64_t began_ns, limit_ns;
 };
 
-static int64_t end_of_patience(const struct lingering *socket, struct stop stop)
+static int64_t give_up_time(const struct lingering *socket, struct stop stop)
 {
-    int64_t ns = MIN(socket->progress_ns + PATIENCE_NS, socket->began_ns + LONGEST_LINGER_NS);
+    int64_t ns = MIN(socket->progress_ns + STALL_LIMIT_NS, socket->began_ns + LONGEST_LINGER_NS);
 
-    return MIN(ns, belay_time_add(MAX(socket->progress_ns, stop.began_ns), STOPPING_PATIENCE_NS));
+    return MIN(ns,
+               belay_time_add(MAX(socket->progress_ns, stop.began_ns), STOPPING_STALL_LIMIT_NS));
 }
 
 /* Returns whether it has finished with the socket. */
-static bool look_at(struct lingering *socket, struct stop stop, int64_t now_ns)
+static bool check(struct lingering *socket, struct stop stop, int64_t now_ns)
 {
     const struct belay__closing *closing = &socket->closing;
     /* In this order: a connection that ends well is disconnected too, but then owes nothing. */
@@ -173,14 +174,15 @@ static bool look_at(struct lingering *socket, struct stop stop, int64_t now_ns)
     if (owed < socket->owed)
         socket->progress_ns = now_ns;
     socket->owed = owed;
-    socket->pause_ns = moving ? FIRST_PAUSE_NS : MIN(2 * socket->pause_ns, LONGEST_PAUSE_NS);
-    socket->look_ns = MIN(now_ns + socket->pause_ns, stop.limit_ns);
+    socket->pause_ns =
+        belay__backoff(moving ? 0 : socket->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+    socket->check_ns = MIN(now_ns + socket->pause_ns, stop.limit_ns);
 
     if (!owed)
         finish(closing, 0, 0);
     else if (disconnected)
         finish_disconnected(closing);
-    else if (now_ns >= end_of_patience(socket, stop))
+    else if (now_ns >= give_up_time(socket, stop))
         finish(closing, owed, -ETIMEDOUT);
     else if (now_ns >= stop.limit_ns)
         finish_early(closing, -ESHUTDOWN);
@@ -190,7 +192,7 @@ static bool look_at(struct lingering *socket, struct stop stop, int64_t now_ns)
 }
 
 /* Looks at the sockets that are due. Returns how many it finished with. */
-static size_t look_at_all(belay_list *sockets, struct stop stop, int64_t *next_ns)
+static size_t check_due(belay_list *sockets, struct stop stop, int64_t *next_ns)
 {
     int64_t now_ns = belay__real_now();
     size_t finished = 0;
@@ -200,21 +202,21 @@ static size_t look_at_all(belay_list *sockets, struct stop stop, int64_t *next_n
         struct lingering *socket = BELAY_CONTAINER_OF(link, struct lingering, link);
 
         link = link->next;
-        if (now_ns >= MIN(socket->look_ns, stop.limit_ns) && look_at(socket, stop, now_ns)) {
+        if (now_ns >= MIN(socket->check_ns, stop.limit_ns) && check(socket, stop, now_ns)) {
             belay_list_remove(sockets, &socket->link);
             belay__heap_free(socket);
             finished++;
         } else {
-            *next_ns = MIN(*next_ns, MAX(socket->look_ns, now_ns + FIRST_PAUSE_NS));
+            *next_ns = MIN(*next_ns, MAX(socket->check_ns, now_ns + FIRST_PAUSE_NS));
         }
     }
     return finished;
 }
 
-static void take_newcomers(struct belay__closer *closer, belay_list *sockets)
+static void take_incoming(struct belay__closer *closer, belay_list *sockets)
 {
-    for (belay_link *link; (link = closer->newcomers.first);) {
-        belay_list_remove(&closer->newcomers, link);
+    for (belay_link *link; (link = closer->incoming.first);) {
+        belay_list_remove(&closer->incoming, link);
         belay_list_append(sockets, link);
     }
 }
@@ -224,7 +226,7 @@ static void sleep_until(struct belay__closer *closer, struct stop stop, int64_t 
 {
     struct timespec until = belay__timespec(wake_ns);
 
-    if (closer->newcomers.first || closer->stop_ns != stop.began_ns ||
+    if (closer->incoming.first || closer->stop_ns != stop.began_ns ||
         (!closer->count && closer->stop_ns != BELAY_FOREVER))
         return;
     closer->wake_ns = wake_ns;
@@ -246,9 +248,9 @@ static void *run_closer(void *argument)
         struct stop stop = {closer->stop_ns, closer->limit_ns};
         int64_t next_ns;
 
-        take_newcomers(closer, &sockets);
+        take_incoming(closer, &sockets);
         pthread_mutex_unlock(&closer->lock);
-        size_t finished = look_at_all(&sockets, stop, &next_ns);
+        size_t finished = check_due(&sockets, stop, &next_ns);
         pthread_mutex_lock(&closer->lock);
         closer->count -= finished;
         sleep_until(closer, stop, next_ns);
@@ -271,8 +273,8 @@ static int admit(struct belay__closer *closer, struct lingering *socket)
 
     closer->has_thread = true;
     closer->count++;
-    belay_list_append(&closer->newcomers, &socket->link);
-    if (socket->look_ns < closer->wake_ns) {
+    belay_list_append(&closer->incoming, &socket->link);
+    if (socket->check_ns < closer->wake_ns) {
         closer->wake_ns = 0;
         pthread_cond_signal(&closer->changed);
     }
@@ -292,7 +294,7 @@ static void linger(const struct belay__closing *closing, unsigned owed)
                                      .began_ns = now_ns,
                                      .progress_ns = now_ns,
                                      .pause_ns = FIRST_PAUSE_NS,
-                                     .look_ns = now_ns + FIRST_PAUSE_NS};
+                                     .check_ns = now_ns + FIRST_PAUSE_NS};
         pthread_mutex_lock(&closer->lock);
         error = admit(closer, socket);
         pthread_mutex_unlock(&closer->lock);

@@ -2,6 +2,7 @@
  * A stream on a regular file. No file is ever "not ready", and yet any call on one may wait for the
  * disk. So its receives and sends run on the blocking pool, and complete as a driver's would.
  */
+#include "io/driver/driver.h"
 #include "io/stream/stream.h"
 #include "sched/runtime/blocking.h"
 #include "sched/state/report.h"
@@ -34,7 +35,7 @@ static void cannot_hurry(struct belay__driver *driver, enum belay__poll why, int
 
 static const struct belay__io_type pool_type = {.driver.poll = cannot_hurry,
                                                 .cancel = cannot_cancel};
-static struct belay__io pool = {{&pool_type.driver}};
+static struct belay__io pool = {.driver.type = &pool_type.driver};
 
 /* A withdrawal's release pairs with the pool's acquire, which then frees the job. */
 static bool claim(struct offload *offload)
@@ -112,7 +113,7 @@ bool belay__offload_withdraw_send(belay_stream *stream)
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (!stream->send.io || !claim((struct offload *)(uintptr_t)stream->send.tag))
         return false;
-    belay__descriptor_landed(&stream->descriptor, &stream->send);
+    belay__descriptor_finished(&stream->descriptor, &stream->send);
     return true;
 }
 

@@ -1,14 +1,14 @@
 /*
- * Reading a stream. Bytes go from the kernel to the stream's inbox, and a reader takes them only at
- * the moment it succeeds, so a cancel has nothing to undo.
+ * Reading a stream. Bytes go from the kernel to the stream's input buffer, and a reader takes them
+ * only at the moment it succeeds, so a cancel has nothing to undo.
  *
- * They reach the inbox in one of three ways, by how the peer behaves:
+ * They reach the input buffer in one of three ways, by how the peer behaves:
  *
  *   a single receive      at first: it takes one buffer, and only when a reader has asked
- *   a standing receive    once small messages keep finding a reader waiting: the cheapest, but it
+ *   a multishot receive    once small messages keep finding a reader waiting: the cheapest, but it
  *                         has no back-pressure, so it is cancelled as soon as that stops being so
  *   a direct call         while more is known to be waiting, and where the driver cannot receive;
- *                         a plain read then skips the inbox
+ *                         a plain read then skips the input buffer
  *
  * So a stream that nobody reads leaves its data in the socket, and its peer is held back.
  */
@@ -23,11 +23,11 @@
 #include <unistd.h>
 
 enum {
-    /* How many calm rounds earn a standing receive. Short connections so never need a cancel. */
-    CALM_ROUNDS = 2,
-    /* Unread bytes, beyond what a reader has asked for, that end a standing receive. */
-    HOARD_BYTES = 32 * 1024,
-    /* For a direct call on behalf of the inbox. It is on the stack. */
+    /* How many calm rounds earn a multishot receive. Short connections so never need a cancel. */
+    RECEIVES_BEFORE_MULTISHOT = 2,
+    /* Unread bytes, beyond what a reader has asked for, that end a multishot receive. */
+    READ_AHEAD_BYTES = 32 * 1024,
+    /* For a direct call on behalf of the input buffer. It is on the stack. */
     SCRATCH_BYTES = 32 * 1024,
 };
 
@@ -80,7 +80,7 @@ static void take_in(belay_stream *stream, const void *data, int result)
 {
     if (result <= 0)
         end_input(stream, result);
-    else if (!stream->input_ended && !belay__inbox_add(&stream->inbox, data, (size_t)result))
+    else if (!stream->input_ended && !belay__chunks_add(&stream->input, data, (size_t)result))
         end_input(stream, -ENOMEM); /* there is now a gap, which nobody must read past */
 }
 
@@ -89,12 +89,13 @@ static void pace(belay_stream *stream, bool filled_buffer)
 {
     struct belay__descriptor *descriptor = &stream->descriptor;
 
-    if (BELAY__UNLIKELY(filled_buffer || stream->inbox.size > stream->wanted + HOARD_BYTES)) {
-        stream->calm_rounds = 0;
+    if (BELAY__UNLIKELY(filled_buffer || stream->input.size > stream->wanted + READ_AHEAD_BYTES)) {
+        stream->small_receives = 0;
         belay__descriptor_set_ready(descriptor, BELAY__READERS, true);
         belay__operation_cancel(&stream->receive);
-    } else if (stream->calm_rounds < CALM_ROUNDS && descriptor->lines[BELAY__READERS].first) {
-        stream->calm_rounds++;
+    } else if (stream->small_receives < RECEIVES_BEFORE_MULTISHOT &&
+               descriptor->queues[BELAY__READERS].first) {
+        stream->small_receives++;
     }
 }
 
@@ -105,7 +106,7 @@ void belay__stream_received(struct belay__operation *receive, struct belay__comp
 
     belay__descriptor_lock(descriptor);
     if (completion.last)
-        belay__descriptor_landed(descriptor, receive);
+        belay__descriptor_finished(descriptor, receive);
 
     if (BELAY__UNLIKELY(completion.result == -ENOBUFS)) {
         /* The bytes are still in the socket, and a direct call needs no pool. */
@@ -146,11 +147,11 @@ static bool should_call(const belay_stream *stream)
            belay__descriptor_is_ready(&stream->descriptor, BELAY__READERS);
 }
 
-/* A direct call. Gives its result, which may be -EAGAIN. */
+/* A direct call. Returns its result, which may be -EAGAIN. */
 static int call_directly(belay_stream *stream, void *buffer, size_t size)
 {
     struct call call = {stream, buffer, size};
-    /* Other kinds stop short at boundaries of their own, and a watch would not tell of the rest. */
+    /* Other kinds stop short at boundaries of their own, and a poll would not tell of the rest. */
     bool short_means_empty = stream->kind == BELAY__STREAM_TCP || driver_receives(stream);
     int error = stream->kind == BELAY__STREAM_PIPE ? belay__stream_unblock(stream) : 0;
 
@@ -161,8 +162,8 @@ static int call_directly(belay_stream *stream, void *buffer, size_t size)
                                   short_means_empty && !belay__simulation_here() ? (int)size : 0);
 }
 
-/* Out of line, so that other reads do not pay for its stack. */
-__attribute__((noinline)) static void call_for_inbox(belay_stream *stream)
+/* Out of queue, so that other reads do not pay for its stack. */
+__attribute__((noinline)) static void pull_into_input(belay_stream *stream)
 {
     char scratch[SCRATCH_BYTES];
     int result = call_directly(stream, scratch, sizeof scratch);
@@ -177,17 +178,17 @@ static bool has_hung_up(const belay_stream *stream)
 }
 
 /*
- * On Linux 6.16 to 6.18 a standing receive can miss an end that comes right behind data. So a watch
+ * On Linux 6.16 to 6.18 a multishot receive can miss an end that comes right behind data. So a poll
  * for the hang-up stands beside it, and direct calls take over once that has fired.
  */
-static int back_up_standing_receive(belay_stream *stream)
+static int back_up_multishot_receive(belay_stream *stream)
 {
     struct belay__descriptor *descriptor = &stream->descriptor;
 
     if (!has_hung_up(stream))
         return descriptor->covers[BELAY__HANGUP_WAITERS]
                    ? BELAY_STILL_WAITING
-                   : belay__descriptor_watch(descriptor, BELAY__HANGUP_WAITERS);
+                   : belay__descriptor_poll(descriptor, BELAY__HANGUP_WAITERS);
     belay__descriptor_set_ready(descriptor, BELAY__READERS, true);
     belay__operation_cancel(&stream->receive);
     return BELAY_STILL_WAITING;
@@ -199,9 +200,9 @@ static int start_receive(belay_stream *stream)
     struct belay__io *io = belay__descriptor_driver(descriptor);
 
     stream->has_read = true;
-    stream->standing = stream->calm_rounds >= CALM_ROUNDS && !has_hung_up(stream);
+    stream->multishot = stream->small_receives >= RECEIVES_BEFORE_MULTISHOT && !has_hung_up(stream);
     int error =
-        belay__io_type_of(io)->receive(io, &stream->receive, descriptor->fd, !stream->standing);
+        belay__io_type_of(io)->receive(io, &stream->receive, descriptor->fd, !stream->multishot);
     descriptor->in_flight += error == 0;
     return error;
 }
@@ -216,7 +217,7 @@ static int settle_receive(belay_stream *stream)
     return BELAY_STILL_WAITING;
 }
 
-/* Sees that the readers are woken when more comes. Gives BELAY_STILL_WAITING, or an error. */
+/* Sees that the readers are woken when more comes. Returns BELAY_STILL_WAITING, or an error. */
 static int await_input(belay_stream *stream)
 {
     struct belay__descriptor *descriptor = &stream->descriptor;
@@ -230,7 +231,7 @@ static int await_input(belay_stream *stream)
     if (BELAY__UNLIKELY(stream->kind == BELAY__STREAM_FILE))
         return stream->receive.io ? BELAY_STILL_WAITING : belay__offload_receive(stream);
     if (!stream->receive.io && !driver_receives(stream))
-        return belay__descriptor_watch(descriptor, BELAY__READERS);
+        return belay__descriptor_poll(descriptor, BELAY__READERS);
 
     int error = 0;
     if (stream->receive.io)
@@ -239,21 +240,22 @@ static int await_input(belay_stream *stream)
         error = start_receive(stream);
     if (error)
         return error;
-    return stream->standing ? back_up_standing_receive(stream) : BELAY_STILL_WAITING;
+    return stream->multishot ? back_up_multishot_receive(stream) : BELAY_STILL_WAITING;
 }
 
-/* Gives 0 once the inbox has `size` bytes or the input has ended; else as await_input(). */
+/* Returns 0 once the input buffer has `size` bytes or the input has ended; else as await_input().
+ */
 static int fill(belay_stream *stream, belay_wait *wait, size_t size)
 {
-    size_t before = stream->inbox.size;
+    size_t before = stream->input.size;
 
     stream->wanted = (unsigned)size;
-    while (stream->inbox.size < size && !stream->input_ended) {
+    while (stream->input.size < size && !stream->input_ended) {
         if (!should_call(stream))
             return await_input(stream);
-        if (stream->inbox.size >= before + BELAY__TURN_BYTES)
-            return belay__turn_yield(wait);
-        call_for_inbox(stream);
+        if (stream->input.size >= before + BELAY__TURN_BYTES)
+            return belay__io_wait_yield(wait);
+        pull_into_input(stream);
     }
     return 0;
 }
@@ -263,20 +265,20 @@ static int ended_early(const belay_stream *stream)
 {
     if (stream->input_error)
         return stream->input_error;
-    return stream->inbox.size ? -ENODATA : 0;
+    return stream->input.size ? -ENODATA : 0;
 }
 
 static int hand_over(belay_stream *stream, void *buffer, size_t size)
 {
     stream->wanted = 0;
-    belay__inbox_take(&stream->inbox, buffer, size);
+    belay__chunks_take(&stream->input, buffer, size);
     return (int)size;
 }
 
 static int read_some(belay_stream *stream, void *buffer, size_t size)
 {
-    if (stream->inbox.size)
-        return hand_over(stream, buffer, smaller(size, stream->inbox.size));
+    if (stream->input.size)
+        return hand_over(stream, buffer, smaller(size, stream->input.size));
     if (should_call(stream)) {
         int result = call_directly(stream, buffer, size);
 
@@ -303,19 +305,19 @@ static int attempt_read_exactly(struct belay__descriptor *descriptor, belay_wait
 
     if (status)
         return status;
-    if (stream->inbox.size < read->size)
+    if (stream->input.size < read->size)
         return ended_early(stream);
     return hand_over(stream, read->buffer, read->size);
 }
 
 /* The length through the first delimiter, 0 if there is none yet, or an error. */
-static int search(struct belay__inbox *inbox, struct read *read)
+static int search(struct belay__chunks *input, struct read *read)
 {
     size_t delimiter_size = *read->delimiter ? strlen(read->delimiter) : 1;
 
-    while (inbox->size) {
+    while (input->size) {
         size_t size;
-        const char *front = belay__inbox_front(inbox, &size);
+        const char *front = belay__chunks_front(input, &size);
 
         size = smaller(size, read->size);
         const char *found =
@@ -325,9 +327,9 @@ static int search(struct belay__inbox *inbox, struct read *read)
         if (size == read->size)
             return -EMSGSIZE;
         read->searched = size - smaller(size, delimiter_size - 1);
-        if (size == inbox->size)
+        if (size == input->size)
             break;
-        if (!belay__inbox_join(inbox))
+        if (!belay__chunks_join(input))
             return -ENOMEM;
     }
     return 0;
@@ -337,18 +339,18 @@ static int attempt_read_until(struct belay__descriptor *descriptor, belay_wait *
 {
     belay_stream *stream = belay__stream_of(descriptor);
     struct read *read = BELAY_WAIT_DATA(wait, struct read);
-    size_t before = stream->inbox.size;
+    size_t before = stream->input.size;
 
     for (;;) {
-        int status = search(&stream->inbox, read);
+        int status = search(&stream->input, read);
 
         if (status)
             return status < 0 ? status : hand_over(stream, read->buffer, (size_t)status);
         if (stream->input_ended)
             return ended_early(stream);
-        if (stream->inbox.size >= before + BELAY__TURN_BYTES)
-            return belay__turn_yield(wait);
-        status = fill(stream, wait, stream->inbox.size + 1);
+        if (stream->input.size >= before + BELAY__TURN_BYTES)
+            return belay__io_wait_yield(wait);
+        status = fill(stream, wait, stream->input.size + 1);
         if (status)
             return status;
     }
@@ -364,37 +366,37 @@ static int attempt_peek(struct belay__descriptor *descriptor, belay_wait *wait)
 
     if (status)
         return status;
-    if (stream->inbox.size < read->size && stream->input_error)
+    if (stream->input.size < read->size && stream->input_error)
         return stream->input_error;
-    if (!stream->inbox.size) {
+    if (!stream->input.size) {
         *data = "";
         return 0;
     }
-    belay__inbox_front(&stream->inbox, &size);
-    if (size < read->size && !belay__inbox_join(&stream->inbox))
+    belay__chunks_front(&stream->input, &size);
+    if (size < read->size && !belay__chunks_join(&stream->input))
         return -ENOMEM;
-    *data = belay__inbox_front(&stream->inbox, &size);
+    *data = belay__chunks_front(&stream->input, &size);
     stream->wanted = 0;
     return (int)smaller(size, INT_MAX);
 }
 
-static inline belay_op start_read(belay_await *await, const struct belay__turn_type *type,
+static inline belay_op start_read(belay_await *await, const struct belay__io_wait_type *type,
                                   belay_stream *stream, struct read read, bool valid)
 {
     belay_wait *wait;
 
     belay_await_check_pointer(await, read.buffer);
-    int status = belay__turn_begin(await, type, &stream->descriptor, &wait);
+    int status = belay__io_wait_begin(await, type, &stream->descriptor, &wait);
     if (status < 0 || !valid)
         return belay_ready(status < 0 ? status : -EINVAL);
     *BELAY_WAIT_DATA(wait, struct read) = read;
-    return belay__turn_take(wait);
+    return belay__io_wait_enqueue(wait);
 }
 
 belay_op belay_read_op(belay_await *await, belay_stream *stream, void *buffer, size_t size)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("read", BELAY__READERS, attempt_read, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("read", BELAY__READERS, attempt_read, NULL);
     struct read read = {.buffer = buffer, .size = smaller(size, BELAY__TURN_BYTES)};
 
     return start_read(await, &type, stream, read, size > 0);
@@ -402,8 +404,8 @@ belay_op belay_read_op(belay_await *await, belay_stream *stream, void *buffer, s
 
 belay_op belay_read_exactly_op(belay_await *await, belay_stream *stream, void *buffer, size_t size)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("read exactly", BELAY__READERS, attempt_read_exactly, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("read exactly", BELAY__READERS, attempt_read_exactly, NULL);
     struct read read = {.buffer = buffer, .size = size};
 
     return start_read(await, &type, stream, read, size <= INT_MAX);
@@ -412,8 +414,8 @@ belay_op belay_read_exactly_op(belay_await *await, belay_stream *stream, void *b
 belay_op belay_read_until_op(belay_await *await, belay_stream *stream, void *buffer, size_t size,
                              const char *delimiter)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("read until", BELAY__READERS, attempt_read_until, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("read until", BELAY__READERS, attempt_read_until, NULL);
     struct read read = {.buffer = buffer, .size = smaller(size, INT_MAX), .delimiter = delimiter};
 
     belay_await_check_pointer(await, delimiter);
@@ -422,8 +424,8 @@ belay_op belay_read_until_op(belay_await *await, belay_stream *stream, void *buf
 
 belay_op belay_peek_op(belay_await *await, belay_stream *stream, size_t at_least, const char **data)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("peek", BELAY__READERS, attempt_peek, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("peek", BELAY__READERS, attempt_peek, NULL);
     struct read read = {.buffer = data, .size = at_least};
 
     return start_read(await, &type, stream, read, at_least > 0 && at_least <= INT_MAX);
@@ -432,13 +434,13 @@ belay_op belay_peek_op(belay_await *await, belay_stream *stream, size_t at_least
 int belay_stream_consume(belay_stream *stream, size_t size)
 {
     belay__descriptor_lock(&stream->descriptor);
-    size_t buffered = stream->inbox.size;
-    /* A reader in line remembers how far it has searched. */
-    int error = stream->descriptor.lines[BELAY__READERS].first ? -EBUSY : 0;
+    size_t buffered = stream->input.size;
+    /* A reader in the queue remembers how far it has searched. */
+    int error = stream->descriptor.queues[BELAY__READERS].first ? -EBUSY : 0;
     if (size > buffered)
         error = -EINVAL;
     if (!error)
-        belay__inbox_take(&stream->inbox, NULL, size);
+        belay__chunks_take(&stream->input, NULL, size);
     belay__descriptor_unlock(&stream->descriptor);
 
     if (BELAY__UNLIKELY(error))
@@ -451,7 +453,7 @@ int belay_stream_consume(belay_stream *stream, size_t size)
 size_t belay_stream_buffered(belay_stream *stream)
 {
     belay__descriptor_lock(&stream->descriptor);
-    size_t size = stream->inbox.size;
+    size_t size = stream->input.size;
     belay__descriptor_unlock(&stream->descriptor);
     return size;
 }
@@ -465,7 +467,7 @@ static int check_hangup(struct belay__descriptor *descriptor, const belay_case *
     if (stream->input_ended || stream->kind == BELAY__STREAM_FILE || has_hung_up(stream) ||
         (belay__is_last_look() && poll(&hangup, 1, 0) > 0))
         return 0;
-    return belay__descriptor_watch(descriptor, BELAY__HANGUP_WAITERS);
+    return belay__descriptor_poll(descriptor, BELAY__HANGUP_WAITERS);
 }
 
 static int attempt_hangup(struct belay__descriptor *descriptor, belay_wait *wait)
@@ -476,10 +478,10 @@ static int attempt_hangup(struct belay__descriptor *descriptor, belay_wait *wait
 
 belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("hang-up", BELAY__HANGUP_WAITERS, attempt_hangup, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("hang-up", BELAY__HANGUP_WAITERS, attempt_hangup, NULL);
 
-    return belay__turn(await, &type, &stream->descriptor, NULL);
+    return belay__io_wait(await, &type, &stream->descriptor, NULL);
 }
 
 static int check_readable(struct belay__descriptor *descriptor, const belay_case *what)
@@ -487,12 +489,12 @@ static int check_readable(struct belay__descriptor *descriptor, const belay_case
     belay_stream *stream = belay__stream_of(descriptor);
 
     (void)what;
-    if (descriptor->lines[BELAY__READERS].first)
+    if (descriptor->queues[BELAY__READERS].first)
         return BELAY_STILL_WAITING;
     int status = fill(stream, NULL, 1); /* one call is enough, so it never yields */
     if (status)
         return status;
-    return stream->inbox.size ? (int)smaller(stream->inbox.size, INT_MAX) : stream->input_error;
+    return stream->input.size ? (int)smaller(stream->input.size, INT_MAX) : stream->input_error;
 }
 
 static int check_read(struct belay__descriptor *descriptor, const belay_case *what)

@@ -3,10 +3,12 @@
  */
 #include "io/stream/stream.h"
 #include "io/fd/nonblocking.h"
-#include "io/net/socket.h"
+#include "io/fd/socket.h"
 #include "io/stream/closer.h"
 #include "sched/base/heap.h"
 #include "sched/state/runtime.h"
+
+#include <belay/net.h>
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -25,7 +27,7 @@ static void stop(struct belay__descriptor *descriptor)
     belay__operation_cancel(&stream->receive);
     /* The close waits for the driver. An exit meanwhile, with input unread, would be a reset. */
     if (descriptor->error && descriptor->in_flight && stream->runtime && !stream->input_ended &&
-        !stream->cut && owns_input(stream) && !descriptor->lines[BELAY__READERS].first)
+        !stream->cut && owns_input(stream) && !descriptor->queues[BELAY__READERS].first)
         belay__discard_input(descriptor->fd, BELAY__TURN_BYTES);
 }
 
@@ -53,7 +55,7 @@ static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
     belay_stream *stream = belay__stream_of(descriptor);
     struct belay__closing closing = take_connection(stream, fd);
     enum belay__stream_kind kind = stream->kind;
-    off_t read_ahead = (off_t)stream->inbox.size;
+    off_t read_ahead = (off_t)stream->input.size;
     bool unblocked = stream->unblocked;
 
     belay__spin_unlock(&descriptor->lock);
@@ -75,7 +77,7 @@ static void destroy(struct belay__descriptor *descriptor)
 
     if (stream->runtime)
         belay__runtime_release(stream->runtime);
-    belay__inbox_take(&stream->inbox, NULL, stream->inbox.size);
+    belay__chunks_take(&stream->input, NULL, stream->input.size);
     belay__heap_free(stream);
 }
 
@@ -144,15 +146,6 @@ int belay_stream_fd(belay_stream *stream)
     return belay__descriptor_fd(&stream->descriptor);
 }
 
-int belay__set_blocking(int fd, bool blocking)
-{
-    int flags = fcntl(fd, F_GETFL);
-
-    if (flags < 0 || fcntl(fd, F_SETFL, blocking ? flags & ~O_NONBLOCK : flags | O_NONBLOCK) < 0)
-        return -errno;
-    return !(flags & O_NONBLOCK);
-}
-
 int belay__stream_unblock(belay_stream *stream)
 {
     int error = stream->may_block ? belay__nonblocking_begin(stream->descriptor.fd) : 0;
@@ -164,7 +157,7 @@ int belay__stream_unblock(belay_stream *stream)
     return error;
 }
 
-/* Gives an enum belay__stream_kind, or an error. */
+/* Returns an enum belay__stream_kind, or an error. */
 static int classify(int fd)
 {
     struct stat status;
@@ -238,9 +231,9 @@ int belay_stream_pair(belay_stream **one, belay_stream **other)
 static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait)
 {
     belay_stream *stream = belay__stream_of(descriptor);
-    const belay_list *lines = descriptor->lines;
+    const belay_list *queues = descriptor->queues;
 
-    if (stream->inbox.size || lines[BELAY__READERS].first || lines[BELAY__WRITERS].first ||
+    if (stream->input.size || queues[BELAY__READERS].first || queues[BELAY__WRITERS].first ||
         descriptor->selects.first || wait->link.previous || wait->link.next)
         return -EBUSY;
     if (descriptor->in_flight) {
@@ -262,8 +255,45 @@ static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait
 
 belay_op belay_stream_detach_op(belay_await *await, belay_stream *stream)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("detach", BELAY__HANGUP_WAITERS, attempt_detach, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("detach", BELAY__HANGUP_WAITERS, attempt_detach, NULL);
 
-    return belay__turn(await, &type, &stream->descriptor, NULL);
+    return belay__io_wait(await, &type, &stream->descriptor, NULL);
+}
+
+/* The lock keeps the descriptor's number from being reused. Returns 0 or the stream's error. */
+static int lock(belay_stream *stream)
+{
+    belay__descriptor_lock(&stream->descriptor);
+    return stream->descriptor.error;
+}
+
+static int unlock(belay_stream *stream, int status)
+{
+    belay__descriptor_unlock(&stream->descriptor);
+    return status;
+}
+
+int belay_stream_local_address(belay_stream *stream, belay_address *address)
+{
+    return unlock(stream,
+                  lock(stream) ?: belay__socket_address(stream->descriptor.fd, false, address));
+}
+
+int belay_stream_peer_address(belay_stream *stream, belay_address *address)
+{
+    return unlock(stream,
+                  lock(stream) ?: belay__socket_address(stream->descriptor.fd, true, address));
+}
+
+int belay_stream_set_option(belay_stream *stream, int level, int name, int value)
+{
+    return unlock(stream,
+                  lock(stream) ?: belay__socket_set(stream->descriptor.fd, level, name, value));
+}
+
+int belay_stream_get_option(belay_stream *stream, int level, int name, int *value)
+{
+    return unlock(stream,
+                  lock(stream) ?: belay__socket_get(stream->descriptor.fd, level, name, value));
 }

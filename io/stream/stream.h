@@ -5,7 +5,7 @@
 #define BELAY_IO_STREAM_STREAM_H
 
 #include "io/fd/descriptor.h"
-#include "io/stream/inbox.h"
+#include "io/stream/chunks.h"
 
 #include <belay/runtime.h>
 #include <belay/stream.h>
@@ -23,9 +23,9 @@ enum { BELAY__TURN_BYTES = 256 * 1024 };
 struct belay_stream {
     struct belay__descriptor descriptor;
 
-    struct belay__inbox inbox;
+    struct belay__chunks input;
     struct belay__operation receive;
-    unsigned wanted; /* what the inbox must be allowed to hold for the latest reader */
+    unsigned wanted; /* what the input buffer must be allowed to hold for the latest reader */
     int input_error; /* what the end of the input gives: 0 if it was clean */
 
     struct belay__operation send;
@@ -37,19 +37,20 @@ struct belay_stream {
 
     /* Packed together, since a server has a stream for each idle client. */
     bool sending : 1;      /* the kernel has a send, whose result has not come */
-    bool input_ended : 1;  /* nothing more will enter the inbox */
+    bool input_ended : 1;  /* nothing more will enter the input buffer */
     bool end_in_doubt : 1; /* the kernel showed a clean end while `sending` */
     bool cut : 1;          /* a clean end now would hide a missing or torn message */
     bool aborted : 1;      /* by the program */
     bool exit_resets : 1;  /* see belay__stream_guard_exit() */
-    bool standing : 1;     /* the latest receive lasts until it is cancelled */
+    bool multishot : 1;    /* the latest receive lasts until it is cancelled */
     bool shut_down : 1;
     bool adopted : 1;
     bool has_read : 1;
-    bool may_block : 1;  /* its flags are still as we found them */
-    bool unblocked : 1;  /* see nonblocking.h */
-    uint8_t calm_rounds; /* receives in a row that were small and that a reader was waiting for */
-    uint8_t kind;        /* enum belay__stream_kind; constant */
+    bool may_block : 1; /* its flags are still as we found them */
+    bool unblocked : 1; /* see nonblocking.h */
+    uint8_t
+        small_receives; /* receives in a row that were small and that a reader was waiting for */
+    uint8_t kind;       /* enum belay__stream_kind; constant */
 };
 
 static inline bool belay__stream_is_socket(const belay_stream *stream)
@@ -69,9 +70,6 @@ static inline enum belay__stream_kind belay__stream_kind_of(int family)
 {
     return family == AF_INET || family == AF_INET6 ? BELAY__STREAM_TCP : BELAY__STREAM_SOCKET;
 }
-
-/* Gives whether it was blocking before, or an error. */
-int belay__set_blocking(int fd, bool blocking);
 
 /* The lock is held for the rest, but for the `complete` functions. */
 

@@ -1,6 +1,6 @@
 /*
  * Writing a stream. No send ever waits in the kernel: one that finds no room fails at once, and the
- * writer waits for the descriptor's watch. So the count of bytes sent is always exact, a blocked
+ * writer waits for the descriptor's poll. So the count of bytes sent is always exact, a blocked
  * write lends the kernel nothing, and cancelling it needs no system call and no other worker.
  *
  * Small sends join the driver's batch, where it has one. Large ones gain nothing by that.
@@ -32,7 +32,7 @@ struct write {
     int file;        /* -1 unless it is sending one */
     unsigned unsent; /* the stream's, when it was first tried: the writes that it makes up for */
     bool partial;    /* any number of bytes will do */
-    bool tried;      /* it has been first in line */
+    bool tried;      /* it has been first in the queue */
     bool begun;      /* some have been sent */
     bool batched;    /* the stream's `send` was started for it, and the result is not yet counted */
     const belay_stream *stream;
@@ -103,7 +103,7 @@ static int write_gathered(int fd, const struct write *write, size_t first_size)
 }
 
 /* What poll() says of a connection unasked: POLLERR, POLLHUP or nothing. */
-static int trouble_of(const belay_stream *stream)
+static int error_events_of(const belay_stream *stream)
 {
     struct pollfd request = {.fd = stream->descriptor.fd};
 
@@ -113,7 +113,7 @@ static int trouble_of(const belay_stream *stream)
 /* sendfile() sends piece by piece. If a later piece meets the error, it returns only the count. */
 static bool has_swallowed_reset(const belay_stream *stream)
 {
-    return stream->kind == BELAY__STREAM_TCP && trouble_of(stream) == POLLHUP;
+    return stream->kind == BELAY__STREAM_TCP && error_events_of(stream) == POLLHUP;
 }
 
 static int send_from_file(int fd, const struct write *write, size_t size)
@@ -156,7 +156,7 @@ static bool is_disconnection(int error)
 /* A network file system fails with the same errors. The stream then shows no sign of trouble. */
 static bool is_connections_error(const struct write *write, int error)
 {
-    return is_disconnection(error) && (write->file < 0 || trouble_of(write->stream));
+    return is_disconnection(error) && (write->file < 0 || error_events_of(write->stream));
 }
 
 /* -EPIPE comes after the peer has ended its side cleanly, so it says nothing of the input. */
@@ -170,7 +170,7 @@ void belay__stream_sent(struct belay__operation *send, struct belay__completion 
     belay_stream *stream = BELAY_CONTAINER_OF(send, belay_stream, send);
 
     belay__descriptor_lock(&stream->descriptor);
-    belay__descriptor_landed(&stream->descriptor, send);
+    belay__descriptor_finished(&stream->descriptor, send);
     stream->send_result = completion.result;
     end_send(stream, completion.result);
     belay__descriptor_wake(&stream->descriptor, BELAY__WRITERS);
@@ -220,7 +220,7 @@ static int fail(belay_stream *stream, const struct write *write, int error)
     return error;
 }
 
-/* Counts the result of one send. Gives the await's status, or BELAY_STILL_WAITING to go on. */
+/* Counts the result of one send. Returns the await's status, or BELAY_STILL_WAITING to go on. */
 static int account(belay_stream *stream, struct write *write, int result)
 {
     if (BELAY__UNLIKELY(result < 0))
@@ -251,7 +251,7 @@ static int account_for_batch(belay_stream *stream, struct write *write)
  */
 static int wait_for_room(belay_stream *stream, belay_wait *wait, struct write *write)
 {
-    int status = belay__descriptor_watch(&stream->descriptor, BELAY__WRITERS);
+    int status = belay__descriptor_poll(&stream->descriptor, BELAY__WRITERS);
 
     if (status != BELAY_STILL_WAITING)
         return fail(stream, write, status);
@@ -288,13 +288,13 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
             return wait_for_room(stream, wait, write);
         sent += (size_t)result;
     }
-    return belay__turn_yield(wait);
+    return belay__io_wait_yield(wait);
 }
 
 static int send_to_file(belay_stream *stream, struct write *write)
 {
     /* The file's position is past what was read ahead, and so not where the program thinks. */
-    bool has_read_ahead = stream->inbox.size || stream->receive.io;
+    bool has_read_ahead = stream->input.size || stream->receive.io;
     int status = has_read_ahead ? -EBUSY : belay__offload_send(stream, call_kernel, write);
 
     write->batched = status == BELAY_STILL_WAITING;
@@ -336,14 +336,14 @@ static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
 }
 
 /* Pushes through a send that sits in the batch of another worker, which may be stuck. */
-static void hurry(belay_stream *stream)
+static void submit_elsewhere(belay_stream *stream)
 {
     struct belay__io *io = stream->send.io;
 
     if (!io || io == belay__io_here())
         return;
     belay__spin_unlock(&stream->descriptor.lock);
-    io->driver.type->poll(&io->driver, BELAY__POLL_RESCUE, 0);
+    belay__io_type_of(io)->driver.poll((struct belay__driver *)io, BELAY__POLL_RESCUE, 0);
     belay__descriptor_lock(&stream->descriptor);
 }
 
@@ -355,7 +355,7 @@ static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wai
     if (write->batched && stream->kind == BELAY__STREAM_FILE)
         write->batched = !belay__offload_withdraw_send(stream);
     if (write->batched) {
-        hurry(stream);
+        submit_elsewhere(stream);
         if (stream->send.io)
             return BELAY_STILL_WAITING;
 
@@ -380,16 +380,16 @@ static belay_op refuse(belay_stream *stream, const struct write *write, int stat
 
 static inline belay_op start_write(belay_await *await, belay_stream *stream, struct write write)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("write", BELAY__WRITERS, attempt_write, interrupt_write);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("write", BELAY__WRITERS, attempt_write, interrupt_write);
     belay_wait *wait;
-    int status = belay__turn_begin(await, &type, &stream->descriptor, &wait);
+    int status = belay__io_wait_begin(await, &type, &stream->descriptor, &wait);
 
     if (BELAY__UNLIKELY(status < 0))
         return refuse(stream, &write, status);
     write.stream = stream;
     *BELAY_WAIT_DATA(wait, struct write) = write;
-    return belay__turn_take(wait);
+    return belay__io_wait_enqueue(wait);
 }
 
 belay_op belay_write_op(belay_await *await, belay_stream *stream, const void *data, size_t size)
@@ -449,8 +449,8 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
 
 belay_op belay_stream_shutdown_op(belay_await *await, belay_stream *stream)
 {
-    static const struct belay__turn_type type =
-        BELAY__TURN_TYPE("shutdown", BELAY__WRITERS, attempt_shutdown, NULL);
+    static const struct belay__io_wait_type type =
+        BELAY__IO_WAIT_TYPE("shutdown", BELAY__WRITERS, attempt_shutdown, NULL);
 
-    return belay__turn(await, &type, &stream->descriptor, NULL);
+    return belay__io_wait(await, &type, &stream->descriptor, NULL);
 }

@@ -194,12 +194,12 @@ void sink_join(struct sink *sink)
     EXPECT_EQ(pthread_join(sink->thread, NULL), 0);
 }
 
-int count_waiting(belay_stream *stream, enum belay__io_line line)
+int count_waiting(belay_stream *stream, enum belay__io_queue queue)
 {
     int count = 0;
 
     belay__descriptor_lock(&stream->descriptor);
-    for (belay_link *link = stream->descriptor.lines[line].first; link; link = link->next)
+    for (belay_link *link = stream->descriptor.queues[queue].first; link; link = link->next)
         count++;
     belay__descriptor_unlock(&stream->descriptor);
     return count;

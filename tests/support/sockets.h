@@ -58,8 +58,8 @@ struct sink {
 void sink_start(struct sink *sink, int fd);
 void sink_join(struct sink *sink);
 
-/* How many tasks are in one of the stream's lines. */
-int count_waiting(belay_stream *stream, enum belay__io_line line);
+/* How many tasks are in one of the stream's queues. */
+int count_waiting(belay_stream *stream, enum belay__io_queue queue);
 
 int count_descriptors(void);
 

@@ -23,10 +23,10 @@ static void links_free(struct link *links, int count)
     free(links);
 }
 
-static bool all_wait(const struct link *links, int count, enum belay__io_line line)
+static bool all_wait(const struct link *links, int count, enum belay__io_queue queue)
 {
     for (int i = count; i-- > 0;) {
-        if (!count_waiting(links[i].stream, line))
+        if (!count_waiting(links[i].stream, queue))
             return false;
     }
     return true;
@@ -40,7 +40,7 @@ static bool sees_hangup(int fd)
 /* One read or write of a byte, which must give `status`. */
 struct one_byte {
     belay_stream *stream;
-    enum belay__io_line line;
+    enum belay__io_queue queue;
     int status;
     belay_scope *scope;
     char byte;
@@ -49,7 +49,7 @@ struct one_byte {
 BELAY_STATIC_TASK(one_byte)
 {
     BELAY_BEGIN;
-    if (self->line == BELAY__READERS)
+    if (self->queue == BELAY__READERS)
         EXPECT_AWAIT(belay_within(self->scope, belay_read(self->stream, &self->byte, 1)),
                      self->status);
     else
@@ -61,7 +61,7 @@ enum { MANY = 5000 };
 
 struct expire_all {
     struct link *links;
-    enum belay__io_line line;
+    enum belay__io_queue queue;
     belay_scope *scope;
     belay_group group;
     int i;
@@ -73,12 +73,12 @@ BELAY_STATIC_TASK(expire_all)
     self->scope = belay_scope_new();
     BELAY_DEFER(belay_scope_release(self->scope));
     for (int i = 0; i < test_count(MANY); i++) {
-        if (self->line == BELAY__WRITERS)
+        if (self->queue == BELAY__WRITERS)
             fill_socket(self->links[i].stream);
         BELAY_CHECK(belay_spawn(&self->group, one_byte, .stream = self->links[i].stream,
-                                .line = self->line, .status = -ETIMEDOUT, .scope = self->scope));
+                                .queue = self->queue, .status = -ETIMEDOUT, .scope = self->scope));
     }
-    AWAIT_UNTIL(all_wait(self->links, test_count(MANY), self->line));
+    AWAIT_UNTIL(all_wait(self->links, test_count(MANY), self->queue));
     belay_scope_set_deadline(self->scope, belay_now() + BELAY_MS(1));
     BELAY_AWAIT(belay_join(&self->group));
 
@@ -95,10 +95,10 @@ TEST_ON_WORKERS(more_cancels_than_the_ring_holds_all_get_through)
 {
     belay_config config = {.workers = workers, .ring_entries = 64, .stall_ns = BELAY_OFF};
 
-    for (enum belay__io_line line = BELAY__READERS; line <= BELAY__WRITERS; line++) {
+    for (enum belay__io_queue queue = BELAY__READERS; queue <= BELAY__WRITERS; queue++) {
         struct link *links = links_new(test_count(MANY));
 
-        EXPECT_EQ(belay_run(&config, expire_all, .links = links, .line = line), 0);
+        EXPECT_EQ(belay_run(&config, expire_all, .links = links, .queue = queue), 0);
         links_free(links, test_count(MANY));
     }
 }
@@ -320,7 +320,7 @@ TEST_ON_WORKERS(clients_that_send_and_never_read_hold_up_nobody)
 
 struct cancel_elsewhere {
     struct link *link;
-    enum belay__io_line line;
+    enum belay__io_queue queue;
     belay_scope *scope;
     belay_group group;
 };
@@ -328,7 +328,7 @@ struct cancel_elsewhere {
 BELAY_STATIC_TASK(cancel_elsewhere)
 {
     BELAY_BEGIN;
-    AWAIT_UNTIL(count_waiting(self->link->stream, self->line));
+    AWAIT_UNTIL(count_waiting(self->link->stream, self->queue));
     BELAY_AWAIT(belay_sleep(BELAY_MS(2))); /* so that the other worker is usually asleep */
     belay_scope_cancel(self->scope);
     BELAY_END;
@@ -336,7 +336,7 @@ BELAY_STATIC_TASK(cancel_elsewhere)
 
 struct across_workers {
     struct link *link;
-    enum belay__io_line line;
+    enum belay__io_queue queue;
     belay_scope *scope;
     belay_group group;
 };
@@ -348,9 +348,9 @@ BELAY_STATIC_TASK(across_workers)
     BELAY_DEFER(belay_scope_release(self->scope));
     fill_socket(self->link->stream);
     BELAY_CHECK(belay_spawn_on(&self->group, 0, one_byte, .stream = self->link->stream,
-                               .line = self->line, .status = -ECANCELED, .scope = self->scope));
+                               .queue = self->queue, .status = -ECANCELED, .scope = self->scope));
     BELAY_CHECK(belay_spawn_on(&self->group, belay_worker_count() - 1, cancel_elsewhere,
-                               .link = self->link, .line = self->line, .scope = self->scope));
+                               .link = self->link, .queue = self->queue, .scope = self->scope));
     BELAY_END;
 }
 
@@ -358,10 +358,10 @@ TEST_ON_WORKERS(a_cancel_from_another_worker_needs_no_other_traffic)
 {
     belay_config config = {.workers = workers};
 
-    for (enum belay__io_line line = BELAY__READERS; line <= BELAY__WRITERS; line++) {
+    for (enum belay__io_queue queue = BELAY__READERS; queue <= BELAY__WRITERS; queue++) {
         struct link link = link_over_unix();
 
-        EXPECT_EQ(belay_run(&config, across_workers, .link = &link, .line = line), 0);
+        EXPECT_EQ(belay_run(&config, across_workers, .link = &link, .queue = queue), 0);
         link_close(&link);
     }
 }

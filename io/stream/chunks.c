@@ -1,4 +1,4 @@
-#include "io/stream/inbox.h"
+#include "io/stream/chunks.h"
 #include "sched/base/heap.h"
 
 #include <assert.h>
@@ -17,30 +17,30 @@ static struct belay__chunk *chunk_new(size_t capacity)
     return chunk;
 }
 
-bool belay__inbox_add(struct belay__inbox *inbox, const void *data, size_t size)
+bool belay__chunks_add(struct belay__chunks *chunks, const void *data, size_t size)
 {
-    struct belay__chunk *chunk = inbox->last;
+    struct belay__chunk *chunk = chunks->last;
 
     assert(size > 0);
     if (!chunk || chunk->capacity - chunk->end < size) {
         chunk = chunk_new(size < LEAST_CAPACITY ? LEAST_CAPACITY : size);
         if (!chunk)
             return false;
-        *(inbox->last ? &inbox->last->next : &inbox->first) = chunk;
-        inbox->last = chunk;
+        *(chunks->last ? &chunks->last->next : &chunks->first) = chunk;
+        chunks->last = chunk;
     }
     memcpy(chunk->bytes + chunk->end, data, size);
     chunk->end += size;
-    inbox->size += size;
+    chunks->size += size;
     return true;
 }
 
-void belay__inbox_take(struct belay__inbox *inbox, void *buffer, size_t size)
+void belay__chunks_take(struct belay__chunks *chunks, void *buffer, size_t size)
 {
-    assert(size <= inbox->size);
-    inbox->size -= size;
+    assert(size <= chunks->size);
+    chunks->size -= size;
     for (size_t done = 0; done < size;) {
-        struct belay__chunk *chunk = inbox->first;
+        struct belay__chunk *chunk = chunks->first;
         size_t part = chunk->end - chunk->start;
 
         if (part > size - done)
@@ -50,27 +50,27 @@ void belay__inbox_take(struct belay__inbox *inbox, void *buffer, size_t size)
         done += part;
         chunk->start += part;
         if (chunk->start == chunk->end) {
-            inbox->first = chunk->next;
+            chunks->first = chunk->next;
             belay__heap_free(chunk);
         }
     }
-    if (!inbox->first)
-        inbox->last = NULL;
+    if (!chunks->first)
+        chunks->last = NULL;
 }
 
-bool belay__inbox_join(struct belay__inbox *inbox)
+bool belay__chunks_join(struct belay__chunks *chunks)
 {
-    size_t size = inbox->size;
+    size_t size = chunks->size;
 
-    if (inbox->first == inbox->last)
+    if (chunks->first == chunks->last)
         return true;
 
     /* The spare room keeps the copying linear for a reader that asks for ever more. */
     struct belay__chunk *whole = chunk_new(2 * size);
     if (!whole)
         return false;
-    belay__inbox_take(inbox, whole->bytes, size);
+    belay__chunks_take(chunks, whole->bytes, size);
     whole->end = size;
-    *inbox = (struct belay__inbox){whole, whole, size};
+    *chunks = (struct belay__chunks){whole, whole, size};
     return true;
 }

@@ -2,18 +2,18 @@
  * The system calls on sockets that more than one file makes. Each gives a negative errno value if
  * it fails.
  */
-#ifndef BELAY_IO_NET_SOCKET_H
-#define BELAY_IO_NET_SOCKET_H
+#ifndef BELAY_IO_FD_SOCKET_H
+#define BELAY_IO_FD_SOCKET_H
 
 #include <belay/address.h>
 
-/* Gives a stream socket belay's defaults: for TCP, no delay and keep-alive. */
-void belay__socket_tune(int fd, int family);
+/* Returns a stream socket belay's defaults: for TCP, no delay and keep-alive. */
+void belay__socket_set_defaults(int fd, int family);
 
 /* A non-blocking stream socket, tuned. */
 int belay__socket_new(int family);
 
-/* Checks a stream socket that came from elsewhere, and tunes it. Gives its family. */
+/* Checks a stream socket that came from elsewhere, and tunes it. Returns its family. */
 int belay__socket_adopt(int fd, bool listening);
 
 int belay__socket_bind(int fd, const belay_address *address);

@@ -1,10 +1,6 @@
-/*
- * Making stream sockets, and their options and addresses.
- */
-#include "io/net/socket.h"
-#include "io/stream/stream.h"
-
-#include <belay/net.h>
+#include "io/fd/socket.h"
+#include "io/fd/address.h"
+#include "io/fd/descriptor.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -25,11 +21,11 @@ static void set_defaults(int fd, bool and_keep_alive)
     belay__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-void belay__socket_tune(int fd, int family)
+void belay__socket_set_defaults(int fd, int family)
 {
     int keeps_alive = 0;
 
-    if (belay__stream_kind_of(family) != BELAY__STREAM_TCP)
+    if (!belay__family_is_internet(family))
         return;
     /* Whoever turned it on has chosen the timings too. */
     belay__socket_get(fd, SOL_SOCKET, SO_KEEPALIVE, &keeps_alive);
@@ -52,7 +48,7 @@ int belay__socket_new(int family)
 {
     int fd = belay__status_of(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-    if (fd >= 0 && belay__stream_kind_of(family) == BELAY__STREAM_TCP)
+    if (fd >= 0 && belay__family_is_internet(family))
         set_defaults(fd, true);
     return fd;
 }
@@ -70,7 +66,7 @@ int belay__socket_adopt(int fd, bool listening)
         return error;
     if (type != SOCK_STREAM || (accepts != 0) != listening)
         return -EINVAL;
-    belay__socket_tune(fd, family);
+    belay__socket_set_defaults(fd, family);
     return family;
 }
 
@@ -107,41 +103,4 @@ bool belay__socket_is_own_peer(int fd, const belay_address *peer)
     return port && belay__socket_address(fd, false, &near) == 0 &&
            belay_address_port(&near) == port && belay__socket_address(fd, true, &far) == 0 &&
            memcmp(&near.storage, &far.storage, near.size) == 0;
-}
-
-/* The lock keeps the descriptor's number from being reused until unlock(). Gives 0 or an error. */
-static int lock(belay_stream *stream)
-{
-    belay__descriptor_lock(&stream->descriptor);
-    return stream->descriptor.error;
-}
-
-static int unlock(belay_stream *stream, int status)
-{
-    belay__descriptor_unlock(&stream->descriptor);
-    return status;
-}
-
-int belay_stream_local_address(belay_stream *stream, belay_address *address)
-{
-    return unlock(stream,
-                  lock(stream) ?: belay__socket_address(stream->descriptor.fd, false, address));
-}
-
-int belay_stream_peer_address(belay_stream *stream, belay_address *address)
-{
-    return unlock(stream,
-                  lock(stream) ?: belay__socket_address(stream->descriptor.fd, true, address));
-}
-
-int belay_stream_set_option(belay_stream *stream, int level, int name, int value)
-{
-    return unlock(stream,
-                  lock(stream) ?: belay__socket_set(stream->descriptor.fd, level, name, value));
-}
-
-int belay_stream_get_option(belay_stream *stream, int level, int name, int *value)
-{
-    return unlock(stream,
-                  lock(stream) ?: belay__socket_get(stream->descriptor.fd, level, name, value));
 }

@@ -1,5 +1,4 @@
-#include "io/net/address.h"
-#include "io/net/host.h"
+#include "io/fd/address.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

@@ -4,12 +4,14 @@
  * It rides in the part of `storage` that the address leaves unused, so it follows every copy of the
  * struct and needs no table. It lapses if the program changes the address.
  */
-#ifndef BELAY_IO_NET_ADDRESS_H
-#define BELAY_IO_NET_ADDRESS_H
+#ifndef BELAY_IO_FD_ADDRESS_H
+#define BELAY_IO_FD_ADDRESS_H
 
 #include <belay/address.h>
 
+#include <ctype.h>
 #include <netinet/in.h>
+#include <string.h>
 
 enum belay__hint_kind {
     BELAY__HINT_NONE,
@@ -26,11 +28,14 @@ struct belay__hint {
     } source;
 };
 
+static inline bool belay__family_is_internet(int family)
+{
+    return family == AF_INET || family == AF_INET6;
+}
+
 static inline bool belay__address_is_internet(const belay_address *address)
 {
-    int family = address->storage.ss_family;
-
-    return (family == AF_INET || family == AF_INET6) &&
+    return belay__family_is_internet(address->storage.ss_family) &&
            address->size <= sizeof(struct sockaddr_in6);
 }
 
@@ -41,5 +46,17 @@ bool belay__address_is_wildcard(const belay_address *address);
 void belay__address_set_hint(belay_address *address, const struct belay__hint *hint);
 
 struct belay__hint belay__address_hint(const belay_address *address);
+
+/* Moves `*host` past its leading spaces, and gives its length without the trailing ones. */
+static inline size_t belay__host_trim(const char **host)
+{
+    while (isspace((unsigned char)**host))
+        ++*host;
+
+    size_t size = strlen(*host);
+    while (size > 0 && isspace((unsigned char)(*host)[size - 1]))
+        size--;
+    return size;
+}
 
 #endif

@@ -1,0 +1,41 @@
+/*
+ * The bytes that a stream has taken from the kernel and nobody has read yet. An empty chunks holds
+ * no memory. The stream's lock guards it.
+ *
+ * It is a chain of chunks, so that what arrives never moves the bytes that a reader has peeked at.
+ */
+#ifndef BELAY_IO_STREAM_CHUNKS_H
+#define BELAY_IO_STREAM_CHUNKS_H
+
+#include <belay/base.h>
+
+struct belay__chunk {
+    struct belay__chunk *next;
+    size_t start, end; /* of the unread bytes; never equal */
+    size_t capacity;
+    char bytes[];
+};
+
+/* Zero is empty. */
+struct belay__chunks {
+    struct belay__chunk *first, *last;
+    size_t size;
+};
+
+/* False if memory has run out. */
+bool belay__chunks_add(struct belay__chunks *chunks, const void *data, size_t size);
+
+/* Removes `size` bytes, which it must have, and copies them to `buffer` unless that is NULL. */
+void belay__chunks_take(struct belay__chunks *chunks, void *buffer, size_t size);
+
+/* Moves everything into the first chunk. False, with nothing changed, if memory has run out. */
+bool belay__chunks_join(struct belay__chunks *chunks);
+
+/* The unread bytes of the first chunk. The chunks must not be empty. */
+static inline const char *belay__chunks_front(const struct belay__chunks *chunks, size_t *size)
+{
+    *size = chunks->first->end - chunks->first->start;
+    return chunks->first->bytes + chunks->first->start;
+}
+
+#endif
