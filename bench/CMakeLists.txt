@@ -1,11 +1,13 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c http/*.c workloads/*.c)
-file(GLOB internal_sources CONFIGURE_DEPENDS topology*.c tune*.c)
-list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c ${internal_sources})
+# A folder for each command (measure/ is `run`), above workloads/, which is above common/.
+file(GLOB sources CONFIGURE_DEPENDS
+    common/*.c workloads/*.c compare/*.c measure/*.c serve/*.c soak/*.c)
+file(GLOB internal_sources CONFIGURE_DEPENDS common/plan.c topology/*.c tune/*.c tune_figure.c)
+list(REMOVE_ITEM sources ${internal_sources})
 
-# What needs only the public API, and so links with either library.
-add_library(bench_objects OBJECT ${sources})
+# What calls only the public API, and so links with either library.
+add_library(bench_objects OBJECT ${sources} ${PROJECT_SOURCE_DIR}/examples/common/options.c)
 target_include_directories(bench_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(bench_objects PUBLIC BENCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bench_objects PUBLIC

@@ -1,4 +1,4 @@
-/* The subcommands of belay-bench. Each gets its own name as argv[0], and gives the exit status. */
+/* The commands of belay-bench. Each gets its own name as argv[0], and returns the exit status. */
 #ifndef BENCH_COMMANDS_H
 #define BENCH_COMMANDS_H
 

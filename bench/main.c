@@ -1,7 +1,7 @@
-/* belay-bench: picks the subcommand. */
+/* belay-bench: picks the command. */
 #include "bench/commands.h"
-#include "bench/report.h"
-#include "bench/terminal.h"
+#include "bench/common/report.h"
+#include "bench/common/terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>

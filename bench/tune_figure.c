@@ -1,7 +1,7 @@
 /* Finds the figure in a line that a load generator printed for people. */
-#include "bench/tune.h"
+#include "bench/tune/tune.h"
 
-#include "bench/terminal.h"
+#include "bench/common/terminal.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -11,7 +11,7 @@
 
 enum { ATTEMPTS = 2 };
 
-static long long hedge_ms = 10;
+static int64_t hedge_ms = 10;
 
 /* Connects to `*backend` or, if that is down, to the next one that is not. */
 struct connect_backend {
@@ -153,15 +153,15 @@ BELAY_STATIC_TASK(proxy)
 int main(int argc, char **argv)
 {
     static const struct http_route routes[] = {{.task = BELAY_TASK_TYPE(proxy)}, {0}};
-    static const struct setting settings[] = {
+    static const struct option_spec options[] = {
         {"backend", "HOST:PORT", "A server to ask; repeat it for more", .take = backends_add},
-        {"hedge-ms", "N", "How long to wait before asking again", &hedge_ms, .most = MAX_MS},
-        HTTP_SETTINGS,
+        {"hedge-ms", "N", "How long to wait before asking again", &hedge_ms, .max = MAX_MS},
+        HTTP_SERVER_OPTIONS,
         {0},
     };
 
     server_configure(argc, argv, "Passes HTTP requests on, and hedges the slow ones.", 8081,
-                     settings);
+                     options);
     if (!backends_pick())
         options_refuse("at least one --backend HOST:PORT is needed");
     int status = http_run(routes);

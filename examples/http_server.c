@@ -17,13 +17,13 @@ static void echo_body(struct http_exchange *exchange)
 }
 
 /* The number after `prefix` in the query; -1 if it is not one up to `most`; or `otherwise`. */
-static long long query_number(const struct http_exchange *exchange, const char *prefix,
-                              long long most, long long otherwise)
+static int64_t query_number(const struct http_exchange *exchange, const char *prefix, int64_t max,
+                            int64_t otherwise)
 {
     for (const char *at = strchr(http_target(exchange), '?'); at; at = strchr(at, '&')) {
         if (strncmp(++at, prefix, strlen(prefix)) == 0) {
             at += strlen(prefix);
-            return parse_number(at, strcspn(at, "&"), most);
+            return parse_digits(at, strcspn(at, "&"), max);
         }
     }
     return otherwise;
@@ -37,8 +37,8 @@ struct nap {
 BELAY_STATIC_TASK(nap)
 {
     BELAY_BEGIN;
-    long long ms = query_number(self->exchange, "ms=", MAX_MS, -1);
-    long long percent = query_number(self->exchange, "percent=", 100, 100);
+    int64_t ms = query_number(self->exchange, "ms=", MAX_MS, -1);
+    int64_t percent = query_number(self->exchange, "percent=", 100, 100);
     if (ms < 0 || percent < 0) {
         http_respond_text(self->exchange, 400,
                           "Use /sleep?ms=N[&percent=P], in whole numbers up to a year and 100.\n");
@@ -59,12 +59,12 @@ static const struct http_route routes[] = {
 
 int main(int argc, char **argv)
 {
-    static const struct setting settings[] = {HTTP_SETTINGS, DEBUG_SETTING, {0}};
+    static const struct option_spec options[] = {HTTP_SERVER_OPTIONS, DEBUG_OPTION, {0}};
 
     server_configure(argc, argv,
                      "Serves GET /, GET /sleep?ms=N and POST /echo.\n"
                      "The debug pages are /debug/tasks, /debug/cancels and /metrics.",
-                     8080, settings);
+                     8080, options);
     debug_configure();
     return http_run(routes);
 }

@@ -27,7 +27,7 @@ struct blpop {
     struct blob *job; /* from its leaving a list until the client has been sent it */
 };
 
-/* Zero seconds is for ever. Gives -1 if the word is no timeout. */
+/* Zero seconds is for ever. Returns -1 if the word is no timeout. */
 static int64_t parse_timeout_ns(const redisReply *word)
 {
     char *end;
@@ -104,7 +104,7 @@ BELAY_STATIC_TASK(blpop)
     BELAY_END;
 }
 
-/* Runs the commands in some bytes, and sends their replies together. Gives whether to go on. */
+/* Runs the commands in some bytes, and sends their replies together. Returns whether to go on. */
 struct run_commands {
     struct session *session;
     const char *data;
@@ -149,7 +149,7 @@ BELAY_STATIC_TASK(run_commands)
     BELAY_END;
 }
 
-/* Serves a client from its first bytes until no command is half read. Gives whether to go on. */
+/* Serves a client from its first bytes until no command is half read. Returns whether to go on. */
 struct burst {
     struct session session;
     const char *data;

@@ -1,5 +1,5 @@
 /* Cancelling many tasks at once, and what they cost while they wait. */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/victims.h"
 
 #include <malloc.h>

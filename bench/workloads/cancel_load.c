@@ -4,7 +4,7 @@
  * Groups of victims park ahead of time, a wave of them at once, and are then cancelled one by one.
  * The defaults fit in one wave, which parks before the load starts.
  */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/load.h"
 #include "bench/workloads/victims.h"
 
@@ -119,7 +119,7 @@ struct open_wave {
     belay_group owners;
 };
 
-/* Gives the time at which the last is due. */
+/* Returns the time at which the last is due. */
 static int64_t schedule_cancels(const struct open_wave *wave)
 {
     double period_ns = 1e9 / (double)wave->series->trial->parameters.rate;

@@ -4,7 +4,7 @@
  * The victims are ordinary tasks, free to move. They park on the other workers only because the
  * canceller keeps worker 0 too busy to steal them. Then a task on each of those workers spins.
  */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/victims.h"
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* Passing items through channels. */
-#include "bench/catalogue.h"
-#include "bench/workloads/crew.h"
+#include "bench/workloads/catalogue.h"
+#include "bench/workloads/share.h"
 #include "bench/workloads/victims.h"
 
 #include <stdlib.h>
@@ -14,30 +14,30 @@ static belay_channel *new_channel(size_t capacity)
     return allocated(belay_channel_new(sizeof(int64_t), capacity));
 }
 
-/* One side of a rally. The one that does not serve adds 1 to the ball. */
+/* One side of a ping-pong. The side that replies adds 1 to the number. */
 struct player {
     belay_channel *in, *out;
-    bool serves, timed;
-    int64_t left, ball;
+    bool sends_first, timed;
+    int64_t left, number;
 };
 
 BELAY_STATIC_TASK(player)
 {
     BELAY_BEGIN;
     for (; self->left > 0; self->left--) {
-        if (self->serves)
-            BELAY_AWAIT(belay_channel_send(self->out, &self->ball));
+        if (self->sends_first)
+            BELAY_AWAIT(belay_channel_send(self->out, &self->number));
         if (self->timed)
             BELAY_AWAIT(
-                belay_timeout(RECEIVE_LIMIT_NS, belay_channel_receive(self->in, &self->ball)));
+                belay_timeout(RECEIVE_LIMIT_NS, belay_channel_receive(self->in, &self->number)));
         else
-            BELAY_AWAIT(belay_channel_receive(self->in, &self->ball));
-        if (!self->serves) {
-            self->ball++;
-            BELAY_AWAIT(belay_channel_send(self->out, &self->ball));
+            BELAY_AWAIT(belay_channel_receive(self->in, &self->number));
+        if (!self->sends_first) {
+            self->number++;
+            BELAY_AWAIT(belay_channel_send(self->out, &self->number));
         }
     }
-    BELAY_RETURN((int)self->ball);
+    BELAY_RETURN((int)self->number);
     BELAY_END;
 }
 
@@ -46,7 +46,7 @@ struct rallies {
     bool timed;
     belay_channel *ping, *pong;
     belay_group other;
-    int ball;
+    int number;
 };
 
 BELAY_STATIC_TASK(rallies)
@@ -58,11 +58,11 @@ BELAY_STATIC_TASK(rallies)
     while (next_round(self->trial)) {
         BELAY_CHECK(belay_spawn(&self->other, player, .in = self->ping, .out = self->pong,
                                 .timed = self->timed, .left = self->trial->items));
-        BELAY_AWAIT_INTO(self->ball,
-                         belay_call(player, .in = self->pong, .out = self->ping, .serves = true,
-                                    .timed = self->timed, .left = self->trial->items));
+        BELAY_AWAIT_INTO(self->number, belay_call(player, .in = self->pong, .out = self->ping,
+                                                  .sends_first = true, .timed = self->timed,
+                                                  .left = self->trial->items));
         BELAY_AWAIT(belay_join(&self->other));
-        check(self->ball == self->trial->items, "the count of round trips is wrong");
+        check(self->number == self->trial->items, "the count of round trips is wrong");
     }
     BELAY_END;
 }
@@ -121,7 +121,8 @@ static int spawn_producer(belay_group *group, const struct trial *trial, belay_c
                        .step = trial->parameters.tasks, .end = trial->items);
 }
 
-/* The producers feed one channel. The caller drains it; or a crew does, if there is a `share`. */
+/* The producers feed one channel. The caller drains it; or a group of tasks does, if there is a
+ * `share`. */
 struct fan_in {
     struct trial *trial;
     size_t capacity;

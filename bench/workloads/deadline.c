@@ -1,5 +1,5 @@
 /* How late a timeout is seen, on idle workers and on busy ones. */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/load.h"
 
 enum { WAITERS = 100 };

@@ -1,5 +1,5 @@
 /* Spawning, joining and yielding, with nothing cancelled. */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/victims.h"
 
 #include <stdatomic.h>

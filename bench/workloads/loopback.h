@@ -2,17 +2,17 @@
 #ifndef BENCH_WORKLOADS_LOOPBACK_H
 #define BENCH_WORKLOADS_LOOPBACK_H
 
-#include "bench/trial.h"
+#include "bench/workloads/trial.h"
 
 #define LOOPBACK "127.0.0.1"
 
 /* Raises the limit on open descriptors as far as is allowed. */
 void allow_all_descriptors(void);
 
-/* Gives a listening descriptor. A `*port` of 0 picks a free one, and is set to it. */
+/* Returns a listening descriptor. A `*port` of 0 picks a free one, and is set to it. */
 int loopback_listen(int *port);
 
-/* Gives a descriptor with TCP_NODELAY set, or -1 if nobody listens. */
+/* Returns a descriptor with TCP_NODELAY set, or -1 if nobody listens. */
 int loopback_connect(int port);
 
 struct connection {

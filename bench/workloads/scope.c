@@ -1,6 +1,6 @@
 /* Calls, scopes, handles, timers and the options of groups. */
-#include "bench/catalogue.h"
-#include "bench/workloads/crew.h"
+#include "bench/workloads/catalogue.h"
+#include "bench/workloads/share.h"
 
 SHARE_AWAITING(caller, belay_call(give, .value = ITEM))
 SHARE_AWAITING(shielder, belay_shield(belay_call(give, .value = ITEM)))

@@ -1,7 +1,7 @@
 /* Task handles, retries, the blocking pool, files, UDP and readiness. */
-#include "bench/catalogue.h"
-#include "bench/workloads/crew.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/loopback.h"
+#include "bench/workloads/share.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>

@@ -1,7 +1,7 @@
 /* TCP on loopback, with both ends in the runtime. Each message starts with its item's number. */
-#include "bench/catalogue.h"
-#include "bench/workloads/crew.h"
+#include "bench/workloads/catalogue.h"
 #include "bench/workloads/loopback.h"
+#include "bench/workloads/share.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Locks, semaphores, events and conditions. */
-#include "bench/catalogue.h"
-#include "bench/workloads/crew.h"
+#include "bench/workloads/catalogue.h"
+#include "bench/workloads/share.h"
 #include "bench/workloads/victims.h"
 
 #include <stdatomic.h>

@@ -1,42 +1,42 @@
 /* What a plain thread does with a runtime: starts and stops it, and hands it work. */
-#include "bench/catalogue.h"
+#include "bench/workloads/catalogue.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
 
 /* Counts the items that tasks have dealt with, and posts `done` when none are left. */
-struct tally {
+struct countdown {
     _Atomic int64_t sum, left;
     sem_t done;
 };
 
-static void tally_add(struct tally *tally, int64_t item)
+static void countdown_add(struct countdown *countdown, int64_t item)
 {
-    tally->sum += item;
-    if (--tally->left == 0)
-        sem_post(&tally->done);
+    countdown->sum += item;
+    if (--countdown->left == 0)
+        sem_post(&countdown->done);
 }
 
-static void tally_wait(struct tally *tally)
+static void countdown_wait(struct countdown *countdown)
 {
-    while (sem_wait(&tally->done) != 0)
+    while (sem_wait(&countdown->done) != 0)
         continue;
 }
 
 struct counter {
-    struct tally *tally;
+    struct countdown *countdown;
     int64_t item;
 };
 
 BELAY_STATIC_TASK(counter)
 {
     BELAY_BEGIN;
-    tally_add(self->tally, self->item);
+    countdown_add(self->countdown, self->item);
     BELAY_END;
 }
 
 struct drain {
-    struct tally *tally;
+    struct countdown *countdown;
     belay_channel *channel;
     int64_t item;
     int received;
@@ -49,7 +49,7 @@ BELAY_STATIC_TASK(drain)
         BELAY_AWAIT_INTO(self->received, belay_channel_receive(self->channel, &self->item));
         if (!self->received)
             break;
-        tally_add(self->tally, self->item);
+        countdown_add(self->countdown, self->item);
     }
     BELAY_END;
 }
@@ -86,7 +86,7 @@ static void startup(struct trial *trial)
 struct outsider {
     belay_runtime *runtime;
     belay_channel *channel;
-    struct tally tally;
+    struct countdown countdown;
 };
 
 /* Hands over the items in batches, and waits for each batch. */
@@ -97,20 +97,20 @@ static void submit_rounds(struct trial *trial, int64_t batch,
 
     start_and_stop(trial);
     belay_config config = trial_config(trial);
-    sem_init(&outsider.tally.done, 0, 0);
+    sem_init(&outsider.countdown.done, 0, 0);
     must(belay_runtime_start(&outsider.runtime, &config), "start a runtime");
-    must(belay_runtime_spawn(outsider.runtime, drain, .tally = &outsider.tally,
+    must(belay_runtime_spawn(outsider.runtime, drain, .countdown = &outsider.countdown,
                              .channel = outsider.channel),
          "spawn");
     while (next_round(trial)) {
-        outsider.tally.sum = 0;
+        outsider.countdown.sum = 0;
         for (int64_t first = 0; first < trial->items; first += batch) {
-            outsider.tally.left = batch;
+            outsider.countdown.left = batch;
             for (int64_t item = first; item < first + batch; item++)
                 must(submit(&outsider, item), "hand over an item");
-            tally_wait(&outsider.tally);
+            countdown_wait(&outsider.countdown);
         }
-        check(outsider.tally.sum == sum_below(trial->items), "an item was lost or repeated");
+        check(outsider.countdown.sum == sum_below(trial->items), "an item was lost or repeated");
     }
     must(belay_runtime_stop(outsider.runtime, BELAY_FOREVER), "stop a runtime");
     belay_channel_release(outsider.channel);
@@ -118,7 +118,8 @@ static void submit_rounds(struct trial *trial, int64_t batch,
 
 static int submit_task(struct outsider *outsider, int64_t item)
 {
-    return belay_runtime_spawn(outsider->runtime, counter, .tally = &outsider->tally, .item = item);
+    return belay_runtime_spawn(outsider->runtime, counter, .countdown = &outsider->countdown,
+                               .item = item);
 }
 
 static int submit_item(struct outsider *outsider, int64_t item)

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-long long debug_port = -1;
+int64_t debug_port = -1;
 
 struct debug_page {
     struct http_exchange *exchange;

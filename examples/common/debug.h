@@ -8,12 +8,12 @@
 
 #include "options.h"
 
-extern long long debug_port; /* negative if there is none */
+extern int64_t debug_port; /* negative if there is none */
 
 /* clang-format off */
-#define DEBUG_SETTING                                                                      \
+#define DEBUG_OPTION                                                                     \
     {"debug-port", "N", "Serve the debug pages on this port of 127.0.0.1 (default off)", \
-     &debug_port, .most = 65535}
+     &debug_port, .max = 65535}
 /* clang-format on */
 
 /* Has the server offer the pages, if the command line gave them a port. Call it before it runs. */

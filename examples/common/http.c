@@ -14,8 +14,8 @@
 
 enum { BATCH_BYTES = 16 * 1024 };
 
-long long http_timeout_ms = 30000;
-long long http_idle_ms = 120000;
+int64_t http_timeout_ms = 30000;
+int64_t http_idle_ms = 120000;
 
 static const struct http_route *main_routes;
 
@@ -29,7 +29,7 @@ static void refuse_method(struct http_exchange *exchange, llhttp_method_t allowe
     http_end_response(exchange, text, strlen(text));
 }
 
-/* Answers the request and gives NULL, or else gives the task that will. */
+/* Answers the request and returns NULL, or else returns the task that will. */
 static const belay_task_type *dispatch(const struct http_route *routes,
                                        struct http_exchange *exchange)
 {
@@ -52,7 +52,7 @@ static const belay_task_type *dispatch(const struct http_route *routes,
     return NULL;
 }
 
-/* Answers a request that could not be read. Gives back an error that leaves nobody to answer. */
+/* Answers a request that could not be read. Returns an error that leaves nobody to answer. */
 static int refuse_request(struct http_exchange *exchange, int error)
 {
     const char *problem = exchange->request.problem;
@@ -155,7 +155,7 @@ BELAY_STATIC_TASK(handle_request)
     belay_timeout(timeout_ns, belay_call(server_flush, .conn = (exchange)->conn, \
                                          .output = &(exchange)->output))
 
-/* Gives whether the connection stays open. */
+/* Returns whether the connection stays open. */
 struct burst {
     const struct http_route *routes;
     struct http_exchange exchange;

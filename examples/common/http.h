@@ -19,15 +19,15 @@ struct http_route {
 };
 
 /* The time for a request to arrive and be answered, and then again for the answer to be read. */
-extern long long http_timeout_ms;
+extern int64_t http_timeout_ms;
 
 /* How long a connection may wait for a request to begin. */
-extern long long http_idle_ms;
+extern int64_t http_idle_ms;
 
 /* clang-format off */
-#define HTTP_SETTINGS                                                                         \
-    {"timeout-ms", "N", "The deadline of each request", &http_timeout_ms, 1, .most = MAX_MS}, \
-    {"idle-ms", "N", "When to close an idle connection", &http_idle_ms, 1, .most = MAX_MS}
+#define HTTP_SERVER_OPTIONS                                                                   \
+    {"timeout-ms", "N", "The deadline of each request", &http_timeout_ms, 1, .max = MAX_MS},  \
+    {"idle-ms", "N", "When to close an idle connection", &http_idle_ms, 1, .max = MAX_MS}
 /* clang-format on */
 
 /* Serves one connection. */

@@ -47,7 +47,7 @@ void http_message_free(struct http_message *message);
  * Parses what belay_peek() gave, and consumes what it took, which is never part of the next
  * message.
  *
- * Gives 0, whether or not it is complete; -EBADMSG; -EMSGSIZE if the head is too large, or -EFBIG
+ * Returns 0, whether or not it is complete; -EBADMSG; -EMSGSIZE if the head is too large, or -EFBIG
  * if the body is; -ENOTSUP for CONNECT, or a transfer coding other than chunked; -ENODATA if the
  * stream ended too soon; or -ENOMEM.
  */

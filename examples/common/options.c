@@ -1,24 +1,27 @@
 #include "options.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SETTINGS = 16, HELP_COLUMN = 24, EXIT_USAGE = 2 };
+enum {
+    MAX_OPTIONS = 64,   /* the bits of usage.given */
+    FIRST_OPTION = 256, /* above every short option */
+    HELP_COLUMN = 24,
+    EXIT_USAGE = 2,
+};
 
-long long parse_number(const char *text, size_t size, long long most)
+int64_t parse_digits(const char *text, size_t size, int64_t max)
 {
-    long long number = 0;
+    if (size == 0 || strspn(text, "0123456789") != size)
+        return -1;
+    uintmax_t number = strtoumax(text, NULL, 10); /* an overflow exceeds any `max` */
 
-    for (size_t i = 0; i < size; i++) {
-        if (!isdigit((unsigned char)text[i]) || (number = 10 * number + (text[i] - '0')) > most)
-            return -1;
-    }
-    return size ? number : -1;
+    return number <= (uintmax_t)max ? (int64_t)number : -1;
 }
 
 __attribute__((noreturn)) static void suggest_help(void)
@@ -39,56 +42,93 @@ void options_refuse(const char *format, ...)
     suggest_help();
 }
 
-static void print_help(const char *about, const struct setting *settings)
+static int64_t parse_plain_number(const struct option_spec *option, const char *text)
 {
-    printf("usage: %s [OPTION...]\n\n%s\n\n", program_invocation_short_name, about);
-    for (const struct setting *setting = settings; setting->name; setting++) {
-        int width = printf("  --%s %s", setting->name, setting->value);
+    int64_t number = parse_digits(text, strlen(text), option->max);
 
-        printf("%*s%s", HELP_COLUMN - width, "", setting->help);
-        if (setting->number && *setting->number >= setting->least)
-            printf(" (default %lld)", *setting->number);
+    if (number < option->min)
+        options_refuse("--%s wants a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"",
+                       option->name, option->min, option->max, text);
+    return number;
+}
+
+void option_set(const struct option_spec *option, const char *text)
+{
+    if (option->flag)
+        *option->flag = true;
+    else if (option->text)
+        *option->text = text;
+    else if (option->number)
+        *option->number = (option->parse ? option->parse : parse_plain_number)(option, text);
+    else if (!option->take(text))
+        options_refuse("--%s wants %s, not \"%s\"", option->name, option->value_name, text);
+}
+
+/* Counts through both tables. Returns NULL just past the last option. */
+static const struct option_spec *option_at(const struct usage *usage, int index)
+{
+    for (const struct option_spec *option = usage->options; option->name; option++)
+        if (index-- == 0)
+            return option;
+    return usage->more_options && usage->more_options[index].name ? &usage->more_options[index]
+                                                                  : NULL;
+}
+
+__attribute__((noreturn)) static void show_help(const struct usage *usage)
+{
+    const struct option_spec *option;
+
+    printf("Usage: %s %s\n%s\n\nOptions:\n", program_invocation_short_name, usage->synopsis,
+           usage->summary);
+    for (int i = 0; (option = option_at(usage, i)); i++) {
+        int width = printf("  --%s %s", option->name, option->flag ? "" : option->value_name);
+
+        printf("%*s%s", HELP_COLUMN - width, "", option->help);
+        if (option->number && !option->parse && *option->number >= option->min)
+            printf(" (default %" PRId64 ")", *option->number);
         putchar('\n');
     }
     printf("%-*s%s\n", HELP_COLUMN, "  --help", "Show this");
+    if (usage->print_more)
+        usage->print_more();
+    exit(EXIT_SUCCESS);
 }
 
-static void apply(const struct setting *setting, const char *text)
+__attribute__((noreturn)) static void refuse_option(const struct usage *usage, char **argv,
+                                                    bool lacks_value)
 {
-    if (setting->take && !setting->take(text))
-        options_refuse("--%s wants %s, not \"%s\"", setting->name, setting->value, text);
-    if (!setting->number)
-        return;
-    *setting->number = parse_number(text, strlen(text), setting->most);
-    if (*setting->number < setting->least)
-        options_refuse("--%s wants a whole number from %lld to %lld, not \"%s\"", setting->name,
-                       setting->least, setting->most, text);
+    const char short_option[] = {'-', (char)optopt, '\0'};
+    bool is_short = optopt > 0 && optopt < FIRST_OPTION;
+
+    if (usage->on_bad_option)
+        usage->on_bad_option(argv[0], is_short ? short_option : argv[optind - 1], lacks_value);
+    suggest_help();
 }
 
-void options_parse(int argc, char **argv, const char *about, const struct setting *shared,
-                   const struct setting *own)
+int options_parse(const struct usage *usage, int argc, char **argv)
 {
-    struct setting all[MAX_SETTINGS + 1] = {0};
-    struct option options[MAX_SETTINGS + 2] = {0};
-    int count = 0;
+    struct option table[MAX_OPTIONS + 2] = {{.name = "help", .val = 'h'}};
+    const char *short_options = usage->on_bad_option ? ":h" : "h"; /* ":" silences getopt_long */
+    const struct option_spec *option;
+    int found;
 
-    while (shared->name && count < MAX_SETTINGS)
-        all[count++] = *shared++;
-    while (own && own->name && count < MAX_SETTINGS)
-        all[count++] = *own++;
-    for (int i = 0; i < count; i++)
-        options[i] = (struct option){all[i].name, required_argument, NULL, i};
-    options[count] = (struct option){"help", no_argument, NULL, 'h'};
-
-    for (int found; (found = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (found == 'h') {
-            print_help(about, all);
-            exit(EXIT_SUCCESS);
-        }
-        if (found == '?')
-            suggest_help();
-        apply(&all[found], optarg);
+    for (int i = 0; (option = option_at(usage, i)); i++) {
+        if (i == MAX_OPTIONS)
+            options_refuse("a program may have at most %d options", MAX_OPTIONS);
+        table[i + 1] = (struct option){.name = option->name,
+                                       .has_arg = option->flag ? no_argument : required_argument,
+                                       .val = FIRST_OPTION + i};
     }
-    if (optind < argc)
+    while ((found = getopt_long(argc, argv, short_options, table, NULL)) >= FIRST_OPTION) {
+        option_set(option_at(usage, found - FIRST_OPTION), optarg);
+        if (usage->given)
+            *usage->given |= UINT64_C(1) << (found - FIRST_OPTION);
+    }
+    if (found == 'h')
+        show_help(usage);
+    if (found != -1)
+        refuse_option(usage, argv, found == ':');
+    if (optind < argc && !usage->takes_operands)
         options_refuse("unexpected argument \"%s\"", argv[optind]);
+    return optind;
 }

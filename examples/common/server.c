@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -10,7 +11,7 @@
 struct endpoint {
     const char *label;
     const char *host;
-    long long port;
+    int64_t port;
     const belay_task_type *serve; /* NULL if it is not in use */
     belay_listener *listener;
 };
@@ -19,8 +20,8 @@ static struct endpoint service = {.label = "listening", .host = "127.0.0.1"};
 static struct endpoint debugging = {.label = "debug pages", .host = "127.0.0.1"};
 static const struct endpoint *at_fault = &service; /* the one that an error message names */
 
-static long long workers;
-static long long grace_ms = 5000;
+static int64_t workers;
+static int64_t grace_ms = 5000;
 
 /* Each worker has its own, so that no two touch the same scope between requests. */
 static struct scopes {
@@ -38,18 +39,19 @@ static bool take_host(const char *text)
 }
 
 void server_configure(int argc, char **argv, const char *about, int default_port,
-                      const struct setting *settings)
+                      const struct option_spec *options)
 {
-    static const struct setting shared[] = {
+    static const struct option_spec shared[] = {
         {"host", "IP-ADDRESS", "Listen here (default 127.0.0.1)", .take = take_host},
-        {"port", "N", "Listen on this port; 0 picks a free one", &service.port, .most = 65535},
-        {"workers", "N", "Worker threads (default one for each core)", &workers, 1, .most = 1024},
-        {"grace-ms", "N", "How long requests may run on after SIGTERM", &grace_ms, .most = MAX_MS},
+        {"port", "N", "Listen on this port; 0 picks a free one", &service.port, .max = 65535},
+        {"workers", "N", "Worker threads (default one for each core)", &workers, 1, .max = 1024},
+        {"grace-ms", "N", "How long requests may run on after SIGTERM", &grace_ms, .max = MAX_MS},
         {0},
     };
 
     service.port = default_port;
-    options_parse(argc, argv, about, shared, settings);
+    options_parse(&(struct usage){"[OPTION]...", about, shared, .more_options = options}, argc,
+                  argv);
 }
 
 void server_add_debug_port(int port, const belay_task_type *serve)
@@ -256,7 +258,7 @@ int server_run(const belay_task_type *serve)
     int status = belay_run(&config, server);
     if (status >= 0)
         return EXIT_SUCCESS;
-    fprintf(stderr, "%s: cannot serve on %s port %lld: %s\n", program_invocation_short_name,
+    fprintf(stderr, "%s: cannot serve on %s port %" PRId64 ": %s\n", program_invocation_short_name,
             at_fault->host, at_fault->port, belay_strerror(status));
     return EXIT_FAILURE;
 }

@@ -5,15 +5,18 @@
 #include "conn.h"
 #include "options.h"
 
-/* Takes --host, --port, --workers, --grace-ms and the server's own `settings`, if it has any. */
+/* The longest time that an option or a request may name: a year. */
+#define MAX_MS (365LL * 24 * 60 * 60 * 1000)
+
+/* Takes --host, --port, --workers, --grace-ms and the server's own `options`, if it has any. */
 void server_configure(int argc, char **argv, const char *about, int default_port,
-                      const struct setting *settings);
+                      const struct option_spec *options);
 
 /* Has server_run() also listen on this port of 127.0.0.1, whatever --host says. */
 void server_add_debug_port(int port, const belay_task_type *serve);
 
 /*
- * Serves until SIGTERM or SIGINT, and gives the exit status.
+ * Serves until SIGTERM or SIGINT, and returns the exit status.
  *
  * `serve` is called once for each client. Its struct starts with a `belay_stream *`, which is
  * closed when it ends. It may simply unwind when the client misbehaves or the drain begins.

@@ -19,7 +19,7 @@ void blob_release(struct blob *blob);
 /* An unbounded channel of `struct blob *`, or NULL. */
 belay_channel *blob_channel_new(void);
 
-/* Takes over the reference, even if it fails. Gives 0, or -ENOMEM as it does for NULL. */
+/* Takes over the reference, even if it fails. Returns 0, or -ENOMEM as it does for NULL. */
 int blob_send(belay_channel *channel, struct blob *blob);
 
 /* NULL if the channel is empty or NULL. */

@@ -15,10 +15,10 @@ struct session {
 /* What a command leaves for the session's task to do. */
 enum { COMMAND_DONE, COMMAND_BLPOP, COMMAND_QUIT };
 
-/* Runs the parser's command. Gives one of the above, or -ENOMEM. */
+/* Runs the parser's command. Returns one of the above, or -ENOMEM. */
 int command_run(struct session *session);
 
-/* Turns WRONG_TYPE into a reply and COMMAND_DONE, and gives back any other status. */
+/* Turns WRONG_TYPE into a reply and COMMAND_DONE, and returns any other status. */
 int command_explain(struct session *session, int status);
 
 #endif

@@ -21,7 +21,7 @@ int pubsub_subscribe(struct subscriber *subscriber, const redisReply *topic, str
 void pubsub_unsubscribe(struct subscriber *subscriber, const redisReply *topic,
                         struct buffer *output);
 
-/* Gives the number of subscribers that it reached, or -ENOMEM. */
+/* Returns the number of subscribers that it reached, or -ENOMEM. */
 int pubsub_publish(const redisReply *topic, const redisReply *message);
 
 /* Moves a message that came from the mailbox to `output`, and any that wait behind it. */

@@ -15,10 +15,10 @@ struct resp_parser {
     const char *problem; /* after -EPROTO */
 };
 
-/* Call it once, before any parsing. Gives 0 or -ENOMEM. */
+/* Call it once, before any parsing. Returns 0 or -ENOMEM. */
 int resp_init(void);
 
-/* Takes bytes up to the end of one command at most. Gives their number, -EPROTO or -ENOMEM. */
+/* Takes bytes up to the end of one command at most. Returns their number, -EPROTO or -ENOMEM. */
 int resp_parse(struct resp_parser *parser, const char *data, size_t size);
 
 void resp_parser_free(struct resp_parser *parser);

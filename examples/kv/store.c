@@ -52,7 +52,7 @@ static void free_entry(struct entry *entry)
     free(entry);
 }
 
-/* Removes the key too, if nothing is left of it. Gives `status`. */
+/* Removes the key too, if nothing is left of it. Returns `status`. */
 static int unlock_key(struct place *place, int status)
 {
     struct entry *entry = place->entry;

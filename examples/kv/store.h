@@ -21,7 +21,7 @@ int store_get(const redisReply *key, struct blob **value);
 int store_set(const redisReply *key, const redisReply *value);
 bool store_delete(const redisReply *key);
 
-/* Adds any number of jobs to a list, and gives its length. */
+/* Adds any number of jobs to a list, and returns its length. */
 int store_push(const redisReply *key, redisReply *const *jobs, size_t count);
 
 /* Stores the first job, or NULL. */

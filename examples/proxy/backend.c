@@ -24,7 +24,7 @@ bool backends_add(const char *text)
 
     if (host_size == 0 || host_size >= sizeof backend->host || strpbrk(text, "/ \t\r\n"))
         return false;
-    backend->port = (int)parse_number(colon + 1, strlen(colon + 1), 65535);
+    backend->port = (int)parse_digits(colon + 1, strlen(colon + 1), 65535);
     if (backend->port <= 0)
         return false;
     backend->pool =

@@ -1,34 +1,19 @@
 #include "sched/topology/cpuset.h"
 
+#include "sched/topology/number.h"
+
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-int belay__cpuset_first_outside(const struct belay__cpuset *set, const struct belay__cpuset *others)
-{
-    for (int cpu = 0; cpu < BELAY__MAX_CPUS; cpu++)
-        if (belay__cpuset_has(set, cpu) && !belay__cpuset_has(others, cpu))
-            return cpu;
-    return -1;
-}
-
-static const char *skip_spaces(const char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
-}
 
 /* Reads a CPU number and the spaces around it. Returns -1 if there is none. */
 static int read_cpu(const char **text)
 {
-    const char *digits = skip_spaces(*text);
+    const char *digits = *text + strspn(*text, BELAY__SPACES);
     if (!isdigit((unsigned char)*digits))
         return -1;
     char *end;
     long cpu = strtol(digits, &end, 10);
-    *text = skip_spaces(end);
+    *text = end + strspn(end, BELAY__SPACES);
     return cpu < BELAY__MAX_CPUS ? (int)cpu : -1;
 }
 

@@ -11,7 +11,7 @@
 /* The most that Linux can be built for. One cpu_set_t holds only 1024. */
 enum { BELAY__MAX_CPUS = 8192 };
 
-/* Give the kernel `mask` and `sizeof mask`. */
+/* A system call takes `mask` and `sizeof mask`. */
 struct belay__cpuset {
     cpu_set_t mask[BELAY__MAX_CPUS / CPU_SETSIZE];
 };
@@ -36,11 +36,8 @@ static inline unsigned belay__cpuset_count(const struct belay__cpuset *set)
     return (unsigned)CPU_COUNT_S(sizeof set->mask, set->mask);
 }
 
-/* The lowest CPU that is in `set` but not in `others`, or -1. */
-int belay__cpuset_first_outside(const struct belay__cpuset *set,
-                                const struct belay__cpuset *others);
-
-/* Reads numbers and ranges, parted by commas or spaces. Returns false for anything else or none. */
+/* Reads numbers and ranges, separated by commas or spaces. Returns false for anything else or none.
+ */
 bool belay__cpuset_parse(struct belay__cpuset *set, const char *list);
 
 /* Writes the set as a list, which ends in "..." if it does not fit. Returns `text`. */

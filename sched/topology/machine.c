@@ -8,7 +8,7 @@
 
 /*
  * Discovery takes milliseconds, so it is done once and kept for the life of the process. It covers
- * CPUs that are out of bounds too, since affinities and cpusets change. hwloc lets threads share a
+ * CPUs that we may not use too, since affinities and cpusets change. hwloc lets threads share a
  * topology that nobody modifies.
  */
 static _Atomic(hwloc_topology_t) discovered;
@@ -152,12 +152,6 @@ int belay__machine_load(struct belay__machine *machine, const struct belay__cpus
     int error = errno == ENOMEM || errno == EMFILE || errno == ENFILE ? -errno : -ENODEV;
     snprintf(why, why_size, "hwloc cannot discover this machine's CPUs");
     return error;
-}
-
-void belay__machine_free(struct belay__machine *machine)
-{
-    free(machine->cpus);
-    *machine = (struct belay__machine){0};
 }
 
 void belay__machine_cpuset(const struct belay__machine *machine, struct belay__cpuset *cpus)

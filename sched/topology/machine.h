@@ -31,12 +31,10 @@ struct belay__machine {
 
 /*
  * Describes the `usable` CPUs of this machine, or all those of an imaginary one. Any thread.
- * Returns 0, or a negative errno value and `why`.
+ * Returns 0, or a negative errno value and `why`. The caller frees `machine->cpus`.
  */
 int belay__machine_load(struct belay__machine *machine, const struct belay__cpuset *usable,
                         char *why, size_t why_size);
-
-void belay__machine_free(struct belay__machine *machine);
 
 void belay__machine_cpuset(const struct belay__machine *machine, struct belay__cpuset *cpus);
 
@@ -46,7 +44,7 @@ static inline bool belay__cpus_share(const struct belay__cpu *a, const struct be
     return a->group[level] >= 0 && a->group[level] == b->group[level];
 }
 
-/* The outermost level at which two CPUs part ways, or BELAY__LEVELS for a CPU and itself. */
+/* The outermost level at which two CPUs differ, or BELAY__LEVELS for a CPU and itself. */
 static inline enum belay__level belay__cpus_fork(const struct belay__cpu *a,
                                                  const struct belay__cpu *b)
 {

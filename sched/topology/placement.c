@@ -1,44 +1,38 @@
 /*
- * Every CPU that could take a worker is a seat. The seats are sorted by preference, the workers
- * take the first ones, and those are then numbered so that neighbours have neighbouring numbers.
+ * The CPUs that could take a worker are sorted by preference, and the workers take the first ones.
+ * They are then numbered so that workers on neighbouring CPUs have neighbouring numbers.
  */
-#include "sched/topology/placement.h"
-
 #include "sched/topology/settings.h"
+#include "sched/topology/topology.h"
 
 #include <stdlib.h>
 
-struct seat {
+struct slot {
     const struct belay__cpu *cpu;
-    /* Its core is the nth in its cluster, that is the nth in its cache, and so on outwards. */
+    /* Its position at each level: which thread of its core, which core of its cluster... */
     int nth[BELAY__LEVELS];
 };
-
-static bool is_first_of_core(const struct seat *seat)
-{
-    return seat->nth[BELAY__LEVEL_THREAD] == 0;
-}
 
 /* Fast cores first, then the machine's own order. */
 static int compare_neighbourhood(const void *left, const void *right)
 {
-    const struct belay__cpu *a = ((const struct seat *)left)->cpu;
-    const struct belay__cpu *b = ((const struct seat *)right)->cpu;
+    const struct belay__cpu *a = ((const struct slot *)left)->cpu;
+    const struct belay__cpu *b = ((const struct slot *)right)->cpu;
     return a->tier != b->tier ? a->tier - b->tier : (int)(a - b);
 }
 
 static int compare_preference(const void *left, const void *right, void *context)
 {
     const belay_config *config = context;
-    const struct seat *a = left;
-    const struct seat *b = right;
+    const struct slot *a = left;
+    const struct slot *b = right;
     bool spread = config->placement == BELAY_PLACEMENT_SPREAD;
 
     /* A whole slow core does more work than the second thread of a fast one. */
     int thread = a->nth[BELAY__LEVEL_THREAD] - b->nth[BELAY__LEVEL_THREAD];
     if (thread && (spread || config->smt != BELAY_SMT_ON))
         return thread;
-    /* Letting the outermost level vary fastest deals the workers out like cards. */
+    /* Letting the outermost level vary fastest spreads the workers most widely. */
     if (spread && a->cpu->tier == b->cpu->tier)
         for (int level = BELAY__LEVEL_CORE; level >= 0; level--)
             if (a->nth[level] != b->nth[level])
@@ -46,46 +40,30 @@ static int compare_preference(const void *left, const void *right, void *context
     return compare_neighbourhood(a, b);
 }
 
-/* Counts on from the seat before, like an odometer. */
-static void number_seat(struct seat *seat, const struct seat *before)
+/* Numbers a CPU from the one before it: the level where they differ goes up by one. */
+static void number_slot(struct slot *slot, const struct slot *before)
 {
-    enum belay__level fork = belay__cpus_fork(seat->cpu, before->cpu);
+    enum belay__level fork = belay__cpus_fork(slot->cpu, before->cpu);
     if (fork >= BELAY__LEVEL_THREAD)
-        fork = seat->cpu->group[BELAY__LEVEL_CORE] < 0 ? BELAY__LEVEL_CORE : BELAY__LEVEL_THREAD;
+        fork = slot->cpu->group[BELAY__LEVEL_CORE] < 0 ? BELAY__LEVEL_CORE : BELAY__LEVEL_THREAD;
     for (enum belay__level level = 0; level <= fork; level++)
-        seat->nth[level] = before->nth[level] + (level == fork);
+        slot->nth[level] = before->nth[level] + (level == fork);
 }
 
-/* Fills `seats`, best first, and returns how many there are. */
-static unsigned list_seats(struct seat *seats, const struct belay__machine *machine,
+/* Fills `slots`, best first, and returns how many there are. */
+static unsigned list_slots(struct slot *slots, const struct belay__machine *machine,
                            const belay_config *config, const struct belay__cpuset *wanted)
 {
     unsigned count = 0;
     for (unsigned i = 0; i < machine->cpu_count; i++)
         if (belay__cpuset_has(wanted, machine->cpus[i].id))
-            seats[count++].cpu = &machine->cpus[i];
-    qsort(seats, count, sizeof *seats, compare_neighbourhood);
+            slots[count++].cpu = &machine->cpus[i];
+    qsort(slots, count, sizeof *slots, compare_neighbourhood);
     for (unsigned i = 1; i < count; i++)
-        if (seats[i].cpu->tier == seats[i - 1].cpu->tier)
-            number_seat(&seats[i], &seats[i - 1]);
-    qsort_r(seats, count, sizeof *seats, compare_preference, (void *)config);
+        if (slots[i].cpu->tier == slots[i - 1].cpu->tier)
+            number_slot(&slots[i], &slots[i - 1]);
+    qsort_r(slots, count, sizeof *slots, compare_preference, (void *)config);
     return count;
-}
-
-static unsigned count_cores(const struct seat *seats, unsigned count)
-{
-    unsigned cores = 0;
-    for (unsigned i = 0; i < count; i++)
-        cores += is_first_of_core(&seats[i]);
-    return cores;
-}
-
-static void limit_workers(struct belay__plan *plan, unsigned most, const char *reason)
-{
-    if (most < plan->workers) {
-        plan->workers = most;
-        plan->count_reason = reason;
-    }
 }
 
 static void choose_count(struct belay__plan *plan, const belay_config *config, unsigned cpus,
@@ -104,14 +82,18 @@ static void choose_count(struct belay__plan *plan, const belay_config *config, u
         plan->count_reason = "one per physical core that the process may use";
     }
     /* Rounded down: the kernel stops every thread of a cgroup that overdraws its quota. */
-    if (plan->quota > 0 && plan->quota < plan->workers)
-        limit_workers(plan, plan->quota < 1 ? 1 : (unsigned)plan->quota,
-                      "one per whole CPU of the cgroup's quota");
-    limit_workers(plan, BELAY__MAX_WORKERS, "that is the most that a runtime can have");
+    if (plan->quota > 0 && plan->quota < plan->workers && plan->workers > 1) {
+        plan->workers = plan->quota < 1 ? 1 : (unsigned)plan->quota;
+        plan->count_reason = "one per whole CPU of the cgroup's quota";
+    }
+    if (plan->workers > BELAY__MAX_WORKERS) {
+        plan->workers = BELAY__MAX_WORKERS;
+        plan->count_reason = "that is the most that a runtime can have";
+    }
 }
 
 static bool choose_pinning(struct belay__plan *plan, const belay_config *config, unsigned cpus,
-                           unsigned seats)
+                           unsigned slots)
 {
     if (config->pinning != BELAY_PINNING_AUTO) {
         plan->pinning_reason = "the pinning setting says so";
@@ -121,7 +103,7 @@ static bool choose_pinning(struct belay__plan *plan, const belay_config *config,
         plan->pinning_reason = "a sandbox refuses sched_setaffinity";
         return false;
     }
-    if (plan->workers > seats) {
+    if (plan->workers > slots) {
         plan->pinning_reason = "there are more workers than CPUs for them";
         return false;
     }
@@ -134,27 +116,27 @@ static bool choose_pinning(struct belay__plan *plan, const belay_config *config,
     return true;
 }
 
-static void pin_workers(struct belay__plan *plan, struct seat *seats, unsigned count)
+static void pin_workers(struct belay__plan *plan, struct slot *slots, unsigned count)
 {
-    qsort(seats, plan->workers < count ? plan->workers : count, sizeof *seats,
+    qsort(slots, plan->workers < count ? plan->workers : count, sizeof *slots,
           compare_neighbourhood);
-    for (unsigned worker = 0, seat = 0; worker < plan->workers; worker++) {
-        const struct belay__cpu *cpu = seats[seat].cpu;
+    for (unsigned worker = 0; worker < plan->workers; worker++) {
+        const struct belay__cpu *cpu = slots[worker % count].cpu;
         plan->places[worker] = (struct belay__place){
             .cpu = cpu->id, .node = cpu->group[BELAY__LEVEL_NODE], .hardware = cpu};
-        if (++seat == count)
-            seat = 0;
     }
 }
 
 int belay__placement_choose(struct belay__plan *plan, const belay_config *resolved,
                             const struct belay__cpuset *wanted)
 {
-    struct seat *seats = calloc(plan->machine.cpu_count, sizeof *seats);
-    if (!seats)
+    struct slot *slots = calloc(plan->machine.cpu_count, sizeof *slots);
+    if (!slots)
         return -ENOMEM;
-    unsigned cpus = list_seats(seats, &plan->machine, resolved, wanted);
-    unsigned cores = count_cores(seats, cpus);
+    unsigned cpus = list_slots(slots, &plan->machine, resolved, wanted);
+    unsigned cores = 0;
+    for (unsigned i = 0; i < cpus; i++)
+        cores += slots[i].nth[BELAY__LEVEL_THREAD] == 0;
     unsigned usable = resolved->smt == BELAY_SMT_OFF ? cores : cpus;
     choose_count(plan, resolved, cpus, cores);
     bool pinned = choose_pinning(plan, resolved, cpus, usable);
@@ -162,10 +144,10 @@ int belay__placement_choose(struct belay__plan *plan, const belay_config *resolv
 
     plan->places = calloc(plan->workers, sizeof *plan->places);
     if (plan->places && pinned)
-        pin_workers(plan, seats, usable);
+        pin_workers(plan, slots, usable);
     else if (plan->places)
         for (unsigned worker = 0; worker < plan->workers; worker++)
             plan->places[worker] = (struct belay__place){.cpu = -1, .node = -1};
-    free(seats);
+    free(slots);
     return plan->places ? 0 : -ENOMEM;
 }

@@ -10,10 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where the process is in one hierarchy. */
-struct hierarchy {
-    char *path; /* NULL if it is in none */
-    double (*read_quota)(const char *directory);
+/* The process's cgroup in each hierarchy, or NULL. */
+struct cgroups {
+    char *v1, *v2;
 };
 
 static FILE *open_in(const char *directory, const char *name)
@@ -24,40 +23,24 @@ static FILE *open_in(const char *directory, const char *name)
     return fopen(path, "re");
 }
 
-/* Reads the first two numbers of a file. What is missing, or is a word such as "max", is 0. */
-static void read_numbers(const char *directory, const char *name, long long numbers[2])
+/* Returns a file's first number, or its second. What is missing, or a word such as "max", is 0. */
+static long long read_number(const char *directory, const char *name, bool second)
 {
-    char line[64] = "";
     FILE *file = open_in(directory, name);
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
+    if (!file)
+        return 0;
+    char word[32];
+    bool found = fscanf(file, second ? "%*s %31s" : "%31s", word) == 1;
+    fclose(file);
+    return found ? strtoll(word, NULL, 10) : 0;
 }
 
-static double in_cpus(long long quota_us, long long period_us)
+/* One cgroup's own quota, in CPUs, or 0. Version 2 has the quota and the period in one file. */
+static double read_quota(const char *directory, bool v2)
 {
+    long long quota_us = read_number(directory, v2 ? "cpu.max" : "cpu.cfs_quota_us", false);
+    long long period_us = read_number(directory, v2 ? "cpu.max" : "cpu.cfs_period_us", v2);
     return quota_us > 0 && period_us > 0 ? (double)quota_us / (double)period_us : 0;
-}
-
-static double read_v1(const char *directory)
-{
-    long long quota[2];
-    long long period[2];
-    read_numbers(directory, "cpu.cfs_quota_us", quota);
-    read_numbers(directory, "cpu.cfs_period_us", period);
-    return in_cpus(quota[0], period[0]);
-}
-
-static double read_v2(const char *directory)
-{
-    long long max[2];
-    read_numbers(directory, "cpu.max", max);
-    return in_cpus(max[0], max[1]);
 }
 
 static double tighter(double a, double b)
@@ -74,7 +57,7 @@ static bool lists_cpu(char *controllers)
 }
 
 /* Lines read "4:cpu,cpuacct:/path" for v1, and "0::/path" for v2. */
-static void find_paths(const char *root, struct hierarchy *v1, struct hierarchy *v2)
+static void find_paths(const char *root, struct cgroups *own)
 {
     FILE *file = open_in(root, "proc/self/cgroup");
     if (!file)
@@ -86,9 +69,9 @@ static void find_paths(const char *root, struct hierarchy *v1, struct hierarchy 
         char *controllers = strsep(&rest, ":");
         if (!rest)
             continue;
-        struct hierarchy *hierarchy = *controllers ? v1 : v2;
-        if (!hierarchy->path && (hierarchy == v2 || lists_cpu(controllers)))
-            hierarchy->path = strdup(strsep(&rest, "\n"));
+        char **path = *controllers ? &own->v1 : &own->v2;
+        if (!*path && (!*controllers || lists_cpu(controllers)))
+            *path = strdup(strsep(&rest, "\n"));
     }
     free(line);
     fclose(file);
@@ -122,42 +105,35 @@ static const char *path_below(const char *top, const char *path)
 }
 
 /* Walks from our cgroup up to the mount point. */
-static double read_upwards(const struct hierarchy *hierarchy, const char *root,
-                           const char *mount_point, const char *path)
+static double read_upwards(const char *root, const char *mount_point, const char *path, bool v2)
 {
     char directory[PATH_MAX];
     if (snprintf(directory, sizeof directory, "%s%s%s", root, mount_point, path) >= PATH_MAX)
         return 0;
     char *below_mount = directory + strlen(root) + strlen(mount_point);
-    double quota = hierarchy->read_quota(directory);
+    double quota = read_quota(directory, v2);
     for (char *slash; (slash = strrchr(below_mount, '/'));) {
         *slash = '\0';
-        quota = tighter(quota, hierarchy->read_quota(directory));
+        quota = tighter(quota, read_quota(directory, v2));
     }
     return quota;
 }
 
 /* Lines read "id parent device top mount-point options [tags] - type source options". */
-static double read_mount(char *line, const char *root, const struct hierarchy *v1,
-                         const struct hierarchy *v2)
+static double read_mount(char *line, const char *root, const struct cgroups *own)
 {
-    char *type = strstr(line, " - ");
-    if (!type)
-        return 0;
-    const struct hierarchy *hierarchy = NULL;
-    if (strncmp(type, " - cgroup2 ", strlen(" - cgroup2 ")) == 0)
-        hierarchy = v2;
-    if (strncmp(type, " - cgroup ", strlen(" - cgroup ")) == 0 && lists_cpu(strrchr(type, ' ') + 1))
-        hierarchy = v1;
-    if (!hierarchy || !hierarchy->path)
+    bool v2 = strstr(line, " - cgroup2 ") != NULL;
+    bool v1 = strstr(line, " - cgroup ") && lists_cpu(strrchr(line, ' ') + 1);
+    const char *cgroup = v2 ? own->v2 : own->v1;
+    if (!(v1 || v2) || !cgroup)
         return 0;
 
     char *fields[5];
     for (int i = 0; i < 5; i++)
         if (!(fields[i] = strsep(&line, " ")))
             return 0;
-    const char *path = path_below(unescape(fields[3]), hierarchy->path);
-    return path ? read_upwards(hierarchy, root, unescape(fields[4]), path) : 0;
+    const char *path = path_below(unescape(fields[3]), cgroup);
+    return path ? read_upwards(root, unescape(fields[4]), path, v2) : 0;
 }
 
 double belay__quota_read(const char *root)
@@ -165,17 +141,16 @@ double belay__quota_read(const char *root)
     FILE *mounts = open_in(root, "proc/self/mountinfo");
     if (!mounts)
         return 0;
-    struct hierarchy v1 = {.read_quota = read_v1};
-    struct hierarchy v2 = {.read_quota = read_v2};
-    find_paths(root, &v1, &v2);
+    struct cgroups own = {0};
+    find_paths(root, &own);
 
     double quota = 0;
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, mounts) > 0;)
-        quota = tighter(quota, read_mount(line, root, &v1, &v2));
+        quota = tighter(quota, read_mount(line, root, &own));
     free(line);
-    free(v1.path);
-    free(v2.path);
+    free(own.v1);
+    free(own.v2);
     fclose(mounts);
     return quota;
 }

@@ -6,7 +6,7 @@
 
 /*
  * The tightest quota, in CPUs, of the process's cgroup and its visible ancestors, under cgroup v1
- * or v2. 0 if there is none or it cannot be read. `root` goes before every path: "" but in tests.
+ * or v2. 0 if there is none or it cannot be read. `root` prefixes every path; only tests set one.
  */
 double belay__quota_read(const char *root);
 

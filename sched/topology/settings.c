@@ -1,13 +1,11 @@
 #include "sched/topology/settings.h"
 
 #include "sched/topology/cpuset.h"
+#include "sched/topology/number.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define KB INT64_C(1024)
 #define MB (1024 * KB)
@@ -19,7 +17,9 @@
 #define SETTING(member, VARIABLE, KIND)                                             \
     .name = #member, .variable = "BELAY_" #VARIABLE, .kind = BELAY__SETTING_##KIND, \
     .offset = offsetof(belay_config, member), .size = sizeof((belay_config){0}.member)
-#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define CHOICES(...)                                                 \
+    .choices = ((const char *const[]){__VA_ARGS__, NULL}), .min = 1, \
+    .max = sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *)
 
 const struct belay__setting belay__settings[] = {
     {SETTING(workers, WORKERS, COUNT), .preset = "auto", .min = 1, .max = BELAY__MAX_WORKERS,
@@ -51,7 +51,8 @@ const struct belay__setting belay__settings[] = {
      .power_of_two = true, .help = "Most receive buffers in each worker's pool"},
     {SETTING(blocking_threads, BLOCKING_THREADS, COUNT), .preset = "64", .min = 1, .max = 4096,
      .help = "Most threads that run blocking jobs at once"},
-    {SETTING(trace, TRACE, FLAG), .preset = "off", .help = "Whether to record what cancels hit"},
+    {SETTING(trace, TRACE, FLAG), .preset = "off", .max = 1,
+     .help = "Whether to record what cancels hit"},
     {SETTING(stall_ns, STALL_NS, DURATION), .preset = "100ms", .min = 100 * US, .max = 3600 * SEC,
      .may_be_off = true, .help = "How long a task may keep its worker before it is reported"},
     {SETTING(overdue_ns, OVERDUE_NS, DURATION), .preset = "5s", .min = MS, .max = 3600 * SEC,
@@ -84,20 +85,8 @@ static void set(const struct belay__setting *setting, belay_config *config, int6
         *(int64_t *)member = value;
 }
 
-static int64_t count_choices(const struct belay__setting *setting)
-{
-    int64_t count = 0;
-    while (setting->choices[count])
-        count++;
-    return count;
-}
-
 static bool allows(const struct belay__setting *setting, int64_t value)
 {
-    if (setting->kind == BELAY__SETTING_FLAG)
-        return value == 0 || value == 1;
-    if (setting->kind == BELAY__SETTING_CHOICE)
-        return value >= 1 && value <= count_choices(setting);
     if (value == BELAY_OFF)
         return setting->may_be_off;
     return value >= setting->min && value <= setting->max;
@@ -110,91 +99,53 @@ static bool is_cpu_list(const char *text)
 }
 
 /* Units, largest first. Of those that are equal, the first is the one to print. */
-
-struct unit {
-    const char *name;
-    int64_t scale;
-};
-
-static const struct unit *units_of(const struct belay__setting *setting)
+static const struct belay__unit *units_of(const struct belay__setting *setting)
 {
-    static const struct unit plain[] = {{"", 1}, {0}};
-    static const struct unit times[] = {{"s", SEC}, {"ms", MS}, {"us", US}, {"µs", US},
-                                        {"ns", 1},  {"", 1},    {0}};
-    static const struct unit sizes[] = {{"GB", GB},  {"GiB", GB}, {"G", GB},  {"MB", MB},
-                                        {"MiB", MB}, {"M", MB},   {"KB", KB}, {"KiB", KB},
-                                        {"K", KB},   {"", 1},     {"B", 1},   {0}};
+    static const struct belay__unit plain[] = {{"", 1}, {0}};
+    static const struct belay__unit times[] = {{"s", SEC}, {"ms", MS}, {"us", US}, {"µs", US},
+                                               {"ns", 1},  {"", 1},    {0}};
+    static const struct belay__unit sizes[] = {{"GB", GB},  {"GiB", GB}, {"G", GB},  {"MB", MB},
+                                               {"MiB", MB}, {"M", MB},   {"KB", KB}, {"KiB", KB},
+                                               {"K", KB},   {"", 1},     {"B", 1},   {0}};
     if (setting->kind == BELAY__SETTING_DURATION)
         return times;
     return setting->kind == BELAY__SETTING_BYTES ? sizes : plain;
 }
 
-/* Parsing. It avoids strtod() and tolower(), which follow the program's locale. */
+/* Parsing */
 
-enum { NONSENSE = -2 };
+enum { INVALID = -2 };
 
-static const char spaces[] = " \t\r\n";
-
-static int fold(char letter)
+static bool is_any_of(const char *text, const char *const *words)
 {
-    if (letter == '-')
-        return '_';
-    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+    while (*words && !belay__text_is(text, *words))
+        words++;
+    return *words != NULL;
 }
 
-/* Whether the text is this word, but for case and the spaces around it. */
-static bool says(const char *text, const char *word)
-{
-    text += strspn(text, spaces);
-    for (; *word; text++, word++)
-        if (fold(*text) != fold(*word))
-            return false;
-    return text[strspn(text, spaces)] == '\0';
-}
-
-static bool says_off(const char *text)
-{
-    return says(text, "off") || says(text, "no") || says(text, "false") || says(text, "0");
-}
-
-static bool says_on(const char *text)
-{
-    return says(text, "on") || says(text, "yes") || says(text, "true") || says(text, "1");
-}
+static const char *const off_words[] = {"off", "no", "false", "0", NULL};
+static const char *const on_words[] = {"on", "yes", "true", "1", NULL};
 
 static int64_t parse_choice(const struct belay__setting *setting, const char *text)
 {
     for (int i = 0; setting->choices[i]; i++) {
         const char *choice = setting->choices[i];
-        if (says(text, choice) || (says_on(choice) && says_on(text)) ||
-            ((says_off(choice) || says(choice, "none")) && says_off(text)))
+        if (belay__text_is(text, choice) ||
+            (is_any_of(choice, on_words) && is_any_of(text, on_words)) ||
+            ((is_any_of(choice, off_words) || belay__text_is(choice, "none")) &&
+             is_any_of(text, off_words)))
             return i + 1;
     }
-    return NONSENSE;
+    return INVALID;
 }
 
-/* Reads "4", "64 KB" or "1.5ms". A fraction needs a unit that is made of smaller ones. */
+/* Takes plain decimals only: no sign, exponent or hexadecimal. Zero means off. */
 static int64_t parse_number(const struct belay__setting *setting, const char *text)
 {
-    text += strspn(text, spaces);
-    if (!isdigit((unsigned char)*text))
-        return NONSENSE;
-    char *rest;
-    int64_t whole = strtoll(text, &rest, 10);
-    int64_t numerator = 0;
-    int64_t denominator = 1;
-    if (*rest == '.') {
-        for (rest++; isdigit((unsigned char)*rest) && denominator < SEC; rest++) {
-            numerator = numerator * 10 + (*rest - '0');
-            denominator *= 10;
-        }
-    }
-    const struct unit *unit = units_of(setting);
-    while (unit->name && !says(rest, unit->name))
-        unit++;
-    if (!unit->name || whole > setting->max / unit->scale || (numerator && unit->scale == 1))
-        return NONSENSE;
-    int64_t value = whole * unit->scale + numerator * unit->scale / denominator;
+    double number = belay__number_parse(text, units_of(setting), setting->max);
+    if (number < 0 || strpbrk(text, "+-eExX"))
+        return INVALID;
+    int64_t value = (int64_t)(number + 0.001); /* 1.001 * 1000 is just under 1001 */
     return value == 0 ? BELAY_OFF : value;
 }
 
@@ -203,19 +154,19 @@ static int64_t parse_value(const struct belay__setting *setting, const char *tex
     if (setting->kind == BELAY__SETTING_CHOICE)
         return parse_choice(setting, text);
     if (setting->kind == BELAY__SETTING_FLAG)
-        return says_on(text) || says_off(text) ? says_on(text) : NONSENSE;
-    return says_off(text) ? BELAY_OFF : parse_number(setting, text);
+        return is_any_of(text, on_words) ? 1 : is_any_of(text, off_words) ? 0 : INVALID;
+    return is_any_of(text, off_words) ? BELAY_OFF : parse_number(setting, text);
 }
 
 static bool may_stay_zero(const struct belay__setting *setting)
 {
-    return setting->kind != BELAY__SETTING_CHOICE && says(setting->preset, "auto");
+    return setting->kind != BELAY__SETTING_CHOICE && belay__text_is(setting->preset, "auto");
 }
 
 bool belay__setting_parse(const struct belay__setting *setting, const char *text,
                           belay_config *config)
 {
-    bool automatic = may_stay_zero(setting) && says(text, "auto");
+    bool automatic = may_stay_zero(setting) && belay__text_is(text, "auto");
     if (setting->kind == BELAY__SETTING_CPUS) {
         if (!automatic && !is_cpu_list(text))
             return false;
@@ -234,7 +185,7 @@ bool belay__setting_parse(const struct belay__setting *setting, const char *text
 static const char *format_number(const struct belay__setting *setting, int64_t value, char *text,
                                  size_t size)
 {
-    const struct unit *unit = units_of(setting);
+    const struct belay__unit *unit = units_of(setting);
     while (value % unit->scale != 0)
         unit++;
     snprintf(text, size, "%" PRId64 "%s", value / unit->scale, unit->name);
@@ -295,34 +246,29 @@ static int refuse(const struct belay__setting *setting, const char *prefix, cons
     return -EINVAL;
 }
 
-static int check_member(const struct belay__setting *setting, const belay_config *config, char *why,
-                        size_t why_size)
+/* Checks a member that the program has set, or else fills it from its variable or its default. */
+static int resolve_member(const struct belay__setting *setting, belay_config *config, char *why,
+                          size_t why_size)
 {
-    if (setting->kind == BELAY__SETTING_CPUS ? is_cpu_list(config->cpus)
-                                             : allows(setting, belay__setting_get(setting, config)))
+    int64_t value = belay__setting_get(setting, config);
+    if (value == 0) {
+        const char *text = secure_getenv(setting->variable);
+        if (!text || belay__text_is(text, ""))
+            text = setting->preset;
+        if (belay__setting_parse(setting, text, config))
+            return 0;
+        return refuse(setting, "", setting->variable, text, why, why_size);
+    }
+    if (setting->kind == BELAY__SETTING_CPUS ? is_cpu_list(config->cpus) : allows(setting, value))
         return 0;
     char text[BELAY__SETTING_TEXT_SIZE];
     return refuse(setting, "belay_config.", setting->name,
                   belay__setting_format(setting, config, text), why, why_size);
 }
 
-static int fill_member(const struct belay__setting *setting, belay_config *config, char *why,
-                       size_t why_size)
+static int64_t floor_power_of_two(int64_t value)
 {
-    const char *text = secure_getenv(setting->variable);
-    if (!text || says(text, ""))
-        text = setting->preset;
-    if (belay__setting_parse(setting, text, config))
-        return 0;
-    return refuse(setting, "", setting->variable, text, why, why_size);
-}
-
-static void round_down(const struct belay__setting *setting, belay_config *config)
-{
-    int64_t value = belay__setting_get(setting, config);
-    while (value & (value - 1))
-        value &= value - 1;
-    set(setting, config, value);
+    return INT64_C(1) << (63 - __builtin_clzll((uint64_t)value));
 }
 
 /* The C library's choice follows `ulimit -s`, which may be tiny. */
@@ -347,13 +293,11 @@ int belay__settings_resolve(const belay_config *config, belay_config *resolved, 
         return -EINVAL;
     }
     for (const struct belay__setting *setting = belay__settings; setting->name; setting++) {
-        int error = belay__setting_get(setting, resolved)
-                        ? check_member(setting, resolved, why, why_size)
-                        : fill_member(setting, resolved, why, why_size);
+        int error = resolve_member(setting, resolved, why, why_size);
         if (error)
             return error;
         if (setting->power_of_two)
-            round_down(setting, resolved);
+            set(setting, resolved, floor_power_of_two(belay__setting_get(setting, resolved)));
     }
     if (resolved->stack_bytes == 0)
         resolved->stack_bytes = default_stack_bytes();

@@ -8,7 +8,7 @@
 
 enum {
     BELAY__MAX_WORKERS = 4096,
-    BELAY__SETTING_TEXT_SIZE = 128, /* holds any value but a CPU list, or what is allowed */
+    BELAY__SETTING_TEXT_SIZE = 128, /* fits any text below but a CPU list */
 };
 
 enum belay__setting_kind {
@@ -29,7 +29,7 @@ struct belay__setting {
     enum belay__setting_kind kind;
     bool power_of_two;          /* rounded down to one */
     bool may_be_off;            /* takes BELAY_OFF */
-    int64_t min, max;           /* of a number */
+    int64_t min, max;           /* of a number, a choice or a flag */
     const char *const *choices; /* names of the values from 1 up, then NULL */
 };
 

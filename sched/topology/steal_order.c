@@ -1,4 +1,5 @@
-#include "sched/topology/steal_order.h"
+/* Whom each worker steals from, and in what order. */
+#include "sched/topology/topology.h"
 
 #include <stdlib.h>
 
@@ -85,7 +86,7 @@ static int order_pinned(struct belay__plan *plan, enum belay__distance reach)
     return 0;
 }
 
-/* All are equally near, so the lists are windows on one list that goes round twice. */
+/* All are equally near, so each list is a slice of one that names every worker twice. */
 static int order_unpinned(struct belay__plan *plan)
 {
     struct belay__victim *twice = calloc(plan->workers, 2 * sizeof *twice);

@@ -1,8 +1,6 @@
 #include "sched/topology/topology.h"
 
-#include "sched/topology/placement.h"
 #include "sched/topology/quota.h"
-#include "sched/topology/steal_order.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +28,7 @@ static int bind_thread(const struct belay__cpuset *cpus)
     return sched_setaffinity(0, sizeof cpus->mask, cpus->mask) == 0 ? 0 : -errno;
 }
 
-/* A filter answers before the kernel can object to the empty set, so this changes nothing. */
+/* The kernel refuses an empty set with EINVAL, so any other result comes from a sandbox. */
 static bool is_binding_refused(void)
 {
     return bind_thread(&(struct belay__cpuset){0}) != -EINVAL;
@@ -43,14 +41,17 @@ static int read_wanted_cpus(const struct belay__machine *machine, const char *li
     belay__machine_cpuset(machine, &usable);
     if (!list || !belay__cpuset_parse(wanted, list))
         *wanted = usable;
-    int stray = belay__cpuset_first_outside(wanted, &usable);
-    if (stray < 0)
-        return 0;
-    char text[64];
-    snprintf(why, why_size,
-             "cpus (BELAY_CPUS) is \"%.48s\", but CPU %d is not one that this process may use: %s",
-             list, stray, belay__cpuset_format(&usable, text, sizeof text));
-    return -EINVAL;
+    for (int cpu = 0; cpu < BELAY__MAX_CPUS; cpu++) {
+        if (!belay__cpuset_has(wanted, cpu) || belay__cpuset_has(&usable, cpu))
+            continue;
+        char text[64];
+        snprintf(
+            why, why_size,
+            "cpus (BELAY_CPUS) is \"%.48s\", but CPU %d is not one that this process may use: %s",
+            list, cpu, belay__cpuset_format(&usable, text, sizeof text));
+        return -EINVAL;
+    }
+    return 0;
 }
 
 int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, char *why,
@@ -98,7 +99,7 @@ void belay__plan_free(struct belay__plan *plan)
 {
     if (pinned_by == plan)
         pinned_by = NULL;
-    belay__machine_free(&plan->machine);
+    free(plan->machine.cpus);
     free(plan->places);
     free(plan->victim_storage);
     *plan = (struct belay__plan){0};
@@ -109,20 +110,17 @@ static bool is_really_pinned(const struct belay__plan *plan, unsigned worker)
     return plan->places[worker].cpu >= 0 && !plan->machine.imaginary;
 }
 
-static int bind_worker(const struct belay__plan *plan, unsigned worker)
-{
-    if (!is_really_pinned(plan, worker))
-        return belay__plan_bind_helper(plan);
-    struct belay__cpuset cpus = {0};
-    belay__cpuset_add(&cpus, plan->places[worker].cpu);
-    pinned_by = plan;
-    return bind_thread(&cpus);
-}
-
 int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker)
 {
-    int error = bind_worker(plan, worker);
-
+    int error;
+    if (is_really_pinned(plan, worker)) {
+        struct belay__cpuset cpus = {0};
+        belay__cpuset_add(&cpus, plan->places[worker].cpu);
+        pinned_by = plan;
+        error = bind_thread(&cpus);
+    } else {
+        error = belay__plan_bind_helper(plan);
+    }
     return plan->must_bind ? error : 0;
 }
 

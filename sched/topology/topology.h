@@ -1,6 +1,7 @@
 /*
  * The plan of a runtime: how many workers, where each runs, and whom it steals from.
  *
+ *   settings.c     what the program and the environment ask for
  *   machine.c      what the hardware looks like, from hwloc
  *   quota.c        how much CPU time the cgroups allow
  *   placement.c    how many workers, and on which CPUs
@@ -14,7 +15,6 @@
 
 #include <belay/config.h>
 
-#include "sched/topology/cpuset.h"
 #include "sched/topology/machine.h"
 
 enum belay__distance {
@@ -57,10 +57,17 @@ struct belay__plan {
 int belay__plan_make(const belay_config *resolved, struct belay__plan *plan, char *why,
                      size_t why_size);
 
-/* The part of that which reads nothing from the system: completes a plan from its `cpus`,
- * `machine`, `quota` and `cannot_bind`. */
+/* Completes a plan from its `cpus`, `machine`, `quota` and `cannot_bind`, with no system call. */
 int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, char *why,
                      size_t why_size);
+
+/*
+ * Its two steps, which return 0 or -ENOMEM. The first sets the plan's workers, places and reasons,
+ * choosing among the CPUs in `wanted`. The second gives each place its victims.
+ */
+int belay__placement_choose(struct belay__plan *plan, const belay_config *resolved,
+                            const struct belay__cpuset *wanted);
+int belay__steal_order_make(struct belay__plan *plan, belay_steal steal);
 
 /* Also takes a zeroed plan, or one that could not be made. */
 void belay__plan_free(struct belay__plan *plan);

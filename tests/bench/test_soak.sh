@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A moment of the soak on each driver: it does a little of everything, and its books balance.
+# A moment of the soak on each driver: it does a little of everything, and its counts balance.
 set -euo pipefail
 # shellcheck source=tool.sh
 source "$(dirname "$0")/tool.sh"

@@ -13,10 +13,12 @@ static belay_scope *draining;
 static struct link client;
 
 void server_configure(int argc, char **argv, const char *about, int default_port,
-                      const struct setting *settings)
+                      const struct option_spec *options)
 {
     (void)default_port;
-    options_parse(argc, argv, about, &(struct setting){0}, settings);
+    options_parse(
+        &(struct usage){"[OPTION]...", about, &(struct option_spec){0}, .more_options = options},
+        argc, argv);
 }
 
 void server_add_debug_port(int port, const belay_task_type *serve)

@@ -67,7 +67,7 @@ static void both_answer(void)
     second_answers();
 }
 
-/* Gives whether the proxy still has it open, which it may only if it is owed no response. */
+/* Returns whether the proxy still has it open, which it may only if it is owed no response. */
 static bool check_far_end(const struct far_end *end)
 {
     char text[1024] = "";

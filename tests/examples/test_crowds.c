@@ -104,7 +104,7 @@ static int connect_narrowly(const belay_address *address)
     return fd;
 }
 
-/* Repeats `text`, of which `*sent` bytes have gone, until the socket is full. Gives if any went. */
+/* Repeats `text` from byte `*sent` until the socket is full. Returns whether it sent any. */
 static bool flood(int fd, const char *text, size_t *sent)
 {
     size_t size = strlen(text), before = *sent;

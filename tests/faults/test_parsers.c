@@ -1,5 +1,5 @@
 /* Each of our parsers, on good input that has been mangled at random. The sanitizers watch. */
-#include "bench/tune.h"
+#include "bench/tune/tune.h"
 #include "sched/topology/cpuset.h"
 #include "sched/topology/settings.h"
 #include "tests/support/mangle.h"
@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* `check` gives whether the parser took the text. Both answers must be common. */
+/* `check` returns whether the parser took the text. Both answers must be common. */
 static void fuzz(const char *const *samples, bool (*check)(const char *text))
 {
     int rounds = test_rounds(4000);

@@ -1,5 +1,4 @@
-/* Where workers and tasks really run. tests/sched/topology/test_plan.c covers the choice of places.
- */
+/* Where workers and tasks really run. test_plan.c covers the choice of places. */
 #include "sched/topology/quota.h"
 #include "sched/topology/topology.h"
 #include "tests/support/tasks.h"
@@ -26,7 +25,10 @@ static bool same_cpus(struct belay__cpuset a, struct belay__cpuset b)
 
 static int lowest(struct belay__cpuset cpus)
 {
-    return belay__cpuset_first_outside(&cpus, &(struct belay__cpuset){0});
+    for (int cpu = 0; cpu < BELAY__MAX_CPUS; cpu++)
+        if (belay__cpuset_has(&cpus, cpu))
+            return cpu;
+    return -1;
 }
 
 /* As taskset would. It keeps the highest CPUs, so that their numbers differ from the workers'. */

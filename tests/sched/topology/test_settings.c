@@ -84,6 +84,7 @@ TEST(values_are_read_as_people_type_them)
     EXPECT_EQ(with("BELAY_STEAL", "off").steal, BELAY_STEAL_NONE);
     EXPECT_EQ(with("BELAY_STEAL", "cache").steal, BELAY_STEAL_CACHE);
     EXPECT_EQ(with("BELAY_SPIN_NS", "1.5 ms").spin_ns, 1500000);
+    EXPECT_EQ(with("BELAY_SPIN_NS", "1.001us").spin_ns, 1001);
     EXPECT_EQ(with("BELAY_SPIN_NS", "20µs").spin_ns, 20000);
     EXPECT_EQ(with("BELAY_SPIN_NS", "700").spin_ns, 700);
     EXPECT_EQ(with("BELAY_SPIN_NS", "0").spin_ns, BELAY_OFF);
@@ -124,8 +125,8 @@ TEST(a_refusal_names_the_setting_the_value_and_what_is_allowed)
 TEST(every_setting_refuses_nonsense)
 {
     static const char *const nonsense[] = {
-        "-1", "banana", "4x", "0x10", "1e3", "2.5", "4294967297000000", "99999999999999999999s",
-        "%s"};
+        "-1", "banana", "4x",  "0x10", "1e3", "2.5", "4294967297000000", "99999999999999999999s",
+        "%s", "nan",    "inf", "+4",   "-0"};
     for (const struct belay__setting *setting = belay__settings; setting->name; setting++) {
         for (size_t i = 0; i < sizeof nonsense / sizeof *nonsense; i++) {
             EXPECT_CONTAINS(refusal_of(setting->variable, nonsense[i]), setting->variable);
