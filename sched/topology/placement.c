@@ -120,10 +120,12 @@ static void pin_workers(struct belay__plan *plan, struct slot *slots, unsigned c
 {
     qsort(slots, plan->workers < count ? plan->workers : count, sizeof *slots,
           compare_neighbourhood);
-    for (unsigned worker = 0; worker < plan->workers; worker++) {
-        const struct belay__cpu *cpu = slots[worker % count].cpu;
+    for (unsigned worker = 0, slot = 0; worker < plan->workers; worker++) {
+        const struct belay__cpu *cpu = slots[slot].cpu;
         plan->places[worker] = (struct belay__place){
             .cpu = cpu->id, .node = cpu->group[BELAY__LEVEL_NODE], .hardware = cpu};
+        if (++slot == count)
+            slot = 0;
     }
 }
 
