@@ -1,4 +1,5 @@
 #include "io/driver/driver.h"
+#include "sched/state/hooks.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "sched/runtime/blocking.h"
 #include "sched/state/worker.h"
 
 /* Under the pool's lock, but for `host`, which is constant. */

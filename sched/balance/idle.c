@@ -3,93 +3,36 @@
 #include "sched/balance/maintenance.h"
 #include "sched/balance/steal.h"
 #include "sched/balance/tidy.h"
-#include "sched/simulation/simulation.h"
-#include "sched/state/driver.h"
 
 enum {
-    WATCH_NS = 2000000,
+    MONITOR_NS = 2000000,
     HAND_OVER_NS = 3000, /* nobody is busy while a searcher picks up what it was given */
 };
 
-static uint64_t idle_counts_unit(enum belay__mode mode)
+static unsigned busy_workers(const belay_runtime *runtime, uint64_t counts)
 {
-    return mode == BELAY__BUSY ? 0 : UINT64_C(1) << (mode - 1) * BELAY__IDLE_COUNT_BITS;
+    return runtime->plan.workers - belay__idle_sleepers(counts) -
+           belay__idle_count(counts, BELAY__SEARCHING);
 }
 
-static unsigned busy_workers(const belay_runtime *runtime, uint64_t idle_counts)
+static unsigned monitors_and_searchers(uint64_t counts)
 {
-    return runtime->plan.workers - belay__idle_sleepers(idle_counts) -
-           belay__idle_count(idle_counts, BELAY__SEARCHING);
+    return belay__idle_count(counts, BELAY__SEARCHING) +
+           belay__idle_count(counts, BELAY__MONITORING);
 }
 
-static unsigned watchers(uint64_t idle_counts)
-{
-    return belay__idle_count(idle_counts, BELAY__SEARCHING) +
-           belay__idle_count(idle_counts, BELAY__MONITORING);
-}
-
-/*
- * Under the worker's lock. Gives the new idle_counts. Relaxed: the idle_counts orders nothing else,
- * and each decision about the watch rests on one read-modify-write of it.
- */
-static uint64_t change_mode(struct belay__worker *worker, enum belay__mode mode)
-{
-    uint64_t change = idle_counts_unit(mode) - idle_counts_unit(belay__relaxed(worker->mode));
-
-    if (mode == BELAY__BUSY)
-        change += UINT64_C(1) << BELAY__AWAKENINGS_SHIFT;
-    belay__relaxed_set(worker->mode, mode);
-    return atomic_fetch_add_explicit(&worker->runtime->idle_counts, change, memory_order_relaxed) +
-           change;
-}
-
-static uint64_t lock_and_change_mode(struct belay__worker *worker, enum belay__mode mode)
+static uint64_t lock_and_set_mode(struct belay__worker *worker, enum belay__mode mode)
 {
     belay__lock_enter(&worker->lock);
-    uint64_t idle_counts = change_mode(worker, mode);
+    uint64_t counts = belay__set_mode(worker, mode);
     belay__lock_leave(&worker->lock);
-    return idle_counts;
+    return counts;
 }
 
-/* It counts as searching from now on, so that the next offer of work does not unpark another. */
-BELAY__NOINLINE void belay__unpark_sleeper(struct belay__worker *worker)
+static bool needs_monitor(const belay_runtime *runtime)
 {
-    change_mode(worker, BELAY__SEARCHING);
-    if (worker == belay__this_worker)
-        return;
-
-    struct belay__worker *caller = belay__this_worker;
-    int64_t began_ns = caller ? belay_now() : 0;
-    worker->driver->type->wake(worker->driver);
-    if (caller) {
-        caller->thief.expects_work = true;
-        caller->tick.unparking_ns += belay_now() - began_ns;
-    }
-}
-
-bool belay__lock_and_unpark(struct belay__worker *worker)
-{
-    belay__worker_lock(worker);
-    bool slept = belay__worker_sleeps(worker);
-    belay__unpark(worker);
-    belay__worker_unlock(worker);
-    return slept;
-}
-
-BELAY__NOINLINE bool belay__unpark_thief(struct belay__worker *worker)
-{
-    for (unsigned i = 0; i < worker->place->victim_count; i++) {
-        struct belay__worker *thief = belay__victim_of(worker, i);
-
-        if (belay__worker_sleeps(thief) && belay__lock_and_unpark(thief))
-            return true;
-    }
-    return false;
-}
-
-static bool needs_watch(const belay_runtime *runtime)
-{
-    return runtime->plan.workers > 1 && runtime->settings.steal != BELAY_STEAL_NONE;
+    return runtime->plan.workers > 1 && runtime->settings.steal != BELAY_STEAL_NONE &&
+           BELAY__RULE(monitor);
 }
 
 static void become_busy(struct belay__worker *worker)
@@ -98,18 +41,20 @@ static void become_busy(struct belay__worker *worker)
 
     belay__restart_maintenance(worker, belay_now());
     worker->thief.expects_work = false;
-    uint64_t idle_counts = lock_and_change_mode(worker, BELAY__BUSY);
+    uint64_t counts = lock_and_set_mode(worker, BELAY__BUSY);
 
-    belay__watchdog_wake(&runtime->watchdog);
+    /* The lock pairs with may_rest() in runtime/watchdog.c. */
+    if (BELAY__UNLIKELY(belay__relaxed(runtime->watchdog.resting)))
+        belay__watchdog_ring(&runtime->watchdog);
     if (belay__queue_movable(&worker->queue) > 1)
         belay__offer_work(worker);
-    /* The watch must be set before the first task runs, since that task may never return. */
-    for (unsigned i = worker->index; needs_watch(runtime) && !watchers(idle_counts) &&
-                                     belay__idle_count(idle_counts, BELAY__ASLEEP);) {
+    /* There must be a monitor before the first task runs, since that task may never return. */
+    for (unsigned i = worker->index; needs_monitor(runtime) && !monitors_and_searchers(counts) &&
+                                     belay__idle_count(counts, BELAY__ASLEEP);) {
         i = (i + 1) % runtime->plan.workers;
         if (runtime->workers[i] != worker)
             belay__lock_and_unpark(runtime->workers[i]);
-        idle_counts = belay__relaxed(runtime->idle_counts);
+        counts = belay__relaxed(runtime->idle_counts);
     }
 }
 
@@ -132,9 +77,9 @@ static bool poll_own_work(struct belay__worker *worker, int64_t now_ns)
 static bool worth_spinning(struct belay__worker *worker, int64_t *saw_busy_ns, int64_t now_ns)
 {
     belay_runtime *runtime = worker->runtime;
-    uint64_t idle_counts = belay__relaxed(runtime->idle_counts);
-    unsigned busy = busy_workers(runtime, idle_counts);
-    unsigned searching = belay__idle_count(idle_counts, BELAY__SEARCHING);
+    uint64_t counts = belay__relaxed(runtime->idle_counts);
+    unsigned busy = busy_workers(runtime, counts);
+    unsigned searching = belay__idle_count(counts, BELAY__SEARCHING);
 
     if (busy)
         *saw_busy_ns = now_ns;
@@ -162,27 +107,27 @@ static bool search(struct belay__worker *worker)
 }
 
 /*
- * Under the worker's lock. `quiet_since` is the idle_counts as of its last watch with no work of
- * its own since, or NULL. A worker that had work lately keeps watch, so that workers who nap
- * between requests do not keep unparking each other for it.
+ * Under the worker's lock. `quiet_since` is the idle counts as of its last sleep, if it has had no
+ * work since, or else NULL. A worker that had work lately is always a monitor, so that workers who
+ * nap between requests do not keep unparking each other for that duty.
  */
 static uint64_t fall_asleep(struct belay__worker *worker, const uint64_t *quiet_since)
 {
-    if (!needs_watch(worker->runtime))
-        return change_mode(worker, BELAY__ASLEEP);
+    if (!needs_monitor(worker->runtime))
+        return belay__set_mode(worker, BELAY__ASLEEP);
     if (!quiet_since)
-        return change_mode(worker, BELAY__MONITORING);
+        return belay__set_mode(worker, BELAY__MONITORING);
 
     /* Resign first and look afterwards: one who becomes busy later sees that, and unparks us. */
-    uint64_t idle_counts = change_mode(worker, BELAY__ASLEEP);
-    bool all_quiet = !busy_workers(worker->runtime, idle_counts) &&
-                     belay__idle_awakenings(idle_counts) == belay__idle_awakenings(*quiet_since);
-    return watchers(idle_counts) || all_quiet ? idle_counts
-                                              : change_mode(worker, BELAY__MONITORING);
+    uint64_t counts = belay__set_mode(worker, BELAY__ASLEEP);
+    bool all_quiet = !busy_workers(worker->runtime, counts) &&
+                     belay__idle_awakenings(counts) == belay__idle_awakenings(*quiet_since);
+    return monitors_and_searchers(counts) || all_quiet ? counts
+                                                       : belay__set_mode(worker, BELAY__MONITORING);
 }
 
-/* Gives whether somebody wants it to search, as opposed to a timeout of its own. */
-static bool sleep_once(struct belay__worker *worker, uint64_t *idle_counts, bool quiet)
+/* Returns whether somebody wants it to search, as opposed to a timeout of its own. */
+static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quiet)
 {
     int64_t now_ns = belay_now();
     int64_t until_ns = belay__tidy_memory(worker, now_ns);
@@ -193,14 +138,15 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *idle_counts, bool
         belay__lock_leave(&worker->lock);
         return true;
     }
-    *idle_counts = fall_asleep(worker, quiet ? idle_counts : NULL);
+    *counts = fall_asleep(worker, quiet ? counts : NULL);
     int64_t timers_ns = belay__wheel_next_ns(&worker->wheel);
     belay__relaxed_set(worker->timers_due_ns, timers_ns);
     belay__relaxed_set(worker->maintained_ns, now_ns);
-    if (belay__relaxed(worker->mode) == BELAY__MONITORING && until_ns > now_ns + WATCH_NS)
-        until_ns = now_ns + WATCH_NS;
+    if (belay__relaxed(worker->mode) == BELAY__MONITORING && until_ns > now_ns + MONITOR_NS)
+        until_ns = now_ns + MONITOR_NS;
     belay__lock_leave(&worker->lock);
 
+    belay__assert_no_worker_locked();
     if (timers_ns < until_ns)
         until_ns = timers_ns;
     if (worker->simulation)
@@ -221,12 +167,12 @@ static bool look_around(struct belay__worker *worker)
     return has_work(worker);
 }
 
-static void keep_watch(struct belay__worker *worker)
+static void scan_for_stalls(struct belay__worker *worker)
 {
     int64_t now_ns = belay_now();
 
-    if (needs_watch(worker->runtime) && now_ns >= worker->tick.patrol_ns) {
-        worker->tick.patrol_ns = now_ns + BELAY__STUCK_NS;
+    if (needs_monitor(worker->runtime) && now_ns >= worker->maintenance.scan_ns) {
+        worker->maintenance.scan_ns = now_ns + BELAY__STUCK_NS;
         belay__scan_all_for_stalls(worker, now_ns);
     }
 }
@@ -241,18 +187,18 @@ BELAY__NOINLINE bool belay__idle(struct belay__worker *worker)
     belay__lock_unbias(&worker->lock);
     belay__review_theft(worker, now_ns);
 
-    uint64_t idle_counts = lock_and_change_mode(worker, BELAY__SEARCHING);
+    uint64_t counts = lock_and_set_mode(worker, BELAY__SEARCHING);
     for (bool wanted = true, quiet = false; !belay__runtime_finished(worker->runtime);
          quiet = true) {
-        keep_watch(worker);
+        scan_for_stalls(worker);
         if (wanted ? search(worker) : look_around(worker)) {
             become_busy(worker);
             return true;
         }
-        wanted = sleep_once(worker, &idle_counts, quiet);
+        wanted = sleep_once(worker, &counts, quiet);
     }
     belay__lock_enter(&worker->lock);
-    change_mode(worker, BELAY__BUSY);
+    belay__set_mode(worker, BELAY__BUSY);
     belay__relaxed_set(worker->mode, BELAY__GONE);
     belay__lock_leave(&worker->lock);
     return false;

@@ -1,55 +1,89 @@
 #include "sched/balance/maintenance.h"
 
-#include "sched/balance/idle.h"
+#include <sys/param.h>
+
 #include "sched/balance/steal.h"
 #include "sched/balance/tidy.h"
 #include "sched/base/clock.h"
-#include "sched/diagnostics/timeline.h"
-#include "sched/simulation/simulation.h"
-#include "sched/state/driver.h"
 
 enum {
-    TICK_NS = 10000,
-    MAX_STRIDE = 128,
-    BRISK_NS = 1000,  /* the most that a brisk worker takes for a unit of budget */
-    HEAVY_NS = 5000,  /* a stretch this long is timed each time, whatever the stride */
-    SLICE_NS = 50000, /* a turn this long gives way to other tasks */
-    CALM_TICKS = 8,   /* with no visitor, before the lock is biased */
+    PERIOD_NS = 10000,
+    MOST_BUDGET = 128,
+    SHORT_TURN_NS = 1000, /* for one unit of budget */
+    SLOW_NS = 5000,       /* a task that runs this long is timed each time, whatever the budget */
+    TIME_SLICE_NS = 50000,
+    CALM_ROUNDS = 8, /* with no visitor, before the lock is biased */
+    READINGS = 4,    /* of the clock, for stamping cancels */
+    READINGS_EVERY_NS = 40000,
 };
 
-/* Budget at most doubles, so that a burst of short turns does not leave long ones untimed. */
-static void refill(struct belay__worker *worker, struct belay__tcb *task, int64_t elapsed_ns)
+/* The budget at most doubles, so that a burst of short turns does not leave long ones untimed. */
+static void grant_budget(struct belay__worker *worker, struct belay__tcb *task, int64_t elapsed_ns)
 {
-    int64_t burnt = worker->tick.stride - worker->await.belay__budget;
-    int64_t stride = 2 * (int64_t)worker->tick.stride;
+    int64_t spent = worker->maintenance.budget - worker->await.belay__budget;
+    int64_t budget = MIN(2 * worker->maintenance.budget, MOST_BUDGET);
 
-    if (!burnt)
+    if (!spent)
         return;
-    if (stride > MAX_STRIDE)
-        stride = MAX_STRIDE;
-    if (elapsed_ns * stride > burnt * TICK_NS)
-        stride = elapsed_ns < burnt * TICK_NS ? burnt * TICK_NS / elapsed_ns : 1;
-    worker->tick.stride = (int)stride;
-    worker->await.belay__budget = (int)stride;
+    if (elapsed_ns * budget > spent * PERIOD_NS)
+        budget = elapsed_ns < spent * PERIOD_NS ? spent * PERIOD_NS / elapsed_ns : 1;
+    worker->await.belay__budget = worker->maintenance.budget = (int)budget;
     /* Only slow tasks unpark others. If unparking made them look slow, they would never stop. */
-    belay__relaxed_set(worker->brisk, elapsed_ns - worker->tick.unparking_ns <= burnt * BRISK_NS);
+    belay__relaxed_set(worker->short_turns,
+                       elapsed_ns - worker->maintenance.unparking_ns <= spent * SHORT_TURN_NS);
     if (task)
-        task->heavy = elapsed_ns > HEAVY_NS && !belay__relaxed(worker->brisk);
+        task->slow = elapsed_ns > SLOW_NS && !belay__relaxed(worker->short_turns);
 }
 
-/* A bias pays where turns are short and visitors rare. Elsewhere it would only delay a canceller.
- */
+/* For a timeline, each turn must end in a round of maintenance. */
+static void renew_stats(struct belay__worker *worker, int64_t now_ns)
+{
+    struct belay__stats *stats = &worker->stats;
+
+    if (now_ns - stats->renewed_ns >= READINGS_EVERY_NS) {
+        stats->renewed_ns = now_ns;
+        stats->readings_left = READINGS;
+    }
+    stats->slice_ns = now_ns;
+    stats->timeline = belay__relaxed(worker->runtime->tracing) & BELAY_TRACE_TIMELINE;
+    if (BELAY__UNLIKELY(stats->timeline))
+        belay__maintain_soon(worker);
+}
+
+void belay__restart_maintenance(struct belay__worker *worker, int64_t now_ns)
+{
+    worker->await.belay__budget = worker->maintenance.budget;
+    worker->maintenance.unparking_ns = 0;
+    belay__relaxed_set(worker->maintained_ns, now_ns);
+    renew_stats(worker, now_ns);
+}
+
+/* A bias pays where turns are short and visitors rare. Elsewhere it only delays a canceller. */
 static void review_bias(struct belay__worker *worker)
 {
     struct belay__lock *lock = &worker->lock;
 
-    if (belay__relaxed(lock->visited) || !belay__relaxed(worker->brisk)) {
+    if (belay__relaxed(lock->visited) || !belay__relaxed(worker->short_turns)) {
         belay__relaxed_set(lock->visited, false);
-        worker->tick.calm_ticks = 0;
+        worker->maintenance.calm_rounds = 0;
         belay__lock_unbias(lock);
-    } else if (!belay__lock_is_biased(lock) && ++worker->tick.calm_ticks >= CALM_TICKS) {
+    } else if (!belay__lock_is_biased(lock) && ++worker->maintenance.calm_rounds >= CALM_ROUNDS) {
         belay__lock_bias(lock);
     }
+}
+
+/* The area under the queue's length is the time that tasks have waited. */
+static void age_queue(struct belay__worker *worker, int64_t elapsed_ns)
+{
+    struct belay__counts *counts = &worker->counts;
+
+    belay__lock_enter(&worker->lock);
+    size_t length = belay__queue_length(&worker->queue);
+    belay__queue_age(&worker->queue, elapsed_ns);
+    counts->busy_ns += (uint64_t)elapsed_ns;
+    counts->queued_ns += (double)(int64_t)(counts->last_length + length) * (double)elapsed_ns / 2;
+    counts->last_length = length - (length > 0);
+    belay__lock_leave(&worker->lock);
 }
 
 BELAY__NOINLINE int64_t belay__maintain(struct belay__worker *worker, struct belay__tcb *task,
@@ -58,69 +92,67 @@ BELAY__NOINLINE int64_t belay__maintain(struct belay__worker *worker, struct bel
     int64_t now_ns = belay_now();
     int64_t elapsed_ns = now_ns - belay__relaxed(worker->maintained_ns);
 
+    belay__assert_no_worker_locked();
     belay__relaxed_set(worker->maintained_ns, now_ns);
-    refill(worker, task, elapsed_ns);
-    worker->tick.unparking_ns = 0;
+    grant_budget(worker, task, elapsed_ns);
+    worker->maintenance.unparking_ns = 0;
     if (BELAY__UNLIKELY(worker->stats.timeline) && task)
         belay__timeline_slice(worker, task, now_ns);
-    belay__maintain_stats(worker, now_ns);
+    renew_stats(worker, now_ns);
     review_bias(worker);
     belay__fire_due_timers(worker, now_ns);
     worker->driver->type->poll(worker->driver, BELAY__POLL_BUSY, now_ns);
+    age_queue(worker, elapsed_ns);
 
-    belay__lock_enter(&worker->lock);
-    belay__queue_age(&worker->queue, elapsed_ns);
-    belay__count_busy_time(&worker->counts, belay__queue_length(&worker->queue), elapsed_ns);
-    belay__lock_leave(&worker->lock);
-
-    if (now_ns >= worker->tick.patrol_ns) {
-        worker->tick.patrol_ns = now_ns + BELAY__STUCK_NS;
+    if (now_ns >= worker->maintenance.scan_ns) {
+        worker->maintenance.scan_ns = now_ns + BELAY__STUCK_NS;
         belay__scan_next_for_stall(worker, now_ns);
         belay__tidy_memory_busily(worker, now_ns);
     }
-    /* One task waiting behind a brisk one is a hand-off, which another worker would only slow. */
-    if (belay__queue_movable(&worker->queue) + (wants_more && !belay__relaxed(worker->brisk)) > 1)
+    /* One task waiting behind a short turn is a hand-off, which another worker would only slow. */
+    bool lasts = wants_more && !belay__relaxed(worker->short_turns);
+    if (belay__queue_movable(&worker->queue) + lasts > 1)
         belay__offer_work(worker);
     return now_ns;
 }
 
-static bool lane_waits(struct belay__worker *worker)
+static bool urgent_work_waits(struct belay__worker *worker)
 {
     belay__lock_enter(&worker->lock);
-    bool waits = belay__queue_lane_is_next(&worker->queue);
+    bool waits = belay__queue_urgent_is_next(&worker->queue);
     belay__lock_leave(&worker->lock);
     return waits || belay__relaxed(worker->help_request);
 }
 
-/* One long turn may be the machine's doing. Only a second in a row costs a task its place. */
-static enum belay__task_state place_after_forced_yield(struct belay__worker *worker, bool overran,
-                                                       bool urgent)
+static bool must_yield(struct belay__worker *worker, struct belay__tcb *task, bool overran)
 {
-    if (overran && worker->tick.forced_turn == belay__relaxed(worker->turns))
-        return BELAY__YIELDED;
-    return urgent ? BELAY__URGENT : BELAY__WOKEN;
+    if (overran && (belay__queue_length(&worker->queue) || task->serial) && BELAY__RULE(time_slice))
+        return true;
+    return !belay__scope_urgent(task->scope) && urgent_work_waits(worker) &&
+           BELAY__RULE(yield_to_urgent);
 }
 
+/* The budget has run out at an await that was ready. The task may be made to yield after all. */
 int belay__renew_budget(belay_await *await, int status)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__tcb *task = worker->task;
+    uint64_t turn = belay__relaxed(worker->turns);
 
-    if (worker->tick.long_turn != belay__relaxed(worker->turns)) {
-        worker->tick.long_turn = belay__relaxed(worker->turns);
-        worker->tick.long_turn_ns = belay__relaxed(worker->maintained_ns);
+    if (worker->slice.turn != turn) {
+        worker->slice.turn = turn;
+        worker->slice.began_ns = belay__relaxed(worker->maintained_ns);
     }
-    bool overran = belay__maintain(worker, task, true) - worker->tick.long_turn_ns > SLICE_NS;
-    bool urgent = belay__scope_urgent(task->scope);
+    bool overran = belay__maintain(worker, task, true) - worker->slice.began_ns > TIME_SLICE_NS;
 
     if (worker->simulation)
         overran = belay__simulation_preempts(worker);
     if (overran && belay__queue_movable(&worker->queue))
         belay__offer_work(worker);
-    if (!(overran && (belay__queue_length(&worker->queue) || task->serial)) &&
-        (urgent || !lane_waits(worker)))
+    if (!must_yield(worker, task, overran))
         return status;
-    worker->tick.forced_list = (uint8_t)place_after_forced_yield(worker, overran, urgent);
+    /* One long turn may be the machine's doing. Only a second in a row costs a task its place. */
+    worker->slice.demotes = overran && worker->slice.resumed_turn == turn && BELAY__RULE(demotion);
     task->awaiting = BELAY__AWAIT_TURN;
     task->status = status;
     return BELAY__PENDING;
@@ -136,12 +168,12 @@ void belay__poll_deadlines(struct belay__worker *worker)
     int64_t now_ns = worker->simulation ? belay_now() : belay__now_roughly();
     if (now_ns + BELAY__ROUGHNESS_NS >= due_ns)
         belay__fire_due_timers(worker, belay_now());
-    if (now_ns < worker->tick.deadlines_ns)
+    if (now_ns < worker->maintenance.deadlines_ns)
         return;
 
     /* The deadline may be in the wheel of a stuck worker, with nobody else free to rescue that. */
-    worker->tick.deadlines_ns = now_ns + BELAY__STUCK_NS;
+    worker->maintenance.deadlines_ns = now_ns + BELAY__STUCK_NS;
     for (unsigned i = 0; i < runtime->plan.workers; i++)
-        if (belay__worker_is_stuck(runtime->workers[i], now_ns))
+        if (belay__worker_is_stuck(runtime->workers[i], now_ns) && BELAY__RULE(poll_stuck_wheels))
             belay__fire_due_timers(runtime->workers[i], now_ns);
 }

@@ -1,9 +1,9 @@
 #include "sched/balance/steal.h"
 
-#include "sched/balance/idle.h"
+#include <sys/param.h>
+
 #include "sched/balance/maintenance.h"
 #include "sched/ready/shard.h"
-#include "sched/state/driver.h"
 
 enum {
     THEFT_TASKS = 32,
@@ -15,7 +15,7 @@ enum {
     WORTHWHILE_NS = 20000,
 };
 
-/* Both locks are held. Gives how many of the `wanted` oldest tasks of one list it moved. */
+/* Both locks are held. Returns how many of the `wanted` oldest tasks of one list it moved. */
 static size_t move_oldest(struct belay__worker *thief, struct belay__worker *victim,
                           enum belay__task_state list, size_t wanted, size_t most_skipped)
 {
@@ -23,11 +23,9 @@ static size_t move_oldest(struct belay__worker *thief, struct belay__worker *vic
     size_t moved = 0;
     size_t skipped = 0;
 
-    for (belay_link *link = belay__queue_oldest(&victim->queue, list);
-         link && moved < wanted && skipped < most_skipped;) {
-        struct belay__tcb *task = belay__task_of_link(link);
-
-        link = list == BELAY__SPAWNED ? link->previous : link->next;
+    for (struct belay__tcb *task = belay__queue_oldest(&victim->queue, list), *next;
+         task && moved < wanted && skipped < most_skipped; task = next) {
+        next = belay__queue_newer(task);
         /* The oldest group is the bulk of a fork-join computation. Leave the rest where it is. */
         if (list == BELAY__SPAWNED && siblings && task->shard->group != siblings)
             break;
@@ -36,27 +34,23 @@ static size_t move_oldest(struct belay__worker *thief, struct belay__worker *vic
             continue;
         }
         siblings = task->shard->group;
-        belay__queue_remove(&victim->queue, task);
-        if (belay__scope_cancelled(task->scope))
-            belay__queue_append(&thief->queue, task, BELAY__URGENT);
-        else if (list == BELAY__SPAWNED)
-            belay__queue_prepend(&thief->queue, task, list);
-        else
-            belay__queue_append(&thief->queue, task, list);
+        belay__queue_remove(&victim->queue, task, list);
+        belay__queue_push(&thief->queue, task, BELAY__FOR_THEFT);
         moved++;
     }
     return moved;
 }
 
-/* A task that is not pinned can move as soon as its canceller has passed it. */
-static bool lane_may_yield_more(const struct belay__queue *queue)
+/* An urgent task that could not move just now, and is not pinned, can once the walk has passed. */
+static bool has_urgent_to_come_back_for(const struct belay__queue *queue)
 {
-    belay_link *first = queue->lists[BELAY__URGENT].first;
+    struct belay__tcb *oldest = belay__queue_oldest(queue, BELAY__URGENT);
 
-    return queue->sweeps.first || (first && !belay__task_of_link(first)->pinned);
+    return belay__queue_next_sweep(queue) || (oldest && !oldest->pinned);
 }
 
-/* Moves up to `wanted` tasks from the lists that come before `end`. Gives whether it moved any. */
+/* Moves up to `wanted` tasks from the lists that come before `end`. Returns whether it moved any.
+ */
 static bool take(struct belay__worker *thief, struct belay__worker *victim, size_t wanted,
                  enum belay__task_state end)
 {
@@ -65,13 +59,13 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
     size_t most_skipped = wanted > THEFT_TASKS ? SIZE_MAX : SKIPPED_TASKS;
     size_t moved = 0;
 
+    belay__assert_no_worker_locked();
     belay__lock_visit(&victim->lock);
     if (belay__lock_try_enter(&thief->lock)) {
-        if (queue->sweeps.first)
-            belay__shard_sweep(victim);
+        belay__shard_sweep(victim);
         for (enum belay__task_state list = BELAY__URGENT; list < end && moved < wanted; list++)
             moved += move_oldest(thief, victim, list, wanted - moved, most_skipped);
-        if (!moved && !lane_may_yield_more(queue))
+        if (!moved && !has_urgent_to_come_back_for(queue))
             belay__relaxed_set(queue->unserved, false);
         if (moved)
             belay__count_theft(thief, victim, moved);
@@ -81,56 +75,15 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
     return moved > 0;
 }
 
-static size_t at_most(size_t count, size_t most)
-{
-    return count < most ? count : most;
-}
-
-static bool lane_is_neglected(struct belay__worker *worker)
+static bool needs_help(struct belay__worker *worker)
 {
     return belay__relaxed(worker->queue.unserved) && belay__relaxed(worker->mode) == BELAY__BUSY;
 }
 
-static void summon(struct belay__worker *helper, struct belay__worker *worker)
-{
-    struct belay__worker *earlier = NULL;
-
-    /* Relaxed: a hint. A help_request to oneself stands for several, and means to look at everyone.
-     */
-    if (!atomic_compare_exchange_strong_explicit(&helper->help_request, &earlier, worker,
-                                                 memory_order_relaxed, memory_order_relaxed) &&
-        earlier != worker)
-        belay__relaxed_set(helper->help_request, helper);
-}
-
-void belay__request_help(struct belay__worker *worker)
-{
-    struct belay__worker *caller = belay__worker_in(worker->runtime);
-
-    if (!worker->place->victim_count)
-        return;
-    if (caller && caller != worker)
-        summon(caller, worker);
-    if (caller && !caller->task)
-        return;
-
-    /* The canceller is a task or a plain thread, so it may never come to help. */
-    uint64_t idle_counts = belay__relaxed(worker->runtime->idle_counts);
-    if (belay__idle_count(idle_counts, BELAY__SEARCHING) ||
-        (belay__idle_sleepers(idle_counts) && belay__unpark_thief(worker)))
-        return;
-    for (unsigned i = 0; i < worker->place->victim_count; i++) {
-        if (belay__victim_of(worker, i) != caller) {
-            summon(belay__victim_of(worker, i), worker);
-            return;
-        }
-    }
-}
-
-/* Gives whether there may be more to do there. */
+/* Returns whether there may be more to do there. */
 static bool help(struct belay__worker *helper, struct belay__worker *worker)
 {
-    if (!lane_is_neglected(worker))
+    if (!needs_help(worker))
         return false;
     take(helper, worker, THEFT_TASKS, BELAY__SPAWNED);
     return true;
@@ -145,7 +98,7 @@ BELAY__NOINLINE void belay__answer_help_request(struct belay__worker *helper)
         struct belay__worker *victim = belay__victim_of(helper, i);
 
         if ((worker == helper || worker == victim) && help(helper, victim)) {
-            summon(helper, worker);
+            belay__leave_help_request(helper, worker);
             return;
         }
     }
@@ -158,8 +111,8 @@ static void choose_victim(struct belay__worker *thief, struct belay__steal_probe
     for (unsigned i = 0; i < thief->place->victim_count; i++) {
         struct belay__worker *victim = belay__victim_of(thief, i);
 
-        if (lane_is_neglected(victim))
-            summon(thief, victim);
+        if (needs_help(victim))
+            belay__leave_help_request(thief, victim);
         if (!probe->victim && belay__queue_movable(&victim->queue) &&
             belay__relaxed(victim->mode) == BELAY__BUSY) {
             probe->victim = victim;
@@ -173,7 +126,7 @@ static void choose_victim(struct belay__worker *thief, struct belay__steal_probe
 
 /*
  * Moving a task costs several cache misses, far more than a short one takes to run. So a thief only
- * takes from a queue that has not once been empty while it watched.
+ * takes from a queue that has not once been empty during its probe.
  */
 bool belay__steal(struct belay__worker *thief, struct belay__steal_probe *probe, bool may_choose,
                   int64_t now_ns)
@@ -184,7 +137,8 @@ bool belay__steal(struct belay__worker *thief, struct belay__steal_probe *probe,
 
         probe->victim = NULL;
         if (movable && belay__relaxed(victim->queue.drains) == probe->drains &&
-            take(thief, victim, at_most((movable + 1) / 2, THEFT_TASKS), BELAY__LISTS)) {
+            BELAY__RULE(steal) &&
+            take(thief, victim, MIN((movable + 1) / 2, (size_t)THEFT_TASKS), BELAY__LISTS)) {
             thief->thief.stole_ns = now_ns;
             return true;
         }
@@ -209,15 +163,17 @@ void belay__review_theft(struct belay__worker *thief, int64_t now_ns)
 
 static void rescue(struct belay__worker *rescuer, struct belay__worker *stuck, int64_t now_ns)
 {
-    belay__fire_due_timers(stuck, now_ns);
-    stuck->driver->type->poll(stuck->driver, BELAY__POLL_RESCUE, now_ns);
-    if (belay__queue_movable(&stuck->queue))
+    if (BELAY__RULE(rescue_timers))
+        belay__fire_due_timers(stuck, now_ns);
+    if (BELAY__RULE(rescue_completions))
+        stuck->driver->type->poll(stuck->driver, BELAY__POLL_RESCUE, now_ns);
+    if (belay__queue_movable(&stuck->queue) && BELAY__RULE(rescue_queue))
         take(rescuer, stuck, RESCUE_TASKS, BELAY__LISTS);
-    /* Come back at once for what is left, or those at the end would wait many watches. */
+    /* Come back at once for what is left, or those at the end would wait many scans. */
     if (now_ns >= belay__relaxed(stuck->timers_due_ns) ||
         (belay__queue_movable(&stuck->queue) && belay__queue_length(&rescuer->queue))) {
-        rescuer->tick.patrol_ns = now_ns;
-        rescuer->tick.patrolled = stuck->index + rescuer->runtime->plan.workers - 1;
+        rescuer->maintenance.scan_ns = now_ns;
+        rescuer->maintenance.scanned = stuck->index + rescuer->runtime->plan.workers - 1;
     }
 }
 
@@ -232,7 +188,7 @@ static void balance(struct belay__worker *worker, int64_t now_ns)
         belay__victim_of(worker, (unsigned)(now_ns / BELAY__STUCK_NS % count));
     size_t theirs = belay__queue_movable(&victim->queue);
     size_t ours = belay__queue_length(&worker->queue);
-    if (theirs > 2 * ours + 2 * (size_t)THEFT_TASKS)
+    if (theirs > 2 * ours + 2 * (size_t)THEFT_TASKS && BELAY__RULE(balance))
         take(worker, victim, THEFT_TASKS, BELAY__LISTS);
 }
 
@@ -243,10 +199,10 @@ void belay__scan_next_for_stall(struct belay__worker *worker, int64_t now_ns)
     if (runtime->settings.steal == BELAY_STEAL_NONE)
         return;
     do
-        worker->tick.patrolled = (worker->tick.patrolled + 1) % runtime->plan.workers;
-    while (worker->tick.patrolled == worker->index && runtime->plan.workers > 1);
+        worker->maintenance.scanned = (worker->maintenance.scanned + 1) % runtime->plan.workers;
+    while (worker->maintenance.scanned == worker->index && runtime->plan.workers > 1);
 
-    struct belay__worker *other = runtime->workers[worker->tick.patrolled];
+    struct belay__worker *other = runtime->workers[worker->maintenance.scanned];
     if (belay__worker_is_stuck(other, now_ns))
         rescue(worker, other, now_ns);
     else

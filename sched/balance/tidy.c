@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-#include "sched/balance/idle.h"
 #include "sched/base/heap.h"
+#include "sched/ready/unpark.h"
 
 enum {
     BLOCKS_WORTH_A_WAKE = 16,

@@ -64,7 +64,6 @@
 #endif
 
 #include <ck_backoff.h>
-#include <ck_queue.h>
 #include <ck_ring.h>
 #include <ck_spinlock.h>
 #include <ck_stack.h>

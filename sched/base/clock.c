@@ -1,7 +1,6 @@
 #include "sched/base/clock.h"
 
 #include "sched/base/libc.h"
-#include "sched/simulation/simulation.h"
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -14,13 +13,6 @@ static int64_t read_clock(clockid_t clock)
 int64_t belay__real_now(void)
 {
     return read_clock(CLOCK_MONOTONIC);
-}
-
-int64_t belay_now(void)
-{
-    struct belay__simulation *simulation = belay__simulation_here();
-
-    return BELAY__UNLIKELY(simulation) ? belay__simulation_now(simulation) : belay__real_now();
 }
 
 int64_t belay__now_roughly(void)
@@ -38,7 +30,7 @@ bool belay__sem_wait_until(sem_t *semaphore, int64_t deadline_ns)
 
     while (deadline_ns == BELAY_FOREVER ? sem_wait(semaphore)
                                         : sem_clockwait(semaphore, CLOCK_MONOTONIC, &until))
-        if (belay_now() >= deadline_ns)
+        if (belay__real_now() >= deadline_ns)
             return false;
     return true;
 }

@@ -15,7 +15,7 @@ static inline struct timespec belay__timespec(int64_t ns)
     return (struct timespec){ns / BELAY_SEC(1), ns % BELAY_SEC(1)};
 }
 
-/* Takes from a semaphore, through any signals. Gives false at the deadline. Not on a worker. */
+/* Takes from a semaphore, through any signals. Returns false at the deadline. Not on a worker. */
 bool belay__sem_wait_until(sem_t *semaphore, int64_t deadline_ns);
 
 /* The real clock, even in a simulation. */

@@ -15,6 +15,10 @@ enum { NOTICE_ROUNDS = 48 };
 
 static atomic_bool can_bias; /* a hint: set by register_process(), cleared by outwait_owner() */
 
+_Thread_local const struct belay__lock *belay__locks_held[2];
+
+const char *belay__rule_off;
+
 static int membarrier(int command)
 {
     return (int)syscall(SYS_membarrier, command, 0, 0);
@@ -76,6 +80,7 @@ BELAY__COLD static void revoke_bias(struct belay__lock *lock)
 
 BELAY__NOINLINE void belay__lock_visit(struct belay__lock *lock)
 {
+    belay__lock_track(NULL, lock);
     belay__spin_lock(&lock->spin);
     atomic_store_explicit(&lock->visited, true, memory_order_relaxed);
     /* Acquire pairs with belay__lock_unbias(). */

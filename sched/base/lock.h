@@ -7,14 +7,16 @@
  *
  * So an owner that runs many short turns with no visitors *biases* the lock, and then enters with a
  * plain store and load. This is Dekker's protocol with the whole cost of the fence moved to the
- * visitor, which *revokes* the bias: it clears `biased`, and waits for the owner to notice, as a
- * brisk owner does within nanoseconds. If it does not, membarrier() runs the fence on its behalf.
+ * visitor, which *revokes* the bias: it clears `biased`, and waits for the owner to notice, as an
+ * owner with short turns does within nanoseconds. If it does not, membarrier() runs the fence on
+ * its behalf.
  */
 #ifndef BELAY_SCHED_BASE_LOCK_H
 #define BELAY_SCHED_BASE_LOCK_H
 
 #include <stdatomic.h>
 
+#include "sched/base/checks.h"
 #include "sched/base/spin.h"
 
 struct belay__lock {
@@ -25,16 +27,40 @@ struct belay__lock {
     atomic_bool visited;  /* set by visitors, cleared by the owner; a hint */
 };
 
+/* In a debug build, the locks that the calling thread holds. None ever holds three. */
+extern _Thread_local const struct belay__lock *belay__locks_held[2];
+
+/* For assertions. */
+static inline bool belay__lock_is_held(const struct belay__lock *lock)
+{
+    return belay__locks_held[0] == lock || belay__locks_held[1] == lock;
+}
+
+#define belay__assert_no_worker_locked() assert(!belay__locks_held[0] && !belay__locks_held[1])
+
+/* Replaces `before` with `after` among the locks that are held. NULL is a free place. */
+BELAY__INLINE void belay__lock_track(const struct belay__lock *before,
+                                     const struct belay__lock *after)
+{
+    (void)before, (void)after;
+#ifndef NDEBUG
+    assert(belay__lock_is_held(before) && !(after && belay__lock_is_held(after)));
+    belay__locks_held[belay__locks_held[0] != before] = after;
+#endif
+}
+
 /* Makes biasing possible. Call before starting threads, when it is a thousand times cheaper. */
 void belay__lock_prepare_process(void);
 
 /* Biases the lock if that is possible. The owner only, not holding it. */
 void belay__lock_bias(struct belay__lock *lock);
 
+/* For any thread but the owner. */
 void belay__lock_visit(struct belay__lock *lock);
 
 static inline void belay__lock_end_visit(struct belay__lock *lock)
 {
+    belay__lock_track(lock, NULL);
     belay__spin_unlock(&lock->spin);
 }
 
@@ -46,6 +72,7 @@ static inline bool belay__lock_is_biased(struct belay__lock *lock)
 /* Gives up the bias, to spare the next visitor. The owner only, not holding the lock. */
 static inline void belay__lock_unbias(struct belay__lock *lock)
 {
+    assert(!belay__lock_is_held(lock));
     /* These pair with revoke_bias() and belay__lock_visit(), to show what the owner did inside. */
     atomic_store_explicit(&lock->noticed, true, memory_order_release);
     atomic_store_explicit(&lock->biased, false, memory_order_release);
@@ -67,19 +94,27 @@ BELAY__INLINE bool belay__lock_enter_by_bias(struct belay__lock *lock)
     return false;
 }
 
+/* The rest are for the owner. */
+
 BELAY__INLINE void belay__lock_enter(struct belay__lock *lock)
 {
+    belay__assert_no_worker_locked();
+    belay__lock_track(NULL, lock);
     if (!belay__lock_enter_by_bias(lock))
         belay__spin_lock(&lock->spin);
 }
 
-static inline bool belay__lock_try_enter(struct belay__lock *lock)
+BELAY__INLINE bool belay__lock_try_enter(struct belay__lock *lock)
 {
-    return belay__lock_enter_by_bias(lock) || belay__spin_try_lock(&lock->spin);
+    if (!belay__lock_enter_by_bias(lock) && !belay__spin_try_lock(&lock->spin))
+        return false;
+    belay__lock_track(NULL, lock);
+    return true;
 }
 
 BELAY__INLINE void belay__lock_leave(struct belay__lock *lock)
 {
+    belay__lock_track(lock, NULL);
     if (BELAY__LIKELY(atomic_load_explicit(&lock->inside, memory_order_relaxed)))
         /* Release pairs with revoke_bias(). */
         atomic_store_explicit(&lock->inside, false, memory_order_release);

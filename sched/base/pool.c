@@ -84,7 +84,7 @@ static void *draw_on(struct belay__pool *pool, struct belay__slab *slab)
     return slab->free ? belay__slab_take(slab) : NULL;
 }
 
-BELAY__NOINLINE void *belay__pool_refill(struct belay__pool *pool, unsigned size_class)
+static void *refill(struct belay__pool *pool, unsigned size_class)
 {
     struct belay__slab *spent = pool->current[size_class];
 
@@ -99,6 +99,15 @@ BELAY__NOINLINE void *belay__pool_refill(struct belay__pool *pool, unsigned size
     spent->full = true;
     pool->current[size_class] = slab;
     return draw_on(pool, slab);
+}
+
+BELAY__NOINLINE void *belay__pool_alloc_slowly(struct belay__pool *pool, size_t size)
+{
+    if (size > BELAY__MAX_BLOCK_BYTES)
+        return malloc(size);
+
+    struct belay__slab *slab = pool->current[belay__size_class(size)];
+    return slab->free ? belay__slab_take(slab) : refill(pool, belay__size_class(size));
 }
 
 BELAY__NOINLINE void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab)

@@ -72,11 +72,11 @@ BELAY__INLINE bool belay__pool_has_returns(struct belay__pool *pool)
     return ck_pr_load_ptr(&pool->returned.head) != NULL;
 }
 
-void *belay__pool_refill(struct belay__pool *pool, unsigned size_class);
+void *belay__pool_alloc_slowly(struct belay__pool *pool, size_t size);
 void belay__pool_relist(struct belay__pool *pool, struct belay__slab *slab);
 void belay__pool_send_back(struct belay__pool *pool, struct belay__pool *owner, void *block);
 
-/* As belay__pool_alloc(), but NULL unless the block is small and its slab has one free. */
+/* Returns NULL unless the block is small and its slab has one free. It calls nothing. */
 BELAY__INLINE void *belay__pool_at_hand(struct belay__pool *pool, size_t size)
 {
     if (BELAY__UNLIKELY(size > BELAY__AT_HAND_BYTES))
@@ -88,13 +88,7 @@ BELAY__INLINE void *belay__pool_at_hand(struct belay__pool *pool, size_t size)
 /* A block of `size` > 0, aligned to 8, and to 16 if `size` is a multiple of that. Or NULL. */
 BELAY__INLINE void *belay__pool_alloc(struct belay__pool *pool, size_t size)
 {
-    if (BELAY__UNLIKELY(size > BELAY__MAX_BLOCK_BYTES))
-        return malloc(size);
-    unsigned size_class = belay__size_class(size);
-    struct belay__slab *slab = pool->current[size_class];
-    if (BELAY__UNLIKELY(!slab->free))
-        return belay__pool_refill(pool, size_class);
-    return belay__slab_take(slab);
+    return belay__pool_at_hand(pool, size) ?: belay__pool_alloc_slowly(pool, size);
 }
 
 BELAY__INLINE void belay__slab_put(struct belay__pool *pool, struct belay__slab *slab,
@@ -120,9 +114,5 @@ BELAY__INLINE void belay__pool_free(struct belay__pool *pool, void *block, size_
     else
         belay__pool_send_back(pool, slab->pool, block);
 }
-
-/* The same on the calling worker's pool, for memory that lives no longer than a task. */
-void *belay__alloc(size_t size);
-void belay__free(void *block, size_t size);
 
 #endif

@@ -7,6 +7,7 @@
 #include <belay/base.h>
 
 #include "sched/base/attributes.h"
+#include "sched/base/checks.h"
 #include "sched/base/ck.h"
 
 /* Zero is unlocked. It is one `unsigned`, so public structs can reserve room for it. */
@@ -30,6 +31,9 @@ static inline void belay__spin_pause(void)
 void belay__spin_relax(unsigned *rounds);
 
 void belay__spin_lock_contended(belay__spinlock *lock);
+
+/* It cannot tell by whom. */
+#define belay__assert_spin_locked(lock) assert(ck_spinlock_fas_locked(lock))
 
 static inline bool belay__spin_try_lock(belay__spinlock *lock)
 {

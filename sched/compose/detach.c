@@ -2,9 +2,9 @@
  * Tasks that belong to a scope handle, and to no group of the program's.
  */
 #include "sched/base/heap.h"
+#include "sched/run/group.h"
 #include "sched/scope/handle.h"
 #include "sched/state/observer.h"
-#include "sched/state/worker.h"
 
 static void forget(struct belay__observer *observer, int status)
 {

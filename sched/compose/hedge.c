@@ -6,9 +6,9 @@
 #include <belay/sync.h>
 
 #include "sched/base/heap.h"
+#include "sched/run/group.h"
 #include "sched/state/observer.h"
 #include "sched/state/report.h"
-#include "sched/state/worker.h"
 
 struct attempt {
     struct belay__observer observer;
@@ -61,7 +61,7 @@ static void attempt_ended(struct belay__observer *observer, int status)
     belay_event_set(&hedge->news);
 }
 
-/* Gives whether there may be another to start after it. */
+/* Returns whether there may be another to start after it. */
 static bool start_next(struct belay__hedge *hedge)
 {
     struct attempt *attempt = &hedge->attempts[hedge->started];

@@ -4,12 +4,11 @@
 #include <belay/sync.h>
 #include <belay/task_handle.h>
 
-#include "sched/base/atomics.h"
 #include "sched/base/clock.h"
 #include "sched/base/heap.h"
+#include "sched/run/group.h"
 #include "sched/state/observer.h"
 #include "sched/state/report.h"
-#include "sched/state/worker.h"
 #include <semaphore.h>
 
 struct belay_task {

@@ -8,7 +8,7 @@
 #include "sched/diagnostics/print.h"
 #include "sched/diagnostics/snapshot.h"
 #include "sched/diagnostics/trace.h"
-#include "sched/state/runtime.h"
+#include "sched/state/worker.h"
 
 /* Neighbours in a sorted trace that compare equal, and the worst of their times. */
 struct run {

@@ -4,8 +4,6 @@
 #include "sched/run/frame.h"
 #include "sched/scope/handle.h"
 #include "sched/scope/hold.h"
-#include "sched/scope/wrap.h"
-#include "sched/state/group.h"
 
 const char belay__join_name[] = "join";
 
@@ -54,14 +52,14 @@ struct belay__fact belay__fact_of_scope(struct belay__scope *scope)
 static void seek_scope(struct teller *teller, struct belay__scope *sibling)
 {
     while (sibling && sibling->kind != BELAY__GROUP)
-        sibling = CK_LIST_NEXT(sibling, sibling);
+        sibling = belay__scope_at(sibling->sibling.next);
     teller->scope = sibling || teller->level->kind == BELAY__GROUP ? sibling : teller->level;
 }
 
 static void enter_level(struct teller *teller, struct belay__scope *level)
 {
     teller->level = level;
-    seek_scope(teller, CK_LIST_FIRST(belay__scopes_inside(teller->task, level)));
+    seek_scope(teller, belay__scope_at(*belay__scopes_inside(teller->task, level)));
 }
 
 static void tell_next_scope(struct teller *teller)
@@ -72,13 +70,13 @@ static void tell_next_scope(struct teller *teller)
     /* A running task may be between linking a within and grafting it. */
     if (scope->kind == BELAY__WITHIN && teller->still && !fact.reason.cause) {
         belay_scope *handle = belay__handle_of(belay__relaxed(belay__linked_of(scope)->source));
-        fact.due_ns = if_due(belay__relaxed(handle->limits.deadline.due_ns));
+        fact.due_ns = if_due(belay__relaxed(handle->timers.deadline.due_ns));
     }
     tell(teller, fact);
     if (scope == teller->level)
         enter_level(teller, scope->parent);
     else
-        seek_scope(teller, CK_LIST_NEXT(scope, sibling));
+        seek_scope(teller, belay__scope_at(scope->sibling.next));
 }
 
 static void tell_frame(struct teller *teller, const belay__frame *frame)

@@ -4,8 +4,7 @@
 #include <inttypes.h>
 
 #include "sched/diagnostics/print.h"
-#include "sched/state/driver.h"
-#include "sched/state/group.h"
+#include "sched/ready/finish.h"
 
 _Static_assert(sizeof((belay_metrics){0}.steals) == BELAY__DISTANCES * sizeof(uint64_t) &&
                    sizeof((belay_metrics){0}.cancels) >= BELAY__CAUSES * sizeof(uint64_t),

@@ -4,15 +4,7 @@
 #ifndef BELAY_SCHED_DIAGNOSTICS_RING_H
 #define BELAY_SCHED_DIAGNOSTICS_RING_H
 
-#include <belay/runtime.h>
-
-#include "sched/base/spin.h"
-
-struct belay__ring {
-    belay__spinlock lock; /* for the rest, which only the worker writes */
-    uint64_t added;
-    char *records; /* allocated on first use */
-};
+#include "sched/state/stats.h"
 
 /* One of the rings that each worker has. */
 struct belay__ring_type {

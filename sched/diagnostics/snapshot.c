@@ -2,7 +2,8 @@
 
 #include <search.h>
 
-#include "sched/state/group.h"
+#include "sched/ready/finish.h"
+#include "sched/ready/shard.h"
 
 enum { FACTS_PER_VISIT = 128 }; /* a few microseconds under the lock */
 
@@ -33,13 +34,23 @@ struct surveyor {
 
 /* Reading, under a worker's lock. */
 
+/* Nobody else waits for a second worker's lock, and a runtime takes one snapshot at a time. */
+static void lock_second(struct belay__worker *worker)
+{
+    if (worker != belay__this_worker)
+        belay__lock_visit(&worker->lock);
+    else
+        for (unsigned rounds = 0; !belay__lock_try_enter(&worker->lock);)
+            belay__spin_relax(&rounds);
+}
+
 /* It is open as long as its owner's home is locked, but it may have finished. */
 static bool hold(struct belay__group *group, struct belay__worker *locked)
 {
     struct belay__worker *first = group->first.worker;
 
     if (first != locked)
-        belay__worker_lock(first);
+        lock_second(first);
     bool held = belay__group_retain_locked(group);
     if (first != locked)
         belay__worker_unlock(first);
@@ -87,9 +98,9 @@ static struct belay__tcb *take_bookmark(struct stop *stop)
     struct belay__tcb *bookmark = &stop->bookmark;
 
     if (!bookmark->shard)
-        return CK_LIST_FIRST(&stop->shard->members);
+        return belay__member_at(stop->shard->members);
 
-    struct belay__tcb *next = CK_LIST_NEXT(bookmark, member);
+    struct belay__tcb *next = belay__member_at(bookmark->member.next);
     belay__shard_leave(bookmark); /* never the last hold, since the surveyor has one */
     bookmark->shard = NULL;
     return next;
@@ -99,7 +110,10 @@ static void place_bookmark(struct stop *stop, struct belay__tcb *next)
 {
     stop->bookmark = (struct belay__tcb){
         .state = BELAY__BOOKMARK, .shard = stop->shard, .scope = &stop->group->scope};
-    CK_LIST_INSERT_BEFORE(next, &stop->bookmark, member);
+
+    belay_link *previous = next->member.previous;
+    belay__list_push(previous ? &previous->next : &stop->shard->members, &stop->bookmark.member);
+    stop->bookmark.member.previous = previous;
 }
 
 /* It ends at a task that has groups, so that the surveyor holds few besides those on its path. */
@@ -112,7 +126,7 @@ static void visit(struct surveyor *surveyor, struct stop *stop)
     belay__worker_lock(worker);
     struct belay__tcb *task = take_bookmark(stop);
     for (; task && surveyor->count < FACTS_PER_VISIT && !surveyor->holds_groups && !surveyor->error;
-         task = CK_LIST_NEXT(task, member))
+         task = belay__member_at(task->member.next))
         belay__describe(worker, task, &surveyor->listener);
     if (task && !surveyor->error)
         place_bookmark(stop, task);

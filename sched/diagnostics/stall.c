@@ -1,4 +1,3 @@
-#include "sched/diagnostics/stall.h"
 
 #include <inttypes.h>
 
@@ -7,6 +6,7 @@
 #include "sched/diagnostics/snapshot.h"
 #include "sched/state/block.h"
 #include "sched/state/report.h"
+#include "sched/state/worker.h"
 
 enum { MOST_NAMED = 8 }; /* with the line about the rest, within the default hook's ten a second */
 

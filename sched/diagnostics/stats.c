@@ -1,10 +1,9 @@
-#include "sched/diagnostics/stats.h"
 
 #include "sched/diagnostics/timeline.h"
 #include "sched/diagnostics/trace.h"
-#include "sched/run/frame.h"
+#include "sched/ready/shard.h"
+#include "sched/runtime/watchdog.h"
 #include "sched/simulation/simulation.h"
-#include "sched/state/group.h"
 
 unsigned belay_trace(belay_runtime *runtime, unsigned what)
 {
@@ -126,8 +125,8 @@ static void count_answer(struct belay__worker *worker, struct belay__scope *scop
         belay__timeline_cancel(worker, scope, latency_ns);
 }
 
-BELAY__NOINLINE void belay__note_cancelled_close(struct belay__worker *worker,
-                                                 struct belay__scope *scope)
+BELAY__NOINLINE void belay__note_timed_close(struct belay__worker *worker,
+                                             struct belay__scope *scope)
 {
     uint64_t state = belay__scope_state(scope);
     bool is_group = scope->kind == BELAY__GROUP;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "sched/diagnostics/print.h"
-#include "sched/run/frame.h"
+#include "sched/diagnostics/ring.h"
 
 struct event {
     int64_t began_ns;

@@ -9,9 +9,6 @@
 
 #include "sched/state/worker.h"
 
-/* Gives the time since the last slice to `task`. */
-void belay__timeline_slice(struct belay__worker *worker, struct belay__tcb *task, int64_t now_ns);
-
 void belay__timeline_theft(struct belay__worker *thief, struct belay__worker *victim, size_t tasks);
 
 /* A cancel that has been answered. */

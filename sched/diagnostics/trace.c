@@ -1,6 +1,5 @@
 #include "sched/diagnostics/trace.h"
 
-#include "sched/run/frame.h"
 #include "sched/state/worker.h"
 
 /* Bounds the cost of a hit on a task that is many calls deep. */

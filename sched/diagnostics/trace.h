@@ -41,15 +41,8 @@ extern const struct belay__ring_type belay__hits;
 
 /* These are for the running task. */
 
-/* At a checkpoint in a TRACED scope. */
-void belay__trace_delivery(struct belay__tcb *task);
-
 /* It has closed a TRACED group, or wrap. */
 void belay__trace_join(struct belay__tcb *task, int64_t children_ended_ns);
 void belay__trace_unwrap(struct belay__tcb *task, const struct belay__scope *wrap);
-
-/* It is `traced`, and has suspended or ended. */
-void belay__trace_suspension(struct belay__tcb *task);
-void belay__trace_exit(struct belay__tcb *task);
 
 #endif

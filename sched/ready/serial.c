@@ -1,6 +1,5 @@
 #include "sched/ready/serial.h"
 
-#include "sched/base/atomics.h"
 #include "sched/base/heap.h"
 #include "sched/ready/wake.h"
 
@@ -8,7 +7,7 @@ struct belay__serial {
     atomic_size_t references;
     belay__spinlock lock; /* for the rest; taken inside a worker's lock */
     struct belay__tcb *holder;
-    belay_list line; /* by the tasks' queue links */
+    belay_list waiting; /* by the tasks' queue links */
 };
 
 struct belay__serial *belay__serial_of_owner(struct belay__worker *worker)
@@ -25,7 +24,7 @@ struct belay__serial *belay__serial_of_owner(struct belay__worker *worker)
     return extension->serial;
 }
 
-void belay__serial_enrol(struct belay__tcb *task, struct belay__serial *serial)
+void belay__serial_share(struct belay__tcb *task, struct belay__serial *serial)
 {
     belay__retain(&serial->references);
     task->extension->serial = serial;
@@ -47,8 +46,8 @@ BELAY__NOINLINE bool belay__serial_enter(struct belay__tcb *task)
         serial->holder = task;
     bool entered = serial->holder == task;
     if (!entered) {
-        task->state = BELAY__EXCLUDED;
-        belay_list_append(&serial->line, &task->link);
+        belay__task_set_state(task, BELAY__EXCLUDED);
+        belay_list_append(&serial->waiting, &task->link);
     }
     belay__spin_unlock(&serial->lock);
     return entered;
@@ -59,10 +58,11 @@ BELAY__NOINLINE void belay__serial_leave(struct belay__tcb *task)
     struct belay__serial *serial = task->extension->serial;
     struct belay__tcb *next = NULL;
 
+    belay__assert_no_worker_locked();
     belay__spin_lock(&serial->lock);
-    if (serial->line.first) {
-        next = belay__task_of_link(serial->line.first);
-        belay_list_remove(&serial->line, &next->link);
+    if (serial->waiting.first) {
+        next = belay__task_of_link(serial->waiting.first);
+        belay_list_remove(&serial->waiting, &next->link);
     }
     serial->holder = next;
     belay__spin_unlock(&serial->lock);

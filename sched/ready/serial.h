@@ -14,11 +14,11 @@
 struct belay__serial *belay__serial_of_owner(struct belay__worker *worker);
 
 /* Has a task that has an extension, and has not started, share the token. */
-void belay__serial_enrol(struct belay__tcb *task, struct belay__serial *serial);
+void belay__serial_share(struct belay__tcb *task, struct belay__serial *serial);
 
 void belay__serial_release(struct belay__serial *serial);
 
-/* Takes the token, or puts the task in line for it and gives false. Under its home's lock. */
+/* Takes the token, or has the task wait for it and returns false. Under its home's lock. */
 bool belay__serial_enter(struct belay__tcb *task);
 
 /* Passes the token on after a turn. No lock may be held. */

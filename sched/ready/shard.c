@@ -1,13 +1,12 @@
 #include "sched/ready/shard.h"
 
 #include "sched/base/heap.h"
+#include "sched/ready/finish.h"
+#include "sched/ready/timers.h"
 #include "sched/ready/wake.h"
-#include "sched/state/group.h"
 
-/* Few enough to be still in the cache when they run, and to share the lane with other cancels. */
+/* Few enough to be still in the cache when they run, and to take turns with other cancels. */
 enum { SWEEP_TASKS = 32 };
-
-#define HOLDS_MASK ((UINT64_C(1) << BELAY__REFERENCES_WORKER_SHIFT) - 1)
 
 /*
  * A shard is published before its first member reads the group's flag, and a canceller sets the
@@ -50,6 +49,7 @@ BELAY__NOINLINE static struct belay__shard *other_shard(struct belay__group *gro
 
 struct belay__shard *belay__shard_on(struct belay__group *group, struct belay__worker *worker)
 {
+    belay__assert_locked(worker);
     return BELAY__LIKELY(group->first.worker == worker) ? &group->first
                                                         : other_shard(group, worker);
 }
@@ -79,84 +79,49 @@ void belay__shards_free(struct belay__group *group)
     belay__heap_free(table);
 }
 
-static bool is_live(const struct belay__shard *shard)
+static bool has_reference(const struct belay__shard *shard)
 {
-    return shard->members.clh_first || shard->held;
+    return shard->members || shard->owned;
 }
 
-/* Releases pair with the acquire of whoever lets go last, so the joiner sees all that members did.
- */
-static bool drop_hold(belay_group *handle)
+static void ensure_reference(struct belay__shard *shard)
 {
-    return (__atomic_fetch_sub(&handle->belay__references, 1, __ATOMIC_ACQ_REL) & HOLDS_MASK) == 1;
-}
-
-static bool drop_shard_hold(struct belay__shard *shard)
-{
-    belay_group *handle = shard->group->handle;
-
-    /* Acquire pairs with drop_hold(). See the top of shard.h for why a plain store will do. */
-    if (BELAY__LIKELY(
-            shard == &shard->group->first &&
-            (__atomic_load_n(&handle->belay__references, __ATOMIC_ACQUIRE) & HOLDS_MASK) == 1)) {
-        __atomic_store_n(&handle->belay__references, 0, __ATOMIC_RELAXED);
-        return true;
-    }
-    return drop_hold(handle);
-}
-
-static void keep_live(struct belay__shard *shard)
-{
-    /* Relaxed: the caller's own hold keeps the count above zero. */
-    if (BELAY__UNLIKELY(!is_live(shard)))
+    /* Relaxed: the caller's own reference keeps the count above zero. */
+    if (BELAY__UNLIKELY(!has_reference(shard)))
         __atomic_fetch_add(&shard->group->handle->belay__references, 1, __ATOMIC_RELAXED);
 }
 
 void belay__shard_join(struct belay__shard *shard, struct belay__tcb *task)
 {
-    keep_live(shard);
+    ensure_reference(shard);
     belay__shard_enlist(shard, task, shard->worker);
-}
-
-static void stop_sweeping(struct belay__shard *shard)
-{
-    if (!shard->sweeping)
-        return;
-    shard->sweeping = false;
-    belay_list_remove(&shard->worker->queue.sweeps, &shard->sweep);
-    belay__relaxed_add(shard->worker->queue.length, -1);
-}
-
-static void start_sweeping(struct belay__shard *shard)
-{
-    shard->sweeping = true;
-    belay_list_append(&shard->worker->queue.sweeps, &shard->sweep);
-    belay__relaxed_add(shard->worker->queue.length, 1);
 }
 
 bool belay__shard_leave(struct belay__tcb *task)
 {
     struct belay__shard *shard = task->shard;
 
+    belay__assert_locked(shard->worker);
     if (BELAY__UNLIKELY(shard->cursor == task)) {
-        shard->cursor = CK_LIST_NEXT(task, member);
+        shard->cursor = belay__member_at(task->member.next);
         if (!shard->cursor)
-            stop_sweeping(shard);
+            belay__queue_set_sweeping(&shard->worker->queue, shard, false);
     }
-    CK_LIST_REMOVE(task, member);
-    if (!CK_LIST_EMPTY(&shard->members))
+    belay__list_unlink(&shard->members, &task->member);
+    if (shard->members)
         return false;
     if (BELAY__UNLIKELY(belay__scope_is_timed(&shard->group->scope))) {
         shard->drained = true;
         shard->drained_ns = belay__stamp();
     }
-    return !shard->held && drop_shard_hold(shard);
+    return !shard->owned && belay__group_release_shard(shard);
 }
 
-bool belay__shard_let_go(struct belay__shard *shard)
+bool belay__shard_disown(struct belay__shard *shard)
 {
-    shard->held = false;
-    return !is_live(shard) && drop_shard_hold(shard);
+    belay__assert_locked(shard->worker);
+    shard->owned = false;
+    return !shard->members && belay__group_release_shard(shard);
 }
 
 static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to)
@@ -168,14 +133,14 @@ static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to
     belay__alarm_set_locked(alarm, due_ns);
 }
 
-/* A canceller that is marking the scopes inside a group finds them by their tasks' places. */
-static bool is_sought(struct belay__tcb *task)
+/* Whether a cancel's walk has yet to finish with the task's scopes. A move would hide them. */
+static bool is_ahead_of_walk(struct belay__tcb *task)
 {
     uint64_t state = belay__scope_state(&task->shard->group->scope);
     uint64_t flags = state & (BELAY__CANCELLED | BELAY__DROPPED);
 
-    for (struct belay__scope *scope = CK_LIST_FIRST(&task->scopes); scope && state & BELAY__WALKING;
-         scope = CK_LIST_NEXT(scope, sibling))
+    for (struct belay__scope *scope = belay__scope_at(task->scopes);
+         scope && state & BELAY__WALKING; scope = belay__scope_at(scope->sibling.next))
         if ((belay__scope_state(scope) & (flags | BELAY__WALKING)) != flags)
             return true;
     return false;
@@ -186,12 +151,12 @@ bool belay__shard_move(struct belay__tcb *task, struct belay__worker *to)
 {
     struct belay__group *group = task->shard->group;
     struct belay__shard *shard = task->pinned ? NULL : belay__shard_on(group, to);
-    bool nested = !CK_LIST_EMPTY(&task->scopes);
+    bool nested = task->scopes;
 
     if (!shard || __atomic_load_n(&group->in_snapshot, __ATOMIC_RELAXED) ||
-        (nested && is_sought(task)))
+        (nested && is_ahead_of_walk(task)))
         return false;
-    keep_live(shard);
+    ensure_reference(shard);
     task->shard->worker->counts.moved_in--;
     to->counts.moved_in++;
     belay__shard_leave(task);
@@ -204,59 +169,20 @@ bool belay__shard_move(struct belay__tcb *task, struct belay__worker *to)
 
 void belay__shard_rewind(struct belay__shard *shard, bool sweep)
 {
-    stop_sweeping(shard);
-    shard->cursor = CK_LIST_FIRST(&shard->members);
-    if (sweep && shard->cursor)
-        start_sweeping(shard);
+    belay__assert_locked(shard->worker);
+    shard->cursor = belay__member_at(shard->members);
+    belay__queue_set_sweeping(&shard->worker->queue, shard, sweep && shard->cursor);
 }
 
 BELAY__HOT BELAY__NOINLINE void belay__shard_sweep(struct belay__worker *worker)
 {
-    struct belay__shard *shard =
-        BELAY_CONTAINER_OF(worker->queue.sweeps.first, struct belay__shard, sweep);
-    struct belay__tcb *task = shard->cursor;
+    struct belay__shard *shard = belay__queue_next_sweep(&worker->queue);
 
-    for (unsigned i = 0; task && i < SWEEP_TASKS; i++, task = CK_LIST_NEXT(task, member))
-        belay__interrupt(worker, task);
-    shard->cursor = task;
-    stop_sweeping(shard);
-    if (task)
-        start_sweeping(shard);
-}
-
-struct belay__group *belay__group_retain(belay_group *handle)
-{
-    for (;;) {
-        /* Both acquires pair with publish() in group.c, and show what that set up. */
-        uint64_t holds = __atomic_load_n(&handle->belay__references, __ATOMIC_ACQUIRE);
-        if (!(holds & HOLDS_MASK))
-            return NULL;
-
-        belay_runtime *runtime = __atomic_load_n(&handle->belay__runtime, __ATOMIC_RELAXED);
-        struct belay__worker *worker = runtime->workers[holds >> BELAY__REFERENCES_WORKER_SHIFT];
-        belay__worker_lock(worker);
-        bool held = __atomic_compare_exchange_n(&handle->belay__references, &holds, holds + 1,
-                                                false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
-        belay__worker_unlock(worker);
-        if (held)
-            return handle->belay__open;
-    }
-}
-
-bool belay__group_retain_locked(struct belay__group *group)
-{
-    uint64_t *count = &group->handle->belay__references;
-    uint64_t holds = __atomic_load_n(count, __ATOMIC_RELAXED);
-
-    /* Acquire pairs with publish() in group.c. */
-    while (holds & HOLDS_MASK && !__atomic_compare_exchange_n(count, &holds, holds + 1, true,
-                                                              __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-        ;
-    return holds & HOLDS_MASK;
-}
-
-void belay__group_release(struct belay__group *group)
-{
-    if (drop_hold(group->handle))
-        belay__group_finish_unlocked(group);
+    if (!shard)
+        return;
+    belay_link *member = &shard->cursor->member;
+    for (unsigned i = 0; member && i < SWEEP_TASKS; i++, member = member->next)
+        belay__interrupt(worker, belay__member_at(member));
+    shard->cursor = belay__member_at(member);
+    belay__queue_set_sweeping(&worker->queue, shard, member);
 }

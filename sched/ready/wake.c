@@ -1,7 +1,6 @@
 #include "sched/ready/wake.h"
 
-#include "sched/state/driver.h"
-#include "sched/state/group.h"
+#include "sched/ready/shard.h"
 
 /* The cancel will reach the children too, and the last of them will wake the task. */
 static bool joins_own_children(const struct belay__tcb *task)
@@ -12,6 +11,7 @@ static bool joins_own_children(const struct belay__tcb *task)
 
 bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
 {
+    belay__assert_locked(home);
     if (!belay__scope_cancelled(task->scope))
         return false;
 
@@ -26,7 +26,9 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
     case BELAY__SPAWNED:
     case BELAY__WOKEN:
     case BELAY__YIELDED:
-        belay__queue_remove(&home->queue, task);
+        if (!BELAY__RULE(urgent_if_queued))
+            return false;
+        belay__queue_remove(&home->queue, task, task->state);
         break;
     case BELAY__RUNNING:
         task->woken = true;
@@ -34,7 +36,7 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
     default:
         return false;
     }
-    belay__queue_append(&home->queue, task, BELAY__URGENT);
+    belay__queue_push(&home->queue, task, BELAY__FOR_CANCEL);
     return true;
 }
 
@@ -52,6 +54,25 @@ BELAY__NOINLINE bool belay__pull(struct belay__worker *worker, struct belay__wor
     return true;
 }
 
+/*
+ * Two tasks that hand off to each other belong on one worker, unless they are slow enough to gain
+ * from running side by side. So a waker with nothing else to do takes the task from an idle home.
+ */
+static inline bool is_hand_off(struct belay__worker *waker, struct belay__worker *home)
+{
+    return (!waker->task || belay__relaxed(waker->short_turns)) &&
+           belay__relaxed(home->mode) != BELAY__BUSY && !belay__queue_length(&waker->queue) &&
+           !belay__queue_length(&home->queue) && BELAY__RULE(hand_off);
+}
+
+/* Whether a task that is about to be woken would wait behind a turn that may be long. */
+static inline bool will_wait(struct belay__worker *waker, struct belay__worker *home,
+                             const struct belay__tcb *task)
+{
+    return !belay__relaxed(home->short_turns) && task->state == BELAY__PARKED && !task->pinned &&
+           (home == waker ? waker->task != NULL : belay__relaxed(home->mode) == BELAY__BUSY);
+}
+
 /* The operation's lock keeps the wait, and so the task and its runtime, alive throughout. */
 static inline void wake(belay_wait *wait, bool always_pull)
 {
@@ -60,20 +81,14 @@ static inline void wake(belay_wait *wait, bool always_pull)
     struct belay__worker *waker = belay__worker_in(extension->runtime);
     struct belay__worker *home = belay__task_lock(task, extension->runtime);
 
-    /* Two tasks that hand off to each other belong on one worker. Slow ones can run side by side.
-     */
-    if (BELAY__UNLIKELY(home != waker) && waker &&
-        (always_pull ||
-         ((!waker->task || belay__relaxed(waker->brisk)) && belay__worth_pulling(waker, home))) &&
+    if (BELAY__UNLIKELY(home != waker) && waker && (always_pull || is_hand_off(waker, home)) &&
         belay__pull(waker, home, task))
         home = waker;
 
-    bool must_wait =
-        !belay__relaxed(home->brisk) && task->state == BELAY__PARKED && !task->pinned &&
-        (home == waker ? waker->task != NULL : belay__relaxed(home->mode) == BELAY__BUSY);
+    bool to_offer = will_wait(waker, home, task);
     belay__wake_at_home(home, task);
     belay__worker_unlock(home);
-    if (BELAY__UNLIKELY(must_wait))
+    if (BELAY__UNLIKELY(to_offer))
         belay__offer_work(home);
 }
 
@@ -82,19 +97,19 @@ BELAY__HOT BELAY__NOINLINE static void wake_anywhere(belay_wait *wait)
     wake(wait, false);
 }
 
-/* A brisk worker that wakes a task of its own has nothing to decide, and needs no stack frame. */
+/* A worker with short turns that wakes its own task has nothing to decide, and calls nothing. */
 BELAY__HOT BELAY__NOINLINE void belay_wake(belay_wait *wait)
 {
     struct belay__extension *extension = BELAY_CONTAINER_OF(wait, struct belay__extension, wait);
     struct belay__tcb *task = extension->task;
     struct belay__worker *worker = belay__worker_in(extension->runtime);
 
-    if (worker && worker->task && belay__relaxed(worker->brisk) &&
-        belay__lock_enter_by_bias(&worker->lock)) {
+    if (worker && worker->task && belay__relaxed(worker->short_turns) &&
+        belay__lock_try_enter(&worker->lock)) {
         bool is_own = belay__relaxed(task->home) == worker->index && task->state == BELAY__PARKED;
 
         if (BELAY__LIKELY(is_own))
-            belay__queue_ready(worker, task);
+            belay__queue_push(&worker->queue, task, BELAY__FOR_WAKE);
         belay__lock_leave(&worker->lock);
         if (BELAY__LIKELY(is_own))
             return;
@@ -104,5 +119,5 @@ BELAY__HOT BELAY__NOINLINE void belay_wake(belay_wait *wait)
 
 BELAY__HOT void belay__wake_here(belay_wait *wait)
 {
-    wake(wait, true);
+    wake(wait, BELAY__RULE(follow_completion));
 }

@@ -1,10 +1,10 @@
 #include "sched/run/frame.h"
 
+#include "sched/run/group.h"
 #include "sched/run/group_options.h"
 #include "sched/scope/drop.h"
 #include "sched/scope/hold.h"
 #include "sched/scope/wrap.h"
-#include "sched/state/group.h"
 #include "sched/state/report.h"
 
 enum { CALLER_BYTES = sizeof(belay__frame *) };
@@ -174,7 +174,7 @@ static inline int resume(struct belay__worker *worker, struct belay__tcb *task, 
         if (BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
             status = drop_status(task, status);
     }
-    while (!CK_LIST_EMPTY(&task->scopes) && belay__wraps(task->scope, frame))
+    while (task->scopes && belay__wraps(task->scope, frame))
         status = belay__unwrap(worker, status);
     return step(worker, frame, status, site->resume);
 }

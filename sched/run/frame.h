@@ -15,30 +15,6 @@ enum {
     BELAY__FRAME_FLAGS = (1 << BELAY__FIRST_DEFER) - 1,
 };
 
-/* The latest await, checkpoint or defer that the frame met, or NULL. */
-static inline const belay__site *belay__frame_site(const belay__frame *frame)
-{
-    /* A site is in the same module as its step function, and so within 2 GB of it. */
-    uintptr_t near = (uintptr_t)frame->type->belay__step_function;
-
-    if (frame->site == BELAY__NO_SITE)
-        return NULL;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return (const belay__site *)(near + (uintptr_t)(int32_t)(frame->site - (uint32_t)near));
-}
-
-/* The name of the task function that has a site, or NULL if that is. See BELAY__DEFINE(). */
-static inline const char *belay__site_task(const belay__site *site)
-{
-    return site ? site->function + strlen("belay__body_") : NULL;
-}
-
-/* The frame that called this one, or NULL for a task's first. */
-static inline belay__frame *belay__frame_caller(struct belay__tcb *task, belay__frame *frame)
-{
-    return frame == belay__task_first_frame(task) ? NULL : ((belay__frame **)frame)[-1];
-}
-
 /* Merges an error or a cancellation into the outcome of a frame whose body has ended. */
 void belay__frame_fail(belay__frame *frame, int status);
 
@@ -50,7 +26,7 @@ int belay__finally_status(struct belay__tcb *task);
 
 /*
  * Continues the running task's newest frame with the status of its await, and then its callers.
- * Gives BELAY__PENDING if one suspends, or else the task's status.
+ * Returns BELAY__PENDING if one suspends, or else the task's status.
  */
 int belay__frames_run(struct belay__worker *worker, int status);
 
@@ -71,7 +47,7 @@ static inline const belay__site *belay__defer_site(const belay__frame *frame, un
     return __atomic_load_n(&belay__frame_site(frame)->defers[mark], __ATOMIC_RELAXED);
 }
 
-/* Runs the last defer of the running frame. Gives false if it has none. */
+/* Runs the last defer of the running frame. Returns false if it has none. */
 bool belay__defer_run_last(struct belay__worker *worker, belay__frame *frame);
 
 #endif

@@ -1,11 +1,10 @@
-#include "sched/state/group.h"
-
-#include "sched/base/heap.h"
+#include "sched/run/group.h"
 #include "sched/ready/serial.h"
 #include "sched/run/frame.h"
 #include "sched/run/group_options.h"
 #include "sched/scope/cancel.h"
 #include "sched/scope/handle.h"
+#include "sched/scope/tree.h"
 #include "sched/scope/wrap.h"
 #include "sched/state/report.h"
 
@@ -29,11 +28,11 @@ static inline void init(struct belay__group *group, belay_group *handle,
     group->handle = handle;
     group->first.worker = worker;
     group->first.group = group;
-    CK_LIST_INIT(&group->first.members);
+    group->first.members = NULL;
     group->first.cursor = NULL;
     group->first.sweeping = false;
     group->first.nested = false;
-    group->first.held = true;
+    group->first.owned = true;
     group->first.drained = false;
     atomic_init(&group->shards, NULL);
     atomic_init(&group->extension, NULL);
@@ -85,7 +84,7 @@ void belay__group_extension_init(struct belay__group_extension *extension,
                                  struct belay__group *group)
 {
     *extension = (struct belay__group_extension){.winner = -1};
-    belay__scope_timers_init(&extension->limits, group->first.worker, &group->scope);
+    belay__scope_timers_init(&extension->timers, group->first.worker, &group->scope);
 }
 
 struct belay__group_extension *belay__group_extension(struct belay__group *group)
@@ -213,7 +212,7 @@ int belay__group_cancel(struct belay__group *group, belay_cause cause,
     if (options->delay_ns <= 0 || !extension)
         belay__cancel(&group->scope, state);
     if (extension)
-        belay__scope_timers_schedule(&extension->limits, state, options);
+        belay__scope_timers_schedule(&extension->timers, state, options);
     return timed && !extension ? -ENOMEM : 0;
 }
 
@@ -236,13 +235,6 @@ void belay_group_cancel(belay_group *group)
     belay__group_cancel_with(group, &(belay_cancel_options){0});
 }
 
-int64_t belay__group_deadline(struct belay__group *group)
-{
-    struct belay__group_extension *extension = belay__group_extension_if_any(group);
-
-    return extension ? belay__relaxed(extension->limits.deadline.due_ns) : BELAY_FOREVER;
-}
-
 static int set_deadline(struct belay__group *group, int64_t deadline_ns)
 {
     int64_t now_ns = belay_now();
@@ -254,7 +246,7 @@ static int set_deadline(struct belay__group *group, int64_t deadline_ns)
     struct belay__group_extension *extension = belay__group_extension(group);
     if (!extension)
         return -ENOMEM;
-    belay__alarm_set(&extension->limits.deadline, deadline_ns);
+    belay__alarm_set(&extension->timers.deadline, deadline_ns);
     return 0;
 }
 
@@ -276,7 +268,7 @@ void belay__group_detach(struct belay__group *group)
     struct belay__group_extension *extension = belay__group_extension_if_any(group);
 
     if (BELAY__UNLIKELY(extension))
-        belay__scope_timers_disarm(&extension->limits);
+        belay__scope_timers_disarm(&extension->timers);
     belay__handles_orphan(&group->scope);
 }
 

@@ -1,75 +1,18 @@
 /*
  * Waiting for a group's children: by belay_join(), or as a section of the owner ends.
  */
-#include "sched/ready/wake.h"
 #include "sched/run/frame.h"
+#include "sched/run/group.h"
+#include "sched/run/turn.h"
 #include "sched/scope/cancel.h"
 #include "sched/scope/drop.h"
 #include "sched/scope/last_look.h"
-#include "sched/state/group.h"
+#include "sched/scope/tree.h"
 #include "sched/state/report.h"
-
-void belay__join_queue_owner(struct belay__worker *home, struct belay__group *group)
-{
-    struct belay__tcb *owner = group->scope.owner;
-    bool urgent = belay__scope_urgent(&group->scope) || belay__scope_urgent(owner->scope);
-
-    /* It goes first, like a function that has been returned to. */
-    belay__queue_prepend(&home->queue, owner, urgent ? BELAY__URGENT : BELAY__SPAWNED);
-}
-
-/* Under the lock of the owner's home, which the owner takes before it frees the group. */
-static inline void wake_joiner(struct belay__worker *home, struct belay__group *group)
-{
-    struct belay__tcb *owner = group->scope.owner;
-
-    /* Release pairs with has_finished(). */
-    atomic_store_explicit(&group->finished, true, memory_order_release);
-    if (BELAY__LIKELY(owner->state == BELAY__PARKED))
-        belay__join_queue_owner(home, group);
-    else if (owner->state == BELAY__RUNNING)
-        owner->woken = true;
-}
-
-static void finish_from_afar(struct belay__group *group)
-{
-    struct belay__tcb *owner = group->scope.owner;
-    struct belay__worker *worker = belay__worker_in(group->scope.runtime);
-    struct belay__worker *home = belay__task_lock(owner, group->scope.runtime);
-
-    /* We are between turns, so here it runs at once, whatever its home is in the middle of. */
-    if (worker && home != worker && !worker->task && belay__pull(worker, home, owner))
-        home = worker;
-    wake_joiner(home, group);
-    belay__unpark(home);
-    belay__worker_unlock(home);
-}
-
-BELAY__NOINLINE void belay__group_finish_unlocked(struct belay__group *group)
-{
-    if (group->scope.owner)
-        finish_from_afar(group);
-    else
-        belay__runtime_root_finished(group);
-}
-
-void belay__group_finish(struct belay__worker *worker, struct belay__group *group)
-{
-    struct belay__tcb *owner = group->scope.owner;
-
-    if (BELAY__LIKELY(owner && belay__relaxed(owner->home) == worker->index)) {
-        wake_joiner(worker, group);
-        belay__unpark(worker);
-        return;
-    }
-    belay__worker_unlock(worker);
-    belay__group_finish_unlocked(group);
-    belay__worker_lock(worker);
-}
 
 static bool has_finished(struct belay__group *group)
 {
-    /* Acquire pairs with wake_joiner(). */
+    /* Acquire pairs with wake_joiner() in ready/finish.c. */
     return atomic_load_explicit(&group->finished, memory_order_acquire);
 }
 
@@ -77,21 +20,21 @@ static bool has_finished(struct belay__group *group)
  * Running the children from inside the join spares the joiner from suspending all its frames, and
  * resuming them one by one. It must have nothing to do meanwhile: no cancel to pass on, no token.
  */
-static inline bool may_host(struct belay__tcb *task, struct belay__group *group)
+static inline bool may_run_inline(struct belay__tcb *task, struct belay__group *group)
 {
     return group->first.worker == belay__this_worker && group->scope.parent == task->scope &&
            !task->serial;
 }
 
-/* Gives up the owner's hold. Gives true if there is nothing to wait for. */
+/* Gives up the owner's reference. Returns true if there is nothing to wait for. */
 static inline bool arrive(struct belay__tcb *task, struct belay__group *group, bool explicitly)
 {
     struct belay__worker *worker = group->first.worker;
 
     belay__worker_lock(worker);
-    if (explicitly && may_host(task, group))
+    if (explicitly && may_run_inline(task, group))
         belay__run_children_inline(worker, &group->first);
-    bool last = belay__shard_let_go(&group->first);
+    bool last = belay__shard_disown(&group->first);
     belay__worker_unlock(worker);
     return last;
 }
@@ -108,7 +51,7 @@ static inline int close_group(struct belay__worker *worker, struct belay__group 
     belay__lock_leave(&worker->lock);
     belay__note_close(worker, &group->scope);
 
-    struct belay__scope *next = CK_LIST_FIRST(belay__scopes_inside(task, group->scope.parent));
+    struct belay__scope *next = belay__scope_at(*belay__scopes_inside(task, group->scope.parent));
     if (!next || next->frame != task->frame)
         task->frame->marks &= ~(uint64_t)BELAY__HAS_GROUPS;
     group->handle->belay__open = NULL;
@@ -194,7 +137,7 @@ static struct belay__scope *if_in_frame(struct belay__tcb *task, struct belay__s
 
 static struct belay__scope *newest_group(struct belay__tcb *task)
 {
-    return if_in_frame(task, CK_LIST_FIRST(belay__scopes_inside(task, task->scope)));
+    return if_in_frame(task, belay__scope_at(*belay__scopes_inside(task, task->scope)));
 }
 
 static bool is_helper_group(struct belay__group *group)
@@ -208,7 +151,7 @@ static void cancel_groups(struct belay__tcb *task, int status, bool helpers_only
                                             : belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0);
 
     for (struct belay__scope *scope = newest_group(task); scope;
-         scope = if_in_frame(task, CK_LIST_NEXT(scope, sibling)))
+         scope = if_in_frame(task, belay__scope_at(scope->sibling.next)))
         if (!helpers_only || is_helper_group(belay__group_of(scope)))
             belay__cancel_soon(scope, state);
 }

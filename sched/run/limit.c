@@ -2,8 +2,8 @@
  * The places of a group with a limit. A child that ends hands its place straight to the first in
  * line, so nobody can jump the line, and a waiter that is cancelled hands it on in turn.
  */
+#include "sched/run/group.h"
 #include "sched/scope/drop.h"
-#include "sched/state/group.h"
 
 struct applicant {
     struct belay__tcb *task; /* the child to be */
@@ -83,7 +83,7 @@ static int resume(belay_wait *wait, bool cancelled)
 
 static const belay_wait_type place_wait = {"place in a group", resume};
 
-/* Gives 0 with a place, BELAY__PENDING in line, or an error. */
+/* Returns 0 with a place, BELAY__PENDING in line, or an error. */
 static int apply(belay_await *await, struct belay__group *group, const struct applicant *applicant)
 {
     if (!group->has_options || belay__limit_try_take(group))

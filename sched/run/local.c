@@ -2,7 +2,6 @@
 
 #include <belay/local.h>
 
-#include "sched/base/atomics.h"
 #include "sched/base/heap.h"
 #include "sched/state/worker.h"
 

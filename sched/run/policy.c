@@ -4,8 +4,8 @@
  * The atomics here are relaxed: they only pick who was first. The holds carry the results to the
  * joiner.
  */
+#include "sched/run/group.h"
 #include "sched/scope/cancel.h"
-#include "sched/state/group.h"
 #include "sched/state/report.h"
 
 static void report_unjoined(int error)

@@ -1,10 +1,11 @@
 /*
  * Adding a child to a group.
  */
-#include "sched/balance/idle.h"
 #include "sched/ready/serial.h"
+#include "sched/ready/unpark.h"
+#include "sched/run/group.h"
 #include "sched/run/local.h"
-#include "sched/state/group.h"
+#include "sched/run/turn.h"
 #include "sched/state/observer.h"
 
 BELAY__COLD static int refuse(struct belay__tcb *task, int error)
@@ -36,26 +37,19 @@ BELAY__NOINLINE static int inherit(struct belay__tcb *task, struct belay__group 
     if (locals)
         extension->locals = belay__locals_retain(locals);
     if (from && from->serial)
-        belay__serial_enrol(task, from->serial);
+        belay__serial_share(task, from->serial);
     if (from) /* relaxed: it only hands out numbers */
         extension->index = atomic_fetch_add_explicit(&from->spawns, 1, memory_order_relaxed);
     return 0;
 }
 
-/* Under the lock of the task's home. A spawn from elsewhere waits its turn, like a wake. */
+/* Under the lock of the task's home. */
 static inline void enqueue(struct belay__worker *worker, struct belay__group *group,
                            struct belay__tcb *task, bool local)
 {
-    struct belay__queue *queue = &worker->queue;
-
     task->scope = &group->scope;
     worker->counts.spawns++;
-    if (BELAY__UNLIKELY(belay__scope_cancelled(&group->scope)))
-        belay__queue_append(queue, task, BELAY__URGENT);
-    else if (BELAY__LIKELY(local))
-        belay__queue_prepend(queue, task, BELAY__SPAWNED);
-    else
-        belay__queue_append(queue, task, BELAY__WOKEN);
+    belay__queue_push(&worker->queue, task, local ? BELAY__FOR_SPAWN : BELAY__FOR_REMOTE_SPAWN);
 }
 
 static int start(struct belay__group *group, struct belay__tcb *task, struct belay__worker *worker)
@@ -165,7 +159,7 @@ BELAY__HOT BELAY__NOINLINE static int open_and_spawn(belay_group *handle, struct
 static inline bool is_plain(struct belay__group *group, struct belay__worker *worker)
 {
     return !group->has_options && !belay__relaxed(group->error) && group->first.worker == worker &&
-           group->first.held;
+           group->first.owned;
 }
 
 BELAY__HOT int belay__spawn(belay_group *group, void *self)
@@ -210,6 +204,21 @@ int belay__spawn_observed(belay_group *group, void *self, struct belay__observer
     return self ? spawn(group, belay__task_of(self), belay__this_worker, observer) : -ENOMEM;
 }
 
+/* A root to spawn into, with a reference; or NULL if the runtime is stopping. */
+static struct belay__group *retain_root(belay_runtime *runtime)
+{
+    struct belay__worker *worker = belay__worker_in(runtime);
+
+    if (belay__relaxed(runtime->stopping))
+        return NULL;
+    if (!worker) {
+        /* Relaxed: it only spreads the load. */
+        unsigned turn = atomic_fetch_add_explicit(&runtime->next_root, 1, memory_order_relaxed);
+        worker = runtime->workers[turn % runtime->plan.workers];
+    }
+    return belay__group_retain(worker->root->handle);
+}
+
 int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
                                   struct belay__observer *observer)
 {
@@ -217,7 +226,7 @@ int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
         return -ENOMEM;
 
     struct belay__tcb *task = belay__task_of(self);
-    struct belay__group *root = runtime ? belay__runtime_retain_root(runtime) : NULL;
+    struct belay__group *root = runtime ? retain_root(runtime) : NULL;
     if (!root)
         return refuse(task, -ESHUTDOWN);
     int error = belay__group_start(root, task, NULL, observer);

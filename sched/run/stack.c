@@ -3,7 +3,6 @@
  */
 #include <string.h>
 
-#include "sched/run/frame.h"
 #include "sched/state/report.h"
 #include "sched/state/worker.h"
 

@@ -1,13 +1,15 @@
 #include "sched/run/turn.h"
 
-#include "sched/diagnostics/trace.h"
 #include "sched/ready/serial.h"
+#include "sched/ready/timers.h"
 #include "sched/run/frame.h"
+#include "sched/run/group.h"
+#include "sched/run/group_options.h"
+#include "sched/run/local.h"
 #include "sched/scope/drop.h"
 #include "sched/scope/hold.h"
 #include "sched/scope/last_look.h"
 #include "sched/scope/wrap.h"
-#include "sched/state/group.h"
 #include "sched/state/observer.h"
 
 static int resume_wait(struct belay__tcb *task)
@@ -54,7 +56,7 @@ static inline int settle(struct belay__worker *worker, struct belay__tcb *task)
         begin(worker, task);
         return 0;
     case BELAY__AWAIT_TURN:
-        worker->tick.forced_turn = belay__relaxed(worker->turns);
+        worker->slice.resumed_turn = belay__relaxed(worker->turns);
         return task->status;
     case BELAY__AWAIT_JOIN:
         return belay__join_resume(worker);
@@ -65,6 +67,25 @@ static inline int settle(struct belay__worker *worker, struct belay__tcb *task)
     default:
         return resume_sleep(task);
     }
+}
+
+void belay__task_free_extension(struct belay__tcb *task)
+{
+    struct belay__extension *extension = task->extension;
+
+    task->extension = NULL;
+    if (extension->wake_at.worker)
+        belay__alarm_disarm(&extension->wake_at);
+    if (extension->kept_options)
+        belay__group_options_forget(extension, task->frame);
+    if (extension->locals)
+        belay__locals_release(extension->locals);
+    if (extension->serial)
+        belay__serial_release(extension->serial);
+    if (extension->unpooled)
+        belay__heap_free(extension);
+    else
+        belay__free(extension, sizeof *extension);
 }
 
 /* The observer hears last, so that whoever it wakes finds the task's effects complete. */
@@ -124,6 +145,7 @@ bool belay__run_turn(struct belay__worker *worker, struct belay__tcb *task)
 #ifndef NDEBUG
     scribble_on_stack();
 #endif
+    belay__assert_no_worker_locked();
     worker->task = task;
     int status = settle(worker, task);
     if (BELAY__LIKELY(status != BELAY__PENDING))

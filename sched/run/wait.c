@@ -1,8 +1,34 @@
 /*
- * The beginnings of waits: the public protocol, sleeps and yields. turn.c ends them.
+ * Checkpoints, and the beginnings of waits, sleeps and yields. turn.c ends them.
  */
+#include "sched/balance/maintenance.h"
+#include "sched/ready/timers.h"
 #include "sched/scope/drop.h"
-#include "sched/state/worker.h"
+
+bool belay_is_cancelled(void)
+{
+    struct belay__tcb *task = belay__task_here();
+
+    if (!task)
+        return false;
+    if (!belay__scope_cancelled(task->scope))
+        belay__poll_deadlines(belay__this_worker);
+    return belay__scope_cancelled(task->scope);
+}
+
+int belay_checkpoint(void)
+{
+    struct belay__tcb *task = belay__task_here();
+
+    (void)belay_is_cancelled(); /* notices deadlines */
+    return task ? belay__checkpoint(task) : 0;
+}
+
+belay_reason belay_cancel_reason(void)
+{
+    return belay__state_reason(belay_is_cancelled() ? belay__scope_state(belay__task_here()->scope)
+                                                    : 0);
+}
 
 BELAY__HOT bool belay_await_cancelled(belay_await *await)
 {

@@ -93,7 +93,7 @@ static void start_helper(belay_runtime *runtime);
 
 /* The functions from here to leave() are called with the pool's lock held. */
 
-/* Gives false at the deadline. */
+/* Returns false at the deadline. */
 static bool wait_until(struct belay__blocking *pool, pthread_cond_t *condition, int64_t deadline_ns)
 {
     struct timespec until = belay__timespec(deadline_ns);
@@ -114,7 +114,7 @@ static void dequeue(struct belay__blocking *pool, struct job *job)
     pool->waiting--;
 }
 
-/* Gives false if none is idle. */
+/* Returns false if none is idle. */
 static bool call_idle_helper(struct belay__blocking *pool)
 {
     if (!pool->idle.first)
@@ -181,7 +181,7 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
         belay__heap_free(job);
 }
 
-/* Gives false if nobody called for the helper in time. */
+/* Returns false if nobody called for the helper in time. */
 static bool linger(struct belay__blocking *pool, struct helper *helper)
 {
     int64_t deadline_ns = belay_time_add(belay_now(), pool->linger_ns);
@@ -302,7 +302,8 @@ static int cancel_cleanup(struct belay__blocking *pool, struct job *job)
     return 0;
 }
 
-/* The pool's lock is held. Gives what the await does; a job that is left behind loses its wait. */
+/* The pool's lock is held. Returns what the await does; a job that is left behind loses its wait.
+ */
 static int cancel(struct belay__blocking *pool, struct job *job)
 {
     if (job->state == QUEUED) {

@@ -10,39 +10,7 @@
 #ifndef BELAY_SCHED_RUNTIME_BLOCKING_H
 #define BELAY_SCHED_RUNTIME_BLOCKING_H
 
-#include <pthread.h>
-
-#include <belay/list.h>
-#include <belay/runtime.h>
-
-/* The pool's lookups of host names, which io/net/lookup.c keeps. */
-struct belay__lookups {
-    void *by_host;     /* a tsearch() tree of those that are queued or running */
-    size_t unanswered; /* the size of that */
-    belay_list queued; /* oldest first */
-    unsigned jobs;     /* in the pool on their behalf */
-};
-
-/* The lock guards all of it, and its jobs. It is taken before a worker's. */
-struct belay__blocking {
-    pthread_mutex_t lock;
-    belay_list queued;  /* jobs, oldest first */
-    belay_list running; /* jobs, until their helper has finished with them */
-    belay_list idle;    /* helpers, latest first, so that the surplus ones time out */
-    unsigned helpers;   /* with those that are still starting */
-    unsigned busy;      /* the length of `running` */
-    unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
-    size_t waiting;     /* jobs in `queued` */
-    int64_t linger_ns;  /* how long an idle helper stays */
-    struct belay__lookups lookups;
-
-    /* Each helper that ends joins the one before, and the stop joins the last. */
-    pthread_t last_ended;
-    bool has_last_ended;
-    bool stopping;          /* idle helpers end at once */
-    bool stopped;           /* nobody will join those that end from now on */
-    pthread_cond_t changed; /* for the stop: `helpers` fell or `busy` rose */
-};
+#include "sched/state/runtime.h"
 
 void belay__blocking_init(struct belay__blocking *pool);
 void belay__blocking_destroy(struct belay__blocking *pool);
@@ -66,7 +34,7 @@ void belay__blocking_detach(belay_runtime *runtime, const char *name,
 belay_op belay__blocking_cleanup_op(belay_await *await, const char *name,
                                     int (*function)(void *context), void *context) BELAY_MUST_USE;
 
-/* Ends the helpers. Gives false, having named the jobs, if some still run at the deadline. */
+/* Ends the helpers. Returns false, having named the jobs, if some still run at the deadline. */
 bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns);
 
 #endif

@@ -1,14 +1,15 @@
-#include "sched/state/runtime.h"
-
-#include <string.h>
-
-#include "sched/balance/idle.h"
-#include "sched/base/atomics.h"
+#include "sched/runtime/runtime.h"
+#include "sched/ready/unpark.h"
+#include "sched/run/group.h"
+#include "sched/runtime/blocking.h"
 #include "sched/runtime/threads.h"
-#include "sched/state/group.h"
-#include "sched/state/observer.h"
+#include "sched/runtime/watchdog.h"
+#include "sched/scope/tree.h"
+#include "sched/simulation/simulation.h"
 #include "sched/state/report.h"
 #include "sched/topology/settings.h"
+
+#include <string.h>
 
 /* How long a stop with a limit then waits for the tasks that it dropped. */
 #define DROP_NS BELAY_MS(250)
@@ -23,16 +24,8 @@ struct root {
         extension; /* so that the grace period of a stop needs no memory */
 };
 
-belay_runtime *belay__runtime_retain(belay_runtime *runtime)
+BELAY__COLD void belay__runtime_free(belay_runtime *runtime)
 {
-    belay__retain(&runtime->references);
-    return runtime;
-}
-
-void belay__runtime_release(belay_runtime *runtime)
-{
-    if (!belay__release(&runtime->references))
-        return;
     belay__threads_free(runtime);
     belay__blocking_destroy(&runtime->blocking);
     belay__closer_free(runtime->closer);
@@ -53,20 +46,6 @@ int belay__runtime_open_root(struct belay__worker *worker)
     return 0;
 }
 
-struct belay__group *belay__runtime_retain_root(belay_runtime *runtime)
-{
-    struct belay__worker *worker = belay__worker_in(runtime);
-
-    if (belay__relaxed(runtime->stopping))
-        return NULL;
-    if (!worker) {
-        /* Relaxed: it only spreads the load. */
-        unsigned turn = atomic_fetch_add_explicit(&runtime->next_root, 1, memory_order_relaxed);
-        worker = runtime->workers[turn % runtime->plan.workers];
-    }
-    return belay__group_retain(worker->root->handle);
-}
-
 BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
 {
     /* The caller may be any thread, and the runtime may end before it has unparked every worker. */
@@ -83,7 +62,7 @@ BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
     belay__runtime_release(runtime);
 }
 
-/* Tries each driver that the settings allow. Gives 0, or an error with its cause in `failure`. */
+/* Tries each driver that the settings allow. Returns 0, or an error with its cause in `failure`. */
 static int start_threads(belay_runtime *runtime, struct belay__start_failure *failure)
 {
     static atomic_bool told_of_fallback;
@@ -173,7 +152,7 @@ int belay_runtime_start(belay_runtime **runtime, const belay_config *config)
 static void let_go_of_root(struct belay__worker *worker)
 {
     belay__worker_lock(worker);
-    if (belay__shard_let_go(&worker->root->first))
+    if (belay__shard_disown(&worker->root->first))
         belay__group_finish(worker, worker->root);
     belay__worker_unlock(worker);
 }
@@ -197,7 +176,7 @@ void belay__runtime_await_end(belay_runtime *runtime)
     belay__runtime_release(runtime);
 }
 
-/* Gives whether they all ended in time. */
+/* Returns whether they all ended in time. */
 static bool stop_workers(belay_runtime *runtime, int64_t limit_ns)
 {
     int64_t grace_ns = limit_ns > 0 ? limit_ns : 1;

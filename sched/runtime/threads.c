@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "sched/balance/maintenance.h"
 #include "sched/base/clock.h"
 #include "sched/base/log.h"
-#include "sched/state/group.h"
+#include "sched/run/turn.h"
+#include "sched/runtime/runtime.h"
 
 struct hand {
     belay_runtime *runtime;
@@ -60,7 +62,7 @@ static void reach(struct belay__threads *threads, enum stage stage)
     pthread_mutex_unlock(&threads->lock);
 }
 
-/* Gives whether all the threads got there before the deadline. */
+/* Returns whether all the threads got there before the deadline. */
 static bool await_stage(struct belay__threads *threads, enum stage stage, int64_t deadline_ns)
 {
     struct timespec until = belay__timespec(deadline_ns);
@@ -72,6 +74,29 @@ static bool await_stage(struct belay__threads *threads, enum stage stage, int64_
     bool reached = all_reached(threads, stage);
     pthread_mutex_unlock(&threads->lock);
     return reached;
+}
+
+/* Without its driver. NULL if memory has run out. */
+static struct belay__worker *worker_new(belay_runtime *runtime, unsigned index)
+{
+    struct belay__worker *worker = aligned_alloc(_Alignof(struct belay__worker), sizeof *worker);
+    if (!worker)
+        return NULL;
+
+    int64_t now_ns = runtime->simulation ? belay__simulation_now(runtime->simulation) : belay_now();
+    memset(worker, 0, sizeof *worker);
+    worker->simulation = runtime->simulation;
+    worker->runtime = runtime;
+    worker->index = (uint16_t)index;
+    worker->place = &runtime->plan.places[index];
+    worker->maintenance.budget = 1;
+    belay__restart_maintenance(worker, now_ns);
+    worker->maintenance.scanned = index;
+    atomic_init(&worker->timers_due_ns, BELAY_FOREVER);
+    belay__wheel_init(&worker->wheel, now_ns,
+                      (unsigned)__builtin_ctzll((uint64_t)runtime->settings.tick_ns));
+    belay__pool_init(&worker->pool);
+    return worker;
 }
 
 static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
@@ -88,7 +113,7 @@ static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
         return NULL;
     }
 
-    struct belay__worker *worker = runtime->workers[index] = belay__worker_new(runtime, index);
+    struct belay__worker *worker = runtime->workers[index] = worker_new(runtime, index);
     if (!worker || belay__runtime_open_root(worker)) {
         fail_to(threads, -ENOMEM, "allocate", index);
         return NULL;

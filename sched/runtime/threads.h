@@ -13,11 +13,11 @@ struct belay__start_failure {
     char why[384];
 };
 
-/* Gives 0; or an error, and then no thread, worker or driver is left. */
+/* Returns 0; or an error, and then no thread, worker or driver is left. */
 int belay__threads_start(belay_runtime *runtime, const struct belay__driver_type *driver,
                          struct belay__start_failure *failure);
 
-/* Waits for the threads to end. Gives false, and leaves them to end alone, at the deadline. */
+/* Waits for the threads to end. Returns false, and leaves them to end alone, at the deadline. */
 bool belay__threads_join(belay_runtime *runtime, int64_t deadline_ns);
 
 /* Frees what is left of the threads and its workers, once nothing refers to the runtime. */

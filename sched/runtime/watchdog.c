@@ -1,8 +1,7 @@
 #include "sched/runtime/watchdog.h"
 
-#include "sched/balance/idle.h"
 #include "sched/base/clock.h"
-#include "sched/diagnostics/stall.h"
+#include "sched/ready/unpark.h"
 #include "sched/state/report.h"
 
 enum {
@@ -31,12 +30,6 @@ void belay__watchdog_init(belay_runtime *runtime)
     if (overdue_ns != BELAY_OFF)
         runtime->watchdog.window_shift = 61U - (unsigned)__builtin_clzll((uint64_t)overdue_ns);
     sem_init(&runtime->watchdog.bell, 0, 0);
-}
-
-BELAY__COLD void belay__watchdog_ring(struct belay__watchdog *watchdog)
-{
-    belay__relaxed_set(watchdog->resting, false);
-    sem_post(&watchdog->bell);
 }
 
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog)
@@ -142,7 +135,7 @@ static void look_at_worker(struct belay__worker *worker, int64_t now_ns)
         belay__report_long_turn(worker, turns, now_ns - seen->since_ns);
 }
 
-/* Gives whether no worker has been busy since the last look. */
+/* Returns whether no worker has been busy since the last look. */
 static bool look(struct watch *watch)
 {
     belay_runtime *runtime = watch->runtime;
@@ -172,7 +165,7 @@ static bool is_busy(struct belay__worker *worker)
 /* It says that it rests and looks afterwards, so that whoever comes later rings. */
 static bool may_rest(belay_runtime *runtime)
 {
-    /* Pairs with belay__watchdog_expect(), and through the locks with belay__watchdog_wake(). */
+    /* Pairs with belay__watchdog_expect(), and through the locks with become_busy(). */
     atomic_store(&runtime->watchdog.resting, true);
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
         if (is_busy(runtime->workers[i])) {
@@ -200,7 +193,7 @@ static int64_t pause_ns(struct watch *watch, bool quiet)
     return runtime->settings.stall_ns != BELAY_OFF && look_ns < window_ns ? look_ns : window_ns;
 }
 
-/* Gives whether the time ran out. */
+/* Returns whether the time ran out. */
 static bool await_bell(struct watch *watch, int64_t ns)
 {
     belay_runtime *runtime = watch->runtime;

@@ -12,35 +12,7 @@
 #ifndef BELAY_SCHED_RUNTIME_WATCHDOG_H
 #define BELAY_SCHED_RUNTIME_WATCHDOG_H
 
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
-
-#include <belay/runtime.h>
-
-#include "sched/base/atomics.h"
-
-struct belay__worker;
-
-enum { BELAY__WINDOWS = 16 };
-
-struct belay__watchdog {
-    unsigned window_shift; /* constant; 0 if overdue cancels are not reported */
-    atomic_bool resting;   /* set by the watchdog; whoever clears it rings the bell */
-    atomic_bool dismissed;
-    bool has_thread; /* whoever starts or stops the runtime, like `thread` */
-    pthread_t thread;
-    sem_t bell;
-    _Alignas(64) atomic_uint unanswered[BELAY__WINDOWS]; /* asked by threads that are no workers */
-};
-
-/* What the watchdog has seen of one worker. It alone touches this. */
-struct belay__sighting {
-    uint64_t turns;
-    int64_t maintained_ns;
-    int64_t since_ns;
-    unsigned looks; /* that have seen the same since */
-};
+#include "sched/state/worker.h"
 
 /* Once the settings are known, and before any worker starts. */
 void belay__watchdog_init(belay_runtime *runtime);
@@ -62,16 +34,6 @@ void belay__watchdog_watch(belay_runtime *runtime, void (*dismissed)(belay_runti
 
 /* Any thread. What the caller has written is seen by the watchdog's. */
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog);
-
-/* Has it look again. Any thread, with any lock held. */
-void belay__watchdog_ring(struct belay__watchdog *watchdog);
-
-/* For a worker that has just become busy under its lock, which may_rest() takes too. */
-static inline void belay__watchdog_wake(struct belay__watchdog *watchdog)
-{
-    if (BELAY__UNLIKELY(belay__relaxed(watchdog->resting)))
-        belay__watchdog_ring(watchdog);
-}
 
 /* A cancel has been asked, on any thread; and a scope that was asked closes, on `worker`. */
 void belay__watchdog_expect(belay_runtime *runtime, int64_t requested_ns);

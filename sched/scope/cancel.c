@@ -1,22 +1,23 @@
 #include "sched/scope/cancel.h"
 
-#include "sched/balance/steal.h"
+#include "sched/ready/shard.h"
 #include "sched/ready/wake.h"
 #include "sched/scope/drop.h"
 #include "sched/scope/linked.h"
-#include "sched/state/group.h"
+#include "sched/scope/tree.h"
 
 /* Between these the walker lets go of the worker's lock, so that the worker can start unwinding. */
 enum { STEPS_PER_VISIT = 256 };
 
 /*
- * The walker's hold on one worker's lock. Neighbours in the tree mostly share a home, so it lasts
- * from step to step: taking the lock for each would fight the worker that is unwinding behind it.
+ * The walker's time under one worker's lock. Neighbours in the tree mostly share a home, so it
+ * lasts from step to step: taking the lock for each would fight the worker that is unwinding behind
+ * it.
  */
 struct visit {
     struct belay__worker *worker; /* or NULL */
     unsigned steps;
-    bool lane_grew;
+    bool added_urgent;
 };
 
 enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
@@ -71,7 +72,7 @@ static enum belay__claim claim_child(struct belay__scope *parent, struct belay__
 /* Claims `*child` or a later sibling, and leaves it there; or leaves NULL if none needs it. */
 static enum belay__claim claim_sibling(struct belay__scope *parent, struct belay__scope **child)
 {
-    for (; *child; *child = CK_LIST_NEXT(*child, sibling)) {
+    for (; *child; *child = belay__scope_at((*child)->sibling.next)) {
         enum belay__claim claim = claim_child(parent, *child, false);
         if (claim != BELAY__CLAIM_NEEDLESS)
             return claim;
@@ -80,17 +81,17 @@ static enum belay__claim claim_sibling(struct belay__scope *parent, struct belay
 }
 
 /* Where to go on in a list of siblings: after the one just `finished`, or else at its start. */
-static struct belay__scope *resume_at(struct belay__scopes *siblings, struct belay__scope *finished)
+static struct belay__scope *resume_at(belay_link *siblings, struct belay__scope *finished)
 {
     if (!finished)
-        return CK_LIST_FIRST(siblings);
+        return belay__scope_at(siblings);
 
-    struct belay__scope *next = CK_LIST_NEXT(finished, sibling);
+    struct belay__scope *next = belay__scope_at(finished->sibling.next);
     unclaim(finished);
     return next;
 }
 
-/* Unlocks the worker, and if its lane has grown, sees to it that somebody will serve it. */
+/* Unlocks the worker, and if it has been given urgent work, sees that somebody will do that. */
 static void end_visit(struct visit *visit)
 {
     struct belay__worker *worker = visit->worker;
@@ -98,19 +99,20 @@ static void end_visit(struct visit *visit)
         return;
 
     bool served_next = worker == belay__this_worker && !worker->task;
-    bool summon = visit->lane_grew && !served_next && belay__relaxed(worker->mode) == BELAY__BUSY &&
-                  !belay__relaxed(worker->queue.unserved);
-    if (summon)
+    bool needs_help = visit->added_urgent && !served_next &&
+                      belay__relaxed(worker->mode) == BELAY__BUSY &&
+                      !belay__relaxed(worker->queue.unserved);
+    if (needs_help)
         belay__relaxed_set(worker->queue.unserved, true);
-    if (visit->lane_grew)
+    if (visit->added_urgent)
         belay__unpark(worker);
     belay__worker_unlock(worker);
-    if (summon)
+    if (needs_help)
         belay__request_help(worker);
     *visit = (struct visit){0};
 }
 
-/* Gives true if the next step can use the lock that is held; otherwise none is held any more. */
+/* Returns true if the next step can use the lock that is held; otherwise none is held any more. */
 static bool prolong_visit(struct visit *visit, unsigned worker)
 {
     if (visit->worker && visit->worker->index == worker && ++visit->steps < STEPS_PER_VISIT)
@@ -145,7 +147,7 @@ static enum belay__claim step(struct visit *visit, struct belay__tcb *task,
     if (claim == BELAY__CLAIM_BUSY)
         end_visit(visit); /* the other walker may need this lock */
     else if (claim == BELAY__CLAIM_NEEDLESS && task->scope == scope)
-        visit->lane_grew |= belay__interrupt(visit->worker, task);
+        visit->added_urgent |= belay__interrupt(visit->worker, task);
     return claim;
 }
 
@@ -159,7 +161,7 @@ static struct belay__scope *next_in_task(struct visit *visit, struct belay__scop
 {
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
         visit_owner(visit, scope);
-        struct belay__scope *child = resume_at(&scope->children, finished);
+        struct belay__scope *child = resume_at(scope->children, finished);
 
         if (step(visit, scope->owner, scope, &child) != BELAY__CLAIM_BUSY)
             return child;
@@ -172,13 +174,13 @@ static struct belay__scope *next_in_shard(struct visit *visit, struct belay__sha
     visit_worker(visit, shard->worker);
     if (!finished) {
         belay__shard_rewind(shard, !shard->nested);
-        visit->lane_grew |= shard->sweeping;
+        visit->added_urgent |= shard->sweeping;
         if (!shard->nested)
             return NULL;
     }
     for (unsigned rounds = 0; shard->cursor; visit_worker(visit, shard->worker), finished = NULL) {
         struct belay__tcb *task = shard->cursor;
-        struct belay__scope *child = resume_at(&task->scopes, finished);
+        struct belay__scope *child = resume_at(task->scopes, finished);
         enum belay__claim claim = step(visit, task, &shard->group->scope, &child);
 
         if (claim == BELAY__CLAIMED)
@@ -186,32 +188,33 @@ static struct belay__scope *next_in_shard(struct visit *visit, struct belay__sha
         if (claim == BELAY__CLAIM_BUSY)
             belay__spin_relax(&rounds);
         else
-            shard->cursor = CK_LIST_NEXT(task, member);
+            shard->cursor = belay__member_at(task->member.next);
     }
     return NULL;
 }
 
-static struct belay__scope *next_graft(struct visit *visit, struct belay__scope *source,
-                                       struct belay__scope *finished)
+static struct belay__scope *next_linked(struct visit *visit, struct belay__scope *source,
+                                        struct belay__scope *finished)
 {
     /* Sequentially consistent, to pair with belay__linked_attach(). */
     if (!atomic_load(&source->has_linked))
         return NULL;
-    end_visit(visit); /* for the order of locks, and since a graft may be in another runtime */
+    end_visit(
+        visit); /* for the order of locks, and since a linked scope may be in another runtime */
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
         enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
 
         belay__linked_lock(source);
-        struct belay__linked_scope *graft = finished
-                                                ? CK_LIST_NEXT(belay__linked_of(finished), link)
-                                                : CK_LIST_FIRST(&source->grafts);
+        struct belay__linked_scope *linked =
+            belay__linked_at(finished ? belay__linked_of(finished)->link.next : source->linked);
         if (finished)
             unclaim(finished);
-        while (graft && (claim = claim_child(source, &graft->scope, true)) == BELAY__CLAIM_NEEDLESS)
-            graft = CK_LIST_NEXT(graft, link);
+        while (linked &&
+               (claim = claim_child(source, &linked->scope, true)) == BELAY__CLAIM_NEEDLESS)
+            linked = belay__linked_at(linked->link.next);
         belay__linked_unlock(source);
         if (claim != BELAY__CLAIM_BUSY)
-            return graft ? &graft->scope : NULL;
+            return linked ? &linked->scope : NULL;
     }
 }
 
@@ -229,19 +232,19 @@ static struct belay__scope *next_in_group(struct visit *visit, struct belay__gro
     return NULL;
 }
 
-/* Grafts come last, so that a within under both a scope and its handle hears of the scope first. */
+/* Linked scopes come last, so that a within hears of its parent's cancel before its handle's. */
 static struct belay__scope *next_child(struct visit *visit, struct belay__scope *scope,
                                        struct belay__scope *finished)
 {
     if (finished && finished->via_source)
-        return next_graft(visit, scope, finished);
+        return next_linked(visit, scope, finished);
 
     struct belay__scope *child = NULL;
     if (scope->kind == BELAY__GROUP)
         child = next_in_group(visit, belay__group_of(scope), finished);
     else if (scope->kind != BELAY__HANDLE)
         child = next_in_task(visit, scope, finished);
-    return child ? child : next_graft(visit, scope, NULL);
+    return child ? child : next_linked(visit, scope, NULL);
 }
 
 BELAY__HOT BELAY__NOINLINE void belay__cancel_claimed(struct belay__scope *scope)
@@ -250,6 +253,7 @@ BELAY__HOT BELAY__NOINLINE void belay__cancel_claimed(struct belay__scope *scope
     struct belay__scope *finished = NULL;
     struct visit visit = {0};
 
+    belay__assert_no_worker_locked();
     for (;;) {
         struct belay__scope *child = next_child(&visit, at, finished);
 
@@ -284,10 +288,10 @@ BELAY__NOINLINE void belay__cancel_from(struct belay__scope *scope, uint64_t sta
 
 BELAY__NOINLINE void belay__cancel(struct belay__scope *scope, uint64_t state)
 {
-    belay__cancel_from(scope, state, &(struct belay__origin){0});
+    belay__cancel_from(scope, state, &(struct belay__origin){.site = NULL});
 }
 
 BELAY__NOINLINE void belay__cancel_soon(struct belay__scope *scope, uint64_t state)
 {
-    try_cancel(scope, state, &(struct belay__origin){0});
+    try_cancel(scope, state, &(struct belay__origin){.site = NULL});
 }

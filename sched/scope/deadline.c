@@ -7,8 +7,6 @@
 #include <search.h>
 
 #include "sched/scope/handle.h"
-#include "sched/scope/wrap.h"
-#include "sched/state/group.h"
 
 /* A handle is mostly made just outside the await that uses it, and then its detour adds nothing. */
 enum { NEARBY_SCOPES = 4 };
@@ -48,20 +46,20 @@ static bool is_on_the_way(const struct belay__scope *wanted, const struct belay_
 static void note_handle(struct climb *climb, struct belay__linked_scope *within)
 {
     belay_scope *handle = belay__handle_of(belay__relaxed(within->source));
-    struct belay__scope *start = belay__linked_read(&handle->graft);
+    struct belay__scope *start = belay__linked_read(&handle->linked);
 
-    note(climb, belay__relaxed(handle->limits.deadline.due_ns));
+    note(climb, belay__relaxed(handle->timers.deadline.due_ns));
     if (!start)
         return;
     struct detour *detour =
         is_on_the_way(start, within->scope.parent) ? NULL : malloc(sizeof *detour);
     if (detour && tsearch(within, &climb->forks, compare_addresses)) {
-        *detour = (struct detour){.handle = &handle->graft, .start = start};
+        *detour = (struct detour){.handle = &handle->linked, .start = start};
         belay_list_append(&climb->detours, &detour->link);
         return;
     }
     free(detour);
-    belay__linked_end_read(&handle->graft);
+    belay__linked_end_read(&handle->linked);
 }
 
 static void climb_from(struct climb *climb, struct belay__scope *scope)

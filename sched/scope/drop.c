@@ -1,13 +1,11 @@
 #include "sched/scope/drop.h"
 
-#include "sched/diagnostics/trace.h"
-#include "sched/run/frame.h"
 #include "sched/state/report.h"
-#include "sched/state/worker.h"
 
 /*
- * A handle may outlive its parent, and so the parent's list. It keeps this mark instead, and a task
- * that is dropped through it uses a list only if it is itself inside a scope that has one.
+ * A handle may outlive its parent, and so the parent's list of dropped tasks. It stores this marker
+ * instead, which sends a dropped task on up its own scopes, in search of a list that is still
+ * there.
  */
 static belay_dropped look_above;
 

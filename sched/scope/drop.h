@@ -7,16 +7,13 @@
 #ifndef BELAY_SCHED_SCOPE_DROP_H
 #define BELAY_SCHED_SCOPE_DROP_H
 
-#include "sched/state/task.h"
+#include "sched/state/worker.h"
 
-/* What a scope that is being dropped with `state` is to keep of the list that comes with that. */
+/* The list of dropped tasks for `scope` to use, when a drop with `state` brings it `dropped`. */
 belay_dropped *belay__drop_list_for(const struct belay__scope *scope, uint64_t state,
                                     belay_dropped *dropped);
 
 int belay__checkpoint_rarely(struct belay__tcb *task);
-
-/* Counts a checkpoint of the running task, whose scope is PROBED, and may cancel it there. */
-void belay__probe(struct belay__tcb *task);
 
 /* BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
 BELAY__INLINE int belay__checkpoint(struct belay__tcb *task)

@@ -1,9 +1,8 @@
 #include "sched/scope/handle.h"
 
-#include "sched/base/atomics.h"
 #include "sched/base/heap.h"
 #include "sched/scope/cancel.h"
-#include "sched/state/worker.h"
+#include "sched/scope/tree.h"
 
 /* A runtime that has stopped fires no timers, so the calling worker takes them over. */
 BELAY__COLD static void keep_time(belay_scope *handle, struct belay__worker *worker)
@@ -11,8 +10,8 @@ BELAY__COLD static void keep_time(belay_scope *handle, struct belay__worker *wor
     belay_runtime *former = NULL;
 
     belay__spin_lock(&handle->lock);
-    if (belay__relaxed(handle->limits.deadline.worker->runtime->stopping)) {
-        belay__scope_timers_bind(&handle->limits, worker);
+    if (belay__relaxed(handle->timers.deadline.worker->runtime->stopping)) {
+        belay__scope_timers_bind(&handle->timers, worker);
         former = handle->timekeeper;
         handle->timekeeper = belay__runtime_retain(worker->runtime);
     }
@@ -35,7 +34,7 @@ belay_runtime *belay__handle_bind(belay_scope *handle)
     runtime = belay__relaxed(handle->runtime);
     if (!runtime) {
         runtime = belay__runtime_retain(worker->runtime);
-        belay__scope_timers_bind(&handle->limits, worker);
+        belay__scope_timers_bind(&handle->timers, worker);
         atomic_store_explicit(&handle->runtime, runtime, memory_order_release);
     }
     belay__spin_unlock(&handle->lock);
@@ -49,14 +48,14 @@ belay_scope *belay_scope_detached(void)
         return NULL;
 
     struct belay__worker *worker = belay__this_worker;
-    belay__scope_init(&handle->graft.scope, BELAY__HANDLE, NULL);
-    atomic_init(&handle->graft.source, NULL);
+    belay__scope_init(&handle->linked.scope, BELAY__HANDLE, NULL);
+    atomic_init(&handle->linked.source, NULL);
     atomic_init(&handle->references, 1);
     atomic_init(&handle->interrupted, false);
     handle->lock = (belay__spinlock){0};
     handle->timekeeper = NULL;
     atomic_init(&handle->runtime, worker ? belay__runtime_retain(worker->runtime) : NULL);
-    belay__scope_timers_init(&handle->limits, worker, &handle->graft.scope);
+    belay__scope_timers_init(&handle->timers, worker, &handle->linked.scope);
     return handle;
 }
 
@@ -66,7 +65,7 @@ belay_scope *belay_scope_new(void)
     struct belay__tcb *task = belay__task_here();
 
     if (handle && task)
-        belay__linked_attach(&handle->graft, task->scope);
+        belay__linked_attach(&handle->linked, task->scope);
     return handle;
 }
 
@@ -82,9 +81,9 @@ BELAY__NOINLINE void belay_scope_release(belay_scope *scope)
         return;
 
     belay_runtime *runtime = belay__relaxed(scope->runtime);
-    belay__scope_timers_disarm(&scope->limits);
-    belay__linked_detach(&scope->graft);
-    belay__scope_await_walker(&scope->graft.scope);
+    belay__scope_timers_disarm(&scope->timers);
+    belay__linked_detach(&scope->linked);
+    belay__scope_await_walker(&scope->linked.scope);
     if (runtime)
         belay__runtime_release(runtime);
     if (BELAY__UNLIKELY(scope->timekeeper))
@@ -92,7 +91,7 @@ BELAY__NOINLINE void belay_scope_release(belay_scope *scope)
     belay__heap_free(scope);
 }
 
-/* Relaxed: the caller holds the graft lock, which the last release takes before it frees. */
+/* Relaxed: the caller holds the source's lock, which the last release takes before it frees. */
 static bool retain_if_alive(belay_scope *handle)
 {
     size_t references = belay__relaxed(handle->references);
@@ -108,7 +107,7 @@ BELAY__NOINLINE void belay__handles_orphan_all(struct belay__scope *parent)
 {
     for (unsigned rounds = 0;;) {
         belay__linked_lock(parent);
-        belay_scope *handle = (belay_scope *)parent->grafts.clh_first;
+        belay_scope *handle = (belay_scope *)belay__linked_at(parent->linked);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a released one was detached first */
         bool alive = handle && retain_if_alive(handle);
         belay__linked_unlock(parent);
@@ -116,8 +115,8 @@ BELAY__NOINLINE void belay__handles_orphan_all(struct belay__scope *parent)
         if (!handle)
             return;
         if (alive) {
-            belay__cancel(&handle->graft.scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
-            belay__linked_detach(&handle->graft);
+            belay__cancel(&handle->linked.scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
+            belay__linked_detach(&handle->linked);
             belay_scope_release(handle);
         } else {
             belay__spin_relax(&rounds); /* its last release is about to detach it */
@@ -128,10 +127,10 @@ BELAY__NOINLINE void belay__handles_orphan_all(struct belay__scope *parent)
 /* A deadline that has passed comes first, even if no worker has fired it. */
 static void notice_deadline(belay_scope *handle)
 {
-    int64_t due_ns = belay__relaxed(handle->limits.deadline.due_ns);
+    int64_t due_ns = belay__relaxed(handle->timers.deadline.due_ns);
 
     if (due_ns != BELAY_FOREVER && due_ns <= belay_now())
-        belay__cancel(&handle->graft.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
+        belay__cancel(&handle->linked.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
 }
 
 void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
@@ -140,10 +139,10 @@ void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *op
 
     notice_deadline(scope);
     if (options->delay_ns <= 0)
-        belay__cancel(&scope->graft.scope, state);
+        belay__cancel(&scope->linked.scope, state);
     if (options->delay_ns > 0 || options->grace_ns > 0) {
         belay__spin_lock(&scope->lock);
-        belay__scope_timers_schedule(&scope->limits, state, options);
+        belay__scope_timers_schedule(&scope->timers, state, options);
         belay__spin_unlock(&scope->lock);
     }
 }
@@ -157,16 +156,16 @@ void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)
 {
     notice_deadline(scope);
     belay__spin_lock(&scope->lock);
-    belay__alarm_set(&scope->limits.deadline, deadline_ns);
+    belay__alarm_set(&scope->timers.deadline, deadline_ns);
     belay__spin_unlock(&scope->lock);
     notice_deadline(scope);
 }
 
 belay_reason belay_scope_reason(belay_scope *scope)
 {
-    if (!belay__scope_cancelled(&scope->graft.scope))
+    if (!belay__scope_cancelled(&scope->linked.scope))
         notice_deadline(scope);
-    return belay__state_reason(belay__scope_state(&scope->graft.scope));
+    return belay__state_reason(belay__scope_state(&scope->linked.scope));
 }
 
 bool belay_scope_has_interrupted(const belay_scope *scope)

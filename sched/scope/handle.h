@@ -5,17 +5,17 @@
 #define BELAY_SCHED_SCOPE_HANDLE_H
 
 #include "sched/base/spin.h"
-#include "sched/ready/alarm.h"
+#include "sched/ready/timers.h"
 #include "sched/scope/linked.h"
 
 struct belay_scope {
-    struct belay__linked_scope graft;
+    struct belay__linked_scope linked;
     atomic_size_t references;
     atomic_bool interrupted;          /* relaxed: it carries nothing else */
-    belay__spinlock lock;             /* for `limits`, and for setting `runtime` */
+    belay__spinlock lock;             /* for `timers`, and for setting `runtime` */
     _Atomic(belay_runtime *) runtime; /* counted; the first to use the handle, or NULL */
-    belay_runtime *timekeeper;        /* counted, under `lock`; has `limits` if `runtime` has not */
-    struct belay__scope_timers limits;
+    belay_runtime *timekeeper;        /* counted, under `lock`; has `timers` if `runtime` has not */
+    struct belay__scope_timers timers;
 };
 
 static inline belay_scope *belay__handle_of(struct belay__scope *scope)
@@ -23,7 +23,7 @@ static inline belay_scope *belay__handle_of(struct belay__scope *scope)
     return (belay_scope *)scope;
 }
 
-/* Ties the handle to the calling worker's runtime, unless it has one. Gives its runtime, or NULL.
+/* Ties the handle to the calling worker's runtime, unless it has one. Returns its runtime, or NULL.
  */
 belay_runtime *belay__handle_bind(belay_scope *handle);
 
@@ -32,7 +32,7 @@ void belay__handles_orphan_all(struct belay__scope *parent);
 /* Cancels the handles that were made in a scope that is closing, and cuts them loose. */
 static inline void belay__handles_orphan(struct belay__scope *parent)
 {
-    /* Relaxed: only tasks inside it graft onto it, and the closer is that task or has joined it. */
+    /* Relaxed: only tasks inside it link to it, and the closer is that task or has joined it. */
     if (BELAY__UNLIKELY(belay__relaxed(parent->has_linked)))
         belay__handles_orphan_all(parent);
 }

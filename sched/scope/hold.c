@@ -1,7 +1,6 @@
 #include "sched/scope/hold.h"
 
 #include "sched/scope/hold_tree.h"
-#include "sched/simulation/simulation.h"
 #include "sched/state/worker.h"
 
 int belay_hold_begin(belay_hold *hold, const belay_hold_type *type, void *object)
@@ -43,7 +42,7 @@ belay_hold *belay_hold_find(const belay_hold_type *type, const void *object)
     return hold && hold->object == object ? hold : NULL;
 }
 
-/* Gives the next older hold. */
+/* Returns the next older hold. */
 static belay_hold *abandon(belay_hold *hold)
 {
     belay_hold *older = belay__hold_older(hold);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sched/run/frame.h"
+#include "sched/state/task.h"
 
 _Thread_local enum belay__look belay__look;
 

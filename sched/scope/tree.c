@@ -1,16 +1,6 @@
-/*
- * Linking scopes into the tree, and what a task can ask about its own.
- */
-#include "sched/state/scope.h"
+#include "sched/scope/tree.h"
 
-#include "sched/balance/maintenance.h"
-#include "sched/ready/shard.h"
-#include "sched/scope/drop.h"
-
-struct belay__scopes *belay__scopes_inside(struct belay__tcb *task, struct belay__scope *parent)
-{
-    return parent->kind == BELAY__GROUP ? &task->scopes : &parent->children;
-}
+#include "sched/base/list.h"
 
 BELAY__NOINLINE static void inherit(struct belay__scope *scope, const struct belay__scope *parent,
                                     uint64_t state)
@@ -35,56 +25,33 @@ void belay__scope_link(struct belay__tcb *task, struct belay__scope *scope,
 {
     uint64_t state = belay__scope_state(parent);
 
+    belay__assert_locked(task->shard->worker);
     scope->parent = parent;
     scope->owner = task;
     scope->frame = task->frame;
     if (BELAY__UNLIKELY(state & (BELAY__CANCELLED | BELAY__CLEANING | BELAY__PROBED)))
         inherit(scope, parent, state);
-    struct belay__scopes *siblings = belay__scopes_inside(task, parent);
-    CK_LIST_INSERT_HEAD(siblings, scope, sibling);
+    belay__list_push(belay__scopes_inside(task, parent), &scope->sibling);
     task->shard->nested = true;
 }
 
 BELAY__COLD void belay__scope_await_walker(struct belay__scope *scope)
 {
+    belay__assert_no_worker_locked();
     for (unsigned rounds = 0; belay__scope_state(scope) & BELAY__WALKING;)
         belay__spin_relax(&rounds);
 }
 
 void belay__scope_unlink(struct belay__worker *worker, struct belay__scope *scope)
 {
+    belay__assert_locked(worker);
     /* Nothing is left below a closing scope, so its walker is about to finish. */
     while (BELAY__UNLIKELY(belay__scope_state(scope) & BELAY__WALKING)) {
         belay__lock_leave(&worker->lock);
         belay__scope_await_walker(scope);
         belay__lock_enter(&worker->lock);
     }
-    CK_LIST_REMOVE(scope, sibling);
-}
-
-bool belay_is_cancelled(void)
-{
-    struct belay__tcb *task = belay__task_here();
-
-    if (!task)
-        return false;
-    if (!belay__scope_cancelled(task->scope))
-        belay__poll_deadlines(belay__this_worker);
-    return belay__scope_cancelled(task->scope);
-}
-
-int belay_checkpoint(void)
-{
-    struct belay__tcb *task = belay__task_here();
-
-    (void)belay_is_cancelled(); /* notices deadlines */
-    return task ? belay__checkpoint(task) : 0;
-}
-
-belay_reason belay_cancel_reason(void)
-{
-    return belay__state_reason(belay_is_cancelled() ? belay__scope_state(belay__task_here()->scope)
-                                                    : 0);
+    belay__list_unlink(belay__scopes_inside(scope->owner, scope->parent), &scope->sibling);
 }
 
 const char *belay_cause_name(belay_cause cause)

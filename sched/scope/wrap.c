@@ -1,10 +1,8 @@
 #include "sched/scope/wrap.h"
 
-#include "sched/diagnostics/trace.h"
-#include "sched/scope/cancel.h"
 #include "sched/scope/handle.h"
 #include "sched/scope/hold.h"
-#include "sched/state/worker.h"
+#include "sched/scope/tree.h"
 
 static const size_t bytes_of[] = {
     [BELAY__TIMEOUT] = sizeof(struct belay__timeout),
@@ -35,9 +33,9 @@ BELAY__NOINLINE static void expire_at_once(struct belay__timeout *timeout)
 {
     uint64_t state = timeout->alarm.state;
 
-    belay__relaxed_set(timeout->scope.state,
-                       state |
-                           belay__note_cancel(&timeout->scope, state, &(struct belay__origin){0}));
+    belay__relaxed_set(
+        timeout->scope.state,
+        state | belay__note_cancel(&timeout->scope, state, &(struct belay__origin){.site = NULL}));
 }
 
 static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bool passed)
@@ -85,7 +83,7 @@ static void enter_within(struct belay__worker *worker, struct belay__linked_scop
     belay__handle_bind(belay_scope_retain(handle));
     (void)belay_scope_reason(handle); /* notices a deadline that has passed */
     lock_and_push(worker, &within->scope, BELAY__WITHIN);
-    belay__linked_attach(within, &handle->graft.scope);
+    belay__linked_attach(within, &handle->linked.scope);
 }
 
 bool belay__enter_within(belay_await *await, belay_scope *scope)
@@ -98,7 +96,7 @@ bool belay__enter_within(belay_await *await, belay_scope *scope)
     return within != NULL;
 }
 
-/* Takes the innermost scope out of the tree. Gives the handle of a within, still counted. */
+/* Takes the innermost scope out of the tree. Returns the handle of a within, still counted. */
 static belay_scope *pop(struct belay__worker *worker, int status)
 {
     struct belay__tcb *task = worker->task;

@@ -7,18 +7,13 @@
 #include "sched/scope/linked.h"
 #include "sched/state/task.h"
 
-struct belay__timeout {
-    struct belay__scope scope;
-    struct belay__alarm alarm;
-};
-
 /* Whether `scope` wraps an await of `frame`. */
 static inline bool belay__wraps(const struct belay__scope *scope, const belay__frame *frame)
 {
     return scope->frame == frame && scope->kind != BELAY__GROUP;
 }
 
-/* Ends the running task's innermost wrap. Gives `status`, or the error that absorbs a cancel. */
+/* Ends the running task's innermost wrap. Returns `status`, or the error that absorbs a cancel. */
 int belay__unwrap(struct belay__worker *worker, int status);
 
 /* A within around the whole of the running task, in the caller's memory. It absorbs nothing. */

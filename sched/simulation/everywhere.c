@@ -7,9 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "sched/run/frame.h"
 #include "sched/scope/cancel.h"
-#include "sched/scope/drop.h"
 #include "sched/scope/handle.h"
 #include "sched/simulation/simulation.h"
 
@@ -25,7 +23,7 @@ BELAY__COLD void belay__probe(struct belay__tcb *task)
         --simulation->checkpoints_left > 0)
         return;
     simulation->hit = *task->frame;
-    belay__cancel(&simulation->observer.scope->graft.scope,
+    belay__cancel(&simulation->observer.scope->linked.scope,
                   simulation->drops ? state | BELAY__DROPPED : state);
 }
 
@@ -36,7 +34,7 @@ BELAY__COLD void belay__probe_abandoned(struct belay__simulation *simulation,
         belay__simulation_fault(simulation, -EPROTO, "a %s was left held", hold->type->name);
 }
 
-/* Gives how many descriptors the process has open, or an error. */
+/* Returns how many descriptors the process has open, or an error. */
 static int count_descriptors(void)
 {
     DIR *directory = opendir("/proc/self/fd");
@@ -63,7 +61,7 @@ static int report(struct belay__simulation *run, uint64_t checkpoint)
     return belay__simulation_report(run, when);
 }
 
-/* Gives 1 if the run reached its checkpoint, 0 if it ended before that, or an error. */
+/* Returns 1 if the run reached its checkpoint, 0 if it ended before that, or an error. */
 static int run_once(const belay_simulation *options, const belay__frame *model, uint64_t checkpoint,
                     bool drops)
 {

@@ -6,9 +6,8 @@
 #include <sys/socket.h>
 
 #include "sched/balance/maintenance.h"
-#include "sched/scope/cancel.h"
-#include "sched/state/driver.h"
-#include "sched/state/group.h"
+#include "sched/run/group.h"
+#include "sched/runtime/runtime.h"
 #include "sched/state/report.h"
 
 #define START_NS BELAY_SEC(1000)
@@ -44,21 +43,18 @@ BELAY__COLD struct belay__tcb *belay__simulation_take(struct belay__worker *work
     struct belay__tcb *choices[BELAY__LISTS * CHOICES_PER_LIST];
     size_t count = 0;
 
-    if (worker->queue.sweeps.first)
-        belay__shard_sweep(worker);
+    belay__shard_sweep(worker);
     for (enum belay__task_state list = BELAY__URGENT; list < BELAY__LISTS; list++) {
-        belay_link *link = belay__queue_oldest(&worker->queue, list);
+        struct belay__tcb *task = belay__queue_oldest(&worker->queue, list);
 
-        for (int i = 0; link && i < CHOICES_PER_LIST; i++) {
-            choices[count++] = belay__task_of_link(link);
-            link = list == BELAY__SPAWNED ? link->previous : link->next;
-        }
+        for (int i = 0; task && i < CHOICES_PER_LIST; i++, task = belay__queue_newer(task))
+            choices[count++] = task;
     }
     if (!count)
         return NULL;
 
     struct belay__tcb *task = choices[random_below(worker->simulation, count)];
-    belay__queue_remove(&worker->queue, task);
+    belay__queue_remove(&worker->queue, task, task->state);
     belay__maintain_soon(worker);
     return task;
 }
@@ -105,7 +101,7 @@ static void wind_down(struct belay__worker *worker)
 
 static bool has_tasks(struct belay__worker *worker)
 {
-    return !CK_LIST_EMPTY(&worker->root->first.members);
+    return worker->root->first.members;
 }
 
 void belay__simulation_conclude(struct belay__worker *worker)
@@ -113,7 +109,7 @@ void belay__simulation_conclude(struct belay__worker *worker)
     if (has_tasks(worker))
         belay__simulation_fault(
             worker->simulation, -EPROTO, "the task %s was left running",
-            belay__task_first_frame(CK_LIST_FIRST(&worker->root->first.members))->type->name);
+            belay__task_first_frame(belay__member_at(worker->root->first.members))->type->name);
     else if (belay__wheel_count(&worker->wheel))
         belay__simulation_fault(worker->simulation, -EPROTO,
                                 "a scope handle was left with a timer armed");
@@ -175,7 +171,7 @@ static bool has_blocking_jobs(belay_runtime *runtime)
     return any;
 }
 
-/* Gives whether everything is waiting for the clock, or for nothing at all. */
+/* Returns whether everything is waiting for the clock, or for nothing at all. */
 static bool is_still(struct belay__worker *worker)
 {
     bool has_jobs = has_blocking_jobs(worker->runtime);

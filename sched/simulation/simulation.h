@@ -50,7 +50,7 @@ static inline struct belay__simulation *belay__simulation_here(void)
     return worker ? worker->simulation : NULL;
 }
 
-/* Runs `self`, which it takes over, and sets the status and the verdict. Gives 0 or an error. */
+/* Runs `self`, which it takes over, and sets the status and the verdict. Returns 0 or an error. */
 int belay__simulation_run(struct belay__simulation *simulation);
 
 /* Ends the settling: looks for what was left, and winds the runtime down. */
@@ -63,21 +63,9 @@ void belay__simulation_fault(struct belay__simulation *simulation, int verdict, 
 /* Tells the error hook of the verdict, and gives it. */
 int belay__simulation_report(struct belay__simulation *simulation, const char *when);
 
-/* In place of the clock. Each reading takes a little time, so that a busy loop gets somewhere. */
-int64_t belay__simulation_now(struct belay__simulation *simulation);
-
-/* In place of the queue's order. Under the worker's lock. */
-struct belay__tcb *belay__simulation_take(struct belay__worker *worker);
-
-/* Whether to make a task yield at an await that was ready. */
-bool belay__simulation_preempts(struct belay__worker *worker);
-
-/* In place of the driver's wait. */
-void belay__simulation_wait(struct belay__worker *worker, int64_t until_ns);
-
 int belay__simulation_transfer(struct belay__simulation *simulation, int fd, size_t *size);
 
-/* May shorten a read or write of `*size` bytes. Gives 0, or -ECONNRESET having reset `fd`. */
+/* May shorten a read or write of `*size` bytes. Returns 0, or -ECONNRESET having reset `fd`. */
 static inline int belay__simulate_transfer(int fd, size_t *size)
 {
     struct belay__simulation *simulation = belay__simulation_here();
@@ -85,8 +73,5 @@ static inline int belay__simulate_transfer(int fd, size_t *size)
     return BELAY__UNLIKELY(simulation) && *size ? belay__simulation_transfer(simulation, fd, size)
                                                 : 0;
 }
-
-/* The runtime is about to give back what a task has ended with. */
-void belay__probe_abandoned(struct belay__simulation *simulation, const belay_hold *hold);
 
 #endif

@@ -11,11 +11,9 @@
 
 #include "sched/base/heap.h"
 #include "sched/base/pool.h"
+#include "sched/state/task.h"
 
-enum {
-    BELAY__NATURAL_ALIGNMENT = 16,
-    BELAY__NO_SITE = 1, /* no site has an odd address */
-};
+enum { BELAY__NATURAL_ALIGNMENT = 16 };
 
 /* The bytes in front of the task's struct, which an over-aligned one needs more of. */
 BELAY__INLINE size_t belay__block_lead(const belay_task_type *type, size_t prefix)

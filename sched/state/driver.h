@@ -30,7 +30,7 @@ enum belay__poll {
 struct belay__driver_type {
     const char *name;
 
-    /* On the worker's own thread. Gives 0, or an error with its likely cause in `why`. */
+    /* On the worker's own thread. Returns 0, or an error with its likely cause in `why`. */
     int (*open)(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                 struct belay__driver **driver, char *why, size_t why_size);
 
@@ -52,9 +52,6 @@ struct belay__driver_type {
     /* On the worker's own thread, after every task has ended and every worker has stopped. */
     void (*close)(struct belay__driver *driver);
 };
-
-/* The drivers that these settings allow, best first, ending in NULL. Defined in io/. */
-const struct belay__driver_type *const *belay__driver_choices(const belay_config *settings);
 
 /* The calling worker's driver, or NULL on any other thread. */
 struct belay__driver *belay__driver_here(void);

@@ -6,7 +6,7 @@
 
 #include <belay/group.h>
 
-#include "sched/scope/linked.h"
+#include "sched/state/scope.h"
 
 /* The spawner fills in all but `within`, and keeps it and `scope` until `ended` is called. */
 struct belay__observer {
@@ -16,10 +16,5 @@ struct belay__observer {
     void (*ended)(struct belay__observer *observer, int status);
     struct belay__linked_scope within;
 };
-
-/* As belay__spawn() and belay__runtime_spawn(). After an error, `ended` is never called. */
-int belay__spawn_observed(belay_group *group, void *self, struct belay__observer *observer);
-int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
-                                  struct belay__observer *observer);
 
 #endif

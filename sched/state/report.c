@@ -6,7 +6,6 @@
 
 #include "sched/base/libc.h"
 #include "sched/base/log.h"
-#include "sched/run/frame.h"
 #include "sched/state/worker.h"
 
 enum { TEXT_BYTES = 512, MESSAGE_BYTES = 3 * TEXT_BYTES };
@@ -36,6 +35,7 @@ static void write_to_stderr(const belay_report *report)
 void belay__report_deliver(void (*hook)(const belay_report *, void *), void *context,
                            const belay_report *report)
 {
+    belay__assert_no_worker_locked();
     if (hook)
         hook(report, context);
     else

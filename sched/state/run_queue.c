@@ -1,8 +1,8 @@
 #include "sched/state/run_queue.h"
 
 enum {
-    LANE_RUN_NS = 250000,
-    LANE_PAUSE_NS = 30000,
+    URGENT_RUN_NS = 250000,
+    URGENT_PAUSE_NS = 30000,
     BOOST_NS = 50000,
 };
 
@@ -16,34 +16,63 @@ static const int64_t patience_ns[BELAY__LISTS] = {
     [BELAY__YIELDED] = 200000,
 };
 
+static struct belay__tcb *task_or_null(belay_link *link)
+{
+    return link ? belay__task_of_link(link) : NULL;
+}
+
+struct belay__tcb *belay__queue_oldest(const struct belay__queue *queue,
+                                       enum belay__task_state list)
+{
+    const belay_list *tasks = &queue->lists[list];
+
+    return task_or_null(list == BELAY__SPAWNED ? tasks->last : tasks->first);
+}
+
+struct belay__tcb *belay__queue_newer(const struct belay__tcb *task)
+{
+    return task_or_null(task->state == BELAY__SPAWNED ? task->link.previous : task->link.next);
+}
+
+void belay__queue_set_sweeping(struct belay__queue *queue, struct belay__shard *shard,
+                               bool sweeping)
+{
+    if (shard->sweeping)
+        belay_list_remove(&queue->sweeps, &shard->sweep);
+    if (sweeping)
+        belay_list_append(&queue->sweeps, &shard->sweep);
+    belay__relaxed_add(queue->length, sweeping - shard->sweeping);
+    shard->sweeping = sweeping;
+}
+
 BELAY__NOINLINE struct belay__tcb *belay__queue_take_boosted(struct belay__queue *queue)
 {
     enum belay__task_state list = queue->boosted;
-    belay_link *link = belay__queue_oldest(queue, list);
+    struct belay__tcb *task = belay__queue_oldest(queue, list);
 
     /* Once an old spawn has spawned in its turn, going on would be breadth-first. */
-    if (!link ||
+    if (!task ||
         (list == BELAY__SPAWNED && queue->newest && queue->newest != queue->lists[list].first)) {
         queue->boosted = 0;
         return NULL;
     }
-    belay__queue_remove_from(queue, belay__task_of_link(link), list);
+    belay__queue_remove(queue, task, list);
     queue->newest = queue->lists[BELAY__SPAWNED].first;
     queue->oldest[list].waited_ns = 0;
-    return belay__task_of_link(link);
+    return task;
 }
 
-/* Gives the list that is most overdue, or 0. */
+/* Returns the list that is most overdue, or 0. */
 static enum belay__task_state age_lists(struct belay__queue *queue, int64_t elapsed_ns)
 {
     enum belay__task_state neediest = 0;
     int64_t most_overdue_ns = 0;
 
     for (enum belay__task_state list = BELAY__SPAWNED; list < BELAY__LISTS; list++) {
-        belay_link *link = belay__queue_oldest(queue, list);
-        bool waiting = link && link == queue->oldest[list].link;
+        struct belay__tcb *task = belay__queue_oldest(queue, list);
+        bool waiting = task && task == queue->oldest[list].task;
 
-        queue->oldest[list].link = link;
+        queue->oldest[list].task = task;
         queue->oldest[list].waited_ns = waiting ? queue->oldest[list].waited_ns + elapsed_ns : 0;
         if (queue->oldest[list].waited_ns - patience_ns[list] > most_overdue_ns) {
             most_overdue_ns = queue->oldest[list].waited_ns - patience_ns[list];
@@ -53,20 +82,20 @@ static enum belay__task_state age_lists(struct belay__queue *queue, int64_t elap
     return neediest;
 }
 
-static void ration_lane(struct belay__queue *queue, int64_t elapsed_ns)
+static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
 {
-    if (queue->ordinary_ran && !queue->lane_paused) {
-        queue->lane_ns = 0;
+    if (queue->ordinary_ran && !queue->urgent_paused) {
+        queue->urgent_ns = 0;
         return;
     }
-    /* A pause starts with the first ordinary turn, or one long turn of the lane could use it up. */
-    if (queue->lane_paused && !queue->lane_ns && !queue->ordinary_ran &&
+    /* A pause starts with the first ordinary turn, or one long urgent turn could use it up. */
+    if (queue->urgent_paused && !queue->urgent_ns && !queue->ordinary_ran &&
         belay__queue_has_ordinary(queue))
         return;
-    queue->lane_ns += elapsed_ns;
-    if (queue->lane_ns > (queue->lane_paused ? LANE_PAUSE_NS : LANE_RUN_NS)) {
-        queue->lane_paused = !queue->lane_paused;
-        queue->lane_ns = 0;
+    queue->urgent_ns += elapsed_ns;
+    if (queue->urgent_ns > (queue->urgent_paused ? URGENT_PAUSE_NS : URGENT_RUN_NS)) {
+        queue->urgent_paused = !queue->urgent_paused;
+        queue->urgent_ns = 0;
     }
 }
 
@@ -76,11 +105,12 @@ void belay__queue_age(struct belay__queue *queue, int64_t elapsed_ns)
 
     if (queue->boosted && queue->ordinary_ran && (queue->boost_left_ns -= elapsed_ns) <= 0)
         queue->boosted = 0;
-    if (!queue->boosted && neediest) {
+    if (!queue->boosted && neediest && BELAY__RULE(ageing)) {
         queue->boosted = (uint8_t)neediest;
         queue->boost_left_ns = BOOST_NS;
         queue->newest = NULL;
     }
-    ration_lane(queue, elapsed_ns);
+    if (BELAY__RULE(urgent_ration))
+        ration_urgent_work(queue, elapsed_ns);
     queue->ordinary_ran = queue->ordinary_is_latest;
 }

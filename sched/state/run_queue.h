@@ -1,41 +1,51 @@
 /*
- * A worker's run queue: four lists of tasks, and the shards that a cancel has left to be swept.
+ * A worker's run queue, and every decision about which task runs next.
  *
- * Cancelled work comes first, in the *lane*. Then come spawns, newest first, which keeps a
- * fork-join computation depth-first and small; then wakes; then yields. Strict precedence would
- * starve, so each tick looks for a list whose oldest task has waited too long and *favours* it for
- * a slice of time, and it pauses a lane that has kept all else waiting.
+ * Cancelled work comes first: that is the *urgent queue*. Then come spawns, newest first, which
+ * keeps a fork-join computation depth-first and small; then wakes; then yields. Strict precedence
+ * would starve, so belay__queue_age() *boosts* a list whose oldest task has waited too long, and
+ * pauses an urgent queue that has kept all else waiting.
  *
  * It is a plain structure under the worker's lock, not a lock-free deque: a cancel has to pull
- * tasks out of the middle.
+ * tasks out of the middle. Only the hints may be read without that lock.
  */
 #ifndef BELAY_SCHED_STATE_RUN_QUEUE_H
 #define BELAY_SCHED_STATE_RUN_QUEUE_H
 
-#include "sched/base/atomics.h"
-#include "sched/state/task.h"
+#include "sched/state/group.h"
 
 struct belay__queue {
     belay_list lists[BELAY__LISTS];
-    belay_list sweeps; /* of shards; part of the lane */
+    belay_list sweeps; /* shards whose members are still to be interrupted; they count as urgent */
 
     _Atomic size_t length; /* hint: tasks and sweeps */
     _Atomic size_t pinned; /* hint: how many of the tasks cannot move */
     atomic_uint drains;    /* hint: counts the times that nothing movable was left */
-    atomic_bool unserved;  /* hint: the lane has grown since its worker last took from it */
+    atomic_bool unserved;  /* hint: urgent work has come since its worker last took any */
 
     /* Fairness. */
-    bool ordinary_ran;       /* since the last tick */
-    bool ordinary_is_latest; /* so a turn that goes on past a tick is ordinary too */
-    bool lane_paused;
+    bool ordinary_ran;       /* since it was last aged */
+    bool ordinary_is_latest; /* so a turn that goes on past that is ordinary too */
+    bool urgent_paused;
     uint8_t boosted;    /* a list, or 0 for none */
-    belay_link *newest; /* of the spawns, when they became boosted */
+    belay_link *newest; /* of the spawns, when they were boosted */
     int64_t boost_left_ns;
-    int64_t lane_ns; /* how long the lane has had the worker to itself, or its pause lasted */
+    int64_t urgent_ns; /* how long urgent work has had the worker to itself, or its pause lasted */
     struct {
-        belay_link *link;
+        const struct belay__tcb *task; /* only compared */
         int64_t waited_ns;
     } oldest[BELAY__LISTS];
+};
+
+/* Why a task has become ready. */
+enum belay__push {
+    BELAY__FOR_SPAWN,
+    BELAY__FOR_REMOTE_SPAWN, /* from another thread; it waits its turn, like a wake */
+    BELAY__FOR_WAKE,
+    BELAY__FOR_YIELD,
+    BELAY__FOR_JOIN, /* its group has finished; it goes first, like a caller that is returned to */
+    BELAY__FOR_CANCEL, /* its scope is known to be cancelled */
+    BELAY__FOR_THEFT,  /* it has come out of another worker's queue */
 };
 
 BELAY__INLINE size_t belay__queue_length(struct belay__queue *queue)
@@ -63,37 +73,71 @@ BELAY__INLINE bool belay__queue_has_ordinary(const struct belay__queue *queue)
            queue->lists[BELAY__YIELDED].first;
 }
 
-BELAY__INLINE void belay__queue_count_in(struct belay__queue *queue, struct belay__tcb *task,
-                                         enum belay__task_state list)
+BELAY__INLINE bool belay__queue_urgent_is_next(const struct belay__queue *queue)
 {
-    task->state = (uint8_t)list;
+    if (!belay__queue_has_urgent(queue))
+        return false;
+    return (!queue->urgent_paused && BELAY__RULE(urgent_first)) ||
+           !belay__queue_has_ordinary(queue);
+}
+
+BELAY__INLINE bool belay__push_is_urgent(const struct belay__tcb *task, enum belay__push reason)
+{
+    switch (reason) {
+    case BELAY__FOR_SPAWN:
+    case BELAY__FOR_REMOTE_SPAWN:
+        return belay__scope_cancelled(task->scope) && BELAY__RULE(urgent_spawn);
+    case BELAY__FOR_WAKE:
+        return belay__scope_urgent(task->scope) && BELAY__RULE(urgent_wake);
+    case BELAY__FOR_JOIN:
+        return (belay__scope_urgent(&task->joined->scope) || belay__scope_urgent(task->scope)) &&
+               BELAY__RULE(urgent_joiner);
+    case BELAY__FOR_THEFT: /* it may have slipped past the cancel's walk */
+        return belay__scope_cancelled(task->scope);
+    default:
+        return reason == BELAY__FOR_CANCEL;
+    }
+}
+
+BELAY__INLINE void belay__queue_insert(struct belay__queue *queue, struct belay__tcb *task,
+                                       enum belay__task_state list, bool first)
+{
+    belay__task_set_state(task, list);
+    if (first)
+        belay_list_prepend(&queue->lists[list], &task->link);
+    else
+        belay_list_append(&queue->lists[list], &task->link);
     belay__relaxed_add(queue->length, 1);
     if (BELAY__UNLIKELY(task->pinned))
         belay__relaxed_add(queue->pinned, 1);
 }
 
-/* Adds a task that will run after the others of its list. */
-BELAY__INLINE void belay__queue_append(struct belay__queue *queue, struct belay__tcb *task,
+/* The one way in, for a task that is in no list and no wheel. `queue` is that of its home. */
+BELAY__INLINE void belay__queue_push(struct belay__queue *queue, struct belay__tcb *task,
+                                     enum belay__push reason)
+{
+    bool is_joiner = reason == BELAY__FOR_JOIN && BELAY__RULE(joiner_first);
+
+    if (BELAY__UNLIKELY(belay__push_is_urgent(task, reason)))
+        belay__queue_insert(queue, task, BELAY__URGENT, is_joiner);
+    else if (reason == BELAY__FOR_THEFT)
+        belay__queue_insert(queue, task, task->state, task->state == BELAY__SPAWNED);
+    else if (reason == BELAY__FOR_SPAWN || is_joiner)
+        belay__queue_insert(queue, task, BELAY__SPAWNED, BELAY__RULE(newest_spawn_first));
+    else if (reason == BELAY__FOR_YIELD && BELAY__RULE(yields_last))
+        belay__queue_insert(queue, task, BELAY__YIELDED, false);
+    else
+        belay__queue_insert(queue, task, BELAY__WOKEN, false);
+}
+
+/* Takes a task out of the middle of its list, which is its state. */
+BELAY__INLINE void belay__queue_remove(struct belay__queue *queue, struct belay__tcb *task,
                                        enum belay__task_state list)
-{
-    belay_list_append(&queue->lists[list], &task->link);
-    belay__queue_count_in(queue, task, list);
-}
-
-/* Adds a task that will run before the others of its list. */
-BELAY__INLINE void belay__queue_prepend(struct belay__queue *queue, struct belay__tcb *task,
-                                        enum belay__task_state list)
-{
-    belay_list_prepend(&queue->lists[list], &task->link);
-    belay__queue_count_in(queue, task, list);
-}
-
-BELAY__INLINE void belay__queue_remove_from(struct belay__queue *queue, struct belay__tcb *task,
-                                            enum belay__task_state list)
 {
     size_t length = belay__queue_length(queue) - 1;
     size_t pinned = belay__relaxed(queue->pinned);
 
+    assert(list == task->state);
     belay__relaxed_set(queue->length, length);
     if (BELAY__UNLIKELY(task->pinned))
         belay__relaxed_set(queue->pinned, --pinned);
@@ -102,62 +146,69 @@ BELAY__INLINE void belay__queue_remove_from(struct belay__queue *queue, struct b
     belay_list_remove(&queue->lists[list], &task->link);
 }
 
-BELAY__INLINE void belay__queue_remove(struct belay__queue *queue, struct belay__tcb *task)
-{
-    belay__queue_remove_from(queue, task, task->state);
-}
-
-/* Whether the next task must come from the lane. */
-BELAY__INLINE bool belay__queue_lane_is_next(const struct belay__queue *queue)
-{
-    if (!belay__queue_has_urgent(queue))
-        return false;
-    return !queue->lane_paused || !belay__queue_has_ordinary(queue);
-}
-
-/* Takes the first task of a list, or gives NULL. */
-BELAY__INLINE struct belay__tcb *belay__queue_take(struct belay__queue *queue,
-                                                   enum belay__task_state list)
+BELAY__INLINE struct belay__tcb *belay__queue_take_first(struct belay__queue *queue,
+                                                         enum belay__task_state list)
 {
     belay_link *link = queue->lists[list].first;
 
     if (!link)
         return NULL;
-    belay__queue_remove_from(queue, belay__task_of_link(link), list);
+    belay__queue_remove(queue, belay__task_of_link(link), list);
     return belay__task_of_link(link);
-}
-
-BELAY__INLINE struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
-{
-    queue->ordinary_is_latest = false;
-    return belay__queue_take(queue, BELAY__URGENT);
 }
 
 struct belay__tcb *belay__queue_take_boosted(struct belay__queue *queue);
 
-/* Takes the next task that is not in the lane, or gives NULL. */
-BELAY__INLINE struct belay__tcb *belay__queue_take_ordinary(struct belay__queue *queue)
+/* The one way to pick the next task. Returns NULL if there is none, or if a sweep is next. */
+BELAY__INLINE struct belay__tcb *belay__queue_pop(struct belay__queue *queue)
 {
-    struct belay__tcb *task = NULL;
-
+    queue->ordinary_is_latest = !belay__queue_urgent_is_next(queue);
+    if (!queue->ordinary_is_latest) {
+        belay__relaxed_set(queue->unserved, false);
+        return belay__queue_take_first(queue, BELAY__URGENT);
+    }
     queue->ordinary_ran = true;
-    queue->ordinary_is_latest = true;
-    if (BELAY__UNLIKELY(queue->boosted))
-        task = belay__queue_take_boosted(queue);
-    if (!task)
-        task = belay__queue_take(queue, BELAY__SPAWNED);
-    if (!task)
-        task = belay__queue_take(queue, BELAY__WOKEN);
-    if (!task)
-        task = belay__queue_take(queue, BELAY__YIELDED);
-    return task;
+
+    struct belay__tcb *task =
+        BELAY__UNLIKELY(queue->boosted) ? belay__queue_take_boosted(queue) : NULL;
+    task = task ?: belay__queue_take_first(queue, BELAY__SPAWNED);
+    task = task ?: belay__queue_take_first(queue, BELAY__WOKEN);
+    return task ?: belay__queue_take_first(queue, BELAY__YIELDED);
 }
 
-/* The task that has waited longest in a list. */
-BELAY__INLINE belay_link *belay__queue_oldest(const struct belay__queue *queue,
-                                              enum belay__task_state list)
+/* Whether anything is to run ahead of the newest spawn. */
+BELAY__INLINE bool belay__queue_overrides_spawns(const struct belay__queue *queue)
 {
-    return list == BELAY__SPAWNED ? queue->lists[list].last : queue->lists[list].first;
+    return belay__queue_has_urgent(queue) || queue->boosted;
+}
+
+/* The newest spawn if it is a member of `shard`, or else NULL. */
+BELAY__INLINE struct belay__tcb *belay__queue_pop_member(struct belay__queue *queue,
+                                                         const struct belay__shard *shard)
+{
+    belay_link *link = queue->lists[BELAY__SPAWNED].first;
+
+    if (!link || belay__task_of_link(link)->shard != shard)
+        return NULL;
+    queue->ordinary_ran = true;
+    return belay__queue_take_first(queue, BELAY__SPAWNED);
+}
+
+/* These two go through a list from the task that has waited longest. NULL at the end. */
+struct belay__tcb *belay__queue_oldest(const struct belay__queue *queue,
+                                       enum belay__task_state list);
+struct belay__tcb *belay__queue_newer(const struct belay__tcb *task);
+
+/* Puts a shard last among the sweeps, or takes it out. */
+void belay__queue_set_sweeping(struct belay__queue *queue, struct belay__shard *shard,
+                               bool sweeping);
+
+/* The shard to sweep next, or NULL. */
+static inline struct belay__shard *belay__queue_next_sweep(const struct belay__queue *queue)
+{
+    belay_link *link = queue->sweeps.first;
+
+    return link ? BELAY_CONTAINER_OF(link, struct belay__shard, sweep) : NULL;
 }
 
 /* Reviews who is owed a turn, after the worker has been running tasks for `elapsed_ns`. */

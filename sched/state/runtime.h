@@ -3,35 +3,64 @@
  *
  * Each worker has a *root* group for the tasks that were started outside any other. Stopping
  * cancels the roots, and the runtime has finished when they all have. Its threads, drivers and
- * pools then go, but this struct and the workers' stay while a scope handle refers to them.
+ * pools then go, but this struct and the workers' stay while a handle or a stream refers to them.
  */
 #ifndef BELAY_SCHED_STATE_RUNTIME_H
 #define BELAY_SCHED_STATE_RUNTIME_H
 
 #include <pthread.h>
-#include <stdatomic.h>
+#include <semaphore.h>
 
-#include <belay/group.h>
-#include <belay/runtime.h>
+#include "sched/state/hooks.h"
+#include "sched/state/stats.h"
 
-#include "sched/runtime/blocking.h"
-#include "sched/runtime/watchdog.h"
-#include "sched/topology/topology.h"
+/* The pool's lookups of host names, which io/net/lookup.c keeps. */
+struct belay__lookups {
+    void *by_host;     /* a tsearch() tree of those that are queued or running */
+    size_t unanswered; /* the size of that */
+    belay_list queued; /* oldest first */
+    unsigned jobs;     /* in the pool on their behalf */
+};
 
-/* The thread that finishes closes in the background. These are defined in io/stream/closer.c. */
-struct belay__closer *belay__closer_new(belay_runtime *runtime);
-void belay__closer_free(struct belay__closer *closer);
-bool belay__closer_is_caller(const struct belay__closer *closer);
+/* See runtime/blocking.h. The lock guards all of it, and its jobs. It is taken before a worker's.
+ */
+struct belay__blocking {
+    pthread_mutex_t lock;
+    belay_list queued;  /* jobs, oldest first */
+    belay_list running; /* jobs, until their helper has finished with them */
+    belay_list idle;    /* helpers, latest first, so that the surplus ones time out */
+    unsigned helpers;   /* with those that are still starting */
+    unsigned busy;      /* the length of `running` */
+    unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
+    size_t waiting;     /* jobs in `queued` */
+    int64_t linger_ns;  /* how long an idle helper stays */
+    struct belay__lookups lookups;
 
-/* Waits for the connections whose peers are still reading, until the deadline at the latest. */
-void belay__closer_stop(struct belay__closer *closer, int64_t deadline_ns);
+    /* Each helper that ends joins the one before, and the stop joins the last. */
+    pthread_t last_ended;
+    bool has_last_ended;
+    bool stopping;          /* idle helpers end at once */
+    bool stopped;           /* nobody will join those that end from now on */
+    pthread_cond_t changed; /* for the stop: `helpers` fell or `busy` rose */
+};
+
+/* See runtime/watchdog.h. */
+struct belay__watchdog {
+    unsigned window_shift; /* constant; 0 if overdue cancels are not reported */
+    atomic_bool resting;   /* set by the watchdog; whoever clears it rings the bell */
+    atomic_bool dismissed;
+    bool has_thread; /* whoever starts or stops the runtime, like `thread` */
+    pthread_t thread;
+    sem_t bell;
+    _Alignas(64) atomic_uint unanswered[BELAY__WINDOWS]; /* asked by threads that are no workers */
+};
 
 struct belay_runtime {
     /* Constant once it has started. */
     belay_config settings;
     struct belay__plan plan;
     struct belay__worker **workers;
-    struct belay__threads *threads;       /* the threads */
+    struct belay__threads *threads;
     struct belay__simulation *simulation; /* or NULL */
     struct belay__closer *closer;
 
@@ -39,7 +68,7 @@ struct belay_runtime {
     atomic_uint tracing; /* hint: see belay_trace() */
     atomic_size_t open_roots;
 
-    _Alignas(64) _Atomic uint64_t idle_counts; /* of idle workers: see idle.h */
+    _Alignas(64) _Atomic uint64_t idle_counts; /* of idle workers: see ready/unpark.h */
 
     _Alignas(64) atomic_size_t references;
     atomic_uint next_root; /* for spawns from other threads */
@@ -49,18 +78,17 @@ struct belay_runtime {
     _Alignas(64) struct belay__watchdog watchdog;
 };
 
-/* belay_runtime_start() with no watchdog, and for a simulation too. */
-int belay__runtime_start(const belay_config *config, struct belay__simulation *simulation,
-                         belay_runtime **runtime);
+static inline belay_runtime *belay__runtime_retain(belay_runtime *runtime)
+{
+    belay__retain(&runtime->references);
+    return runtime;
+}
 
-/* Cancels every task and takes no more, so that the runtime will finish. Once, from any thread. */
-void belay__runtime_wind_down(belay_runtime *runtime, int64_t grace_ns);
-
-/* Waits for it to finish, however long that takes, and gives up the starter's reference. */
-void belay__runtime_await_end(belay_runtime *runtime);
-
-belay_runtime *belay__runtime_retain(belay_runtime *runtime);
-void belay__runtime_release(belay_runtime *runtime);
+static inline void belay__runtime_release(belay_runtime *runtime)
+{
+    if (belay__release(&runtime->references))
+        belay__runtime_free(runtime);
+}
 
 /*
  * Acquire pairs with belay__runtime_root_finished(): all that the tasks did precedes the teardown.
@@ -71,13 +99,11 @@ static inline bool belay__runtime_finished(belay_runtime *runtime)
     return atomic_load_explicit(&runtime->open_roots, memory_order_acquire) == 0;
 }
 
-/* Gives a worker its root. Gives 0 or -ENOMEM. */
-int belay__runtime_open_root(struct belay__worker *worker);
-
-/* A root to spawn into, with an outsider's hold; or NULL if the runtime is stopping. */
-struct belay__group *belay__runtime_retain_root(belay_runtime *runtime);
-
-/* For whoever let go of a root's last hold. No lock may be held. */
-void belay__runtime_root_finished(struct belay__group *root);
+/* Has the watchdog look again. Any thread, with any lock held. */
+static inline void belay__watchdog_ring(struct belay__watchdog *watchdog)
+{
+    belay__relaxed_set(watchdog->resting, false);
+    sem_post(&watchdog->bell);
+}
 
 #endif

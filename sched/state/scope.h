@@ -2,14 +2,14 @@
  * The scope tree.
  *
  * A timeout, shield, within or group is *opened* by a task, its owner, inside that task's current
- * scope. It is linked under its parent, if the same task opened that, and otherwise under the task,
- * which is in turn a member of its group. So the links of the tree are spread over the workers,
- * each behind the lock of its owner's home, and a server's connections share no cache line.
+ * scope. It is listed under its parent, if the same task opened that, and otherwise under the task,
+ * which is in turn a member of its group. So the tree is spread over the workers, each part behind
+ * the lock of its owner's home, and a server's connections share no cache line.
  *
- * A handle has no owner. It is *grafted* onto the scope it was made in, its *source*, and each
- * within is grafted onto its handle as well as having a parent. See graft.c.
+ * A *linked scope* is also cancelled by a *source* that belongs to no worker. A handle is linked to
+ * the scope that it was made in, and a within to its handle. See scope/linked.h.
  *
- * A checkpoint reads one word of one scope. cancel.c is what keeps that word true.
+ * A checkpoint reads one word of one scope. scope/cancel.c keeps that word true.
  */
 #ifndef BELAY_SCHED_STATE_SCOPE_H
 #define BELAY_SCHED_STATE_SCOPE_H
@@ -20,7 +20,7 @@
 #include <belay/scope.h>
 
 #include "sched/base/attributes.h"
-#include "sched/base/ck.h"
+#include "sched/state/alarm.h"
 
 struct belay__tcb;
 struct belay__worker;
@@ -46,8 +46,6 @@ enum belay__scope_kind {
     BELAY__WITHIN,
     BELAY__HANDLE,
 };
-
-CK_LIST_HEAD(belay__scopes, belay__scope);
 
 /* What travels down the tree with a cancel. Written before the flag that makes it valid. */
 struct belay__origin {
@@ -75,13 +73,35 @@ struct belay__scope {
     belay_runtime *runtime;
     uint8_t kind;
     bool via_source;        /* whoever set WALKING: the way back up */
-    atomic_bool has_linked; /* ever; see graft.c */
-    unsigned readers; /* a graft's, under its source's lock: threads that look at the source */
-    CK_LIST_ENTRY(belay__scope) sibling; /* the owner writes these two, under its home's lock */
-    struct belay__scopes children;
-    CK_LIST_HEAD(, belay__linked_scope) grafts; /* under belay__linked_lock() */
+    atomic_bool has_linked; /* it has ever been a source */
+    belay_link sibling;     /* the owner writes these two, under its home's lock */
+    belay_link *children;   /* newest first */
+    belay_link *linked;     /* under belay__linked_lock() */
     struct belay__origin origin;
 };
+
+struct belay__linked_scope {
+    struct belay__scope scope;
+    _Atomic(struct belay__scope *) source; /* set once; cleared under the source's lock */
+    belay_link link;                       /* under the source's lock, like `readers` */
+    unsigned readers;                      /* threads that are looking at the source */
+};
+
+struct belay__timeout {
+    struct belay__scope scope;
+    struct belay__alarm alarm;
+};
+
+/* The scope whose `sibling` this is, or NULL for NULL. */
+static inline struct belay__scope *belay__scope_at(belay_link *sibling)
+{
+    return sibling ? BELAY_CONTAINER_OF(sibling, struct belay__scope, sibling) : NULL;
+}
+
+static inline struct belay__linked_scope *belay__linked_of(struct belay__scope *scope)
+{
+    return (struct belay__linked_scope *)scope;
+}
 
 /* Acquire pairs with belay__scope_claim(): the canceller's writes are seen along with the flag. */
 static inline uint64_t belay__scope_state(const struct belay__scope *scope)
@@ -103,6 +123,12 @@ static inline bool belay__scope_dropped(const struct belay__scope *scope)
 static inline bool belay__scope_urgent(const struct belay__scope *scope)
 {
     return belay__scope_state(scope) & (BELAY__CANCELLED | BELAY__CLEANING);
+}
+
+/* Whether the diagnostics are to hear when its work has ended. */
+static inline bool belay__scope_is_timed(const struct belay__scope *scope)
+{
+    return belay__scope_state(scope) & (BELAY__ASKED | BELAY__TRACED);
 }
 
 static inline uint64_t belay__cancelled_state(belay_cause cause, int code)
@@ -128,22 +154,8 @@ static inline void belay__scope_init(struct belay__scope *scope, enum belay__sco
     scope->runtime = runtime;
     scope->kind = (uint8_t)kind;
     atomic_init(&scope->has_linked, false);
-    CK_LIST_INIT(&scope->children);
-    CK_LIST_INIT(&scope->grafts);
+    scope->children = NULL;
+    scope->linked = NULL;
 }
-
-/* The list that holds the scopes which `task` opened right inside `parent`. */
-struct belay__scopes *belay__scopes_inside(struct belay__tcb *task, struct belay__scope *parent);
-
-/* Links a scope of the running task's newest frame under `parent`. The caller holds its own lock.
- */
-void belay__scope_link(struct belay__tcb *task, struct belay__scope *scope,
-                       struct belay__scope *parent);
-
-/* Unlinks a scope of the running task. The caller holds its own lock, which this may let go of. */
-void belay__scope_unlink(struct belay__worker *worker, struct belay__scope *scope);
-
-/* Returns once no canceller is at work on a scope that none can reach any more. */
-void belay__scope_await_walker(struct belay__scope *scope);
 
 #endif

@@ -1,23 +1,41 @@
 /*
- * Making and freeing tasks.
+ * Making and freeing tasks, and the moves between their states.
  */
 #include "sched/state/task.h"
 
-#include <string.h>
-
-#include "sched/base/heap.h"
-#include "sched/ready/serial.h"
-#include "sched/run/group_options.h"
-#include "sched/run/local.h"
 #include "sched/state/block.h"
 #include "sched/state/worker.h"
 
-static inline void *task_init(belay__frame *frame, bool unpooled)
+#define TO(state) (1U << BELAY__##state)
+
+bool belay__task_may_move(const struct belay__tcb *task, enum belay__task_state state)
+{
+    /* A queued task stays in its list when it is stolen. */
+    static const unsigned moves[] = {
+        [BELAY__NEW] = TO(URGENT) | TO(SPAWNED) | TO(WOKEN),
+        [BELAY__URGENT] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT),
+        [BELAY__SPAWNED] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(SPAWNED),
+        [BELAY__WOKEN] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(WOKEN),
+        [BELAY__YIELDED] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(YIELDED),
+        [BELAY__RUNNING] =
+            TO(PARKED) | TO(SLEEPING) | TO(URGENT) | TO(SPAWNED) | TO(WOKEN) | TO(YIELDED),
+        [BELAY__PARKED] = TO(URGENT) | TO(SPAWNED) | TO(WOKEN),
+        [BELAY__SLEEPING] = TO(URGENT) | TO(WOKEN),
+        [BELAY__EXCLUDED] = TO(URGENT) | TO(WOKEN),
+        [BELAY__BOOKMARK] = 0,
+    };
+    const struct belay__worker *home = task->scope->runtime->workers[belay__relaxed(task->home)];
+
+    return moves[task->state] >> state & 1 && belay__lock_is_held(&home->lock);
+}
+
+BELAY__INLINE void *task_init(belay__frame *frame, bool unpooled)
 {
     struct belay__tcb *task = belay__task_of(frame + 1);
+
     task->frame = frame;
-    CK_LIST_INIT(&task->scopes);
-    memset(&task->extension, 0, sizeof *task - offsetof(struct belay__tcb, extension));
+    memset(&task->scopes, 0, sizeof *task - offsetof(struct belay__tcb, scopes));
+    task->state = BELAY__NEW;
     task->unpooled = unpooled;
     return frame + 1;
 }
@@ -90,23 +108,4 @@ struct belay__extension *belay__task_extension(struct belay__tcb *task, belay_ru
     memset(&extension->holds, 0, sizeof *extension - offsetof(struct belay__extension, holds));
     extension->unpooled = unpooled;
     return task->extension = extension;
-}
-
-void belay__task_free_extension(struct belay__tcb *task)
-{
-    struct belay__extension *extension = task->extension;
-
-    task->extension = NULL;
-    if (extension->wake_at.worker)
-        belay__alarm_disarm(&extension->wake_at);
-    if (extension->kept_options)
-        belay__group_options_forget(extension, task->frame);
-    if (extension->locals)
-        belay__locals_release(extension->locals);
-    if (extension->serial)
-        belay__serial_release(extension->serial);
-    if (extension->unpooled)
-        belay__heap_free(extension);
-    else
-        belay__free(extension, sizeof *extension);
 }

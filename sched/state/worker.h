@@ -1,29 +1,21 @@
 /*
- * A worker: one thread, with its run queue, wheel, pool and driver.
+ * A worker: one thread, with its run queue, timing wheel, pool and driver.
  *
- *   worker.c  the loop that gives tasks their turns
- *   tick.c    what a busy worker does every few microseconds
- *   idle.c    searching, sleeping and being unparked
- *   steal.c   taking work from others, and rescuing one that is stuck
- *   tidy.c    giving memory back
- *   wake.c    making tasks ready
- *
- * Order of locks: an operation's own or a graft lock, then one worker's. Only a thief holds two
- * workers' locks, and it merely tries for the second.
+ * Order of locks: an operation's own or a source's, then one worker's. A thief holds two workers'
+ * locks, but only tries for the second. Where a comment says "no lock", it means no worker's.
  */
 #ifndef BELAY_SCHED_STATE_WORKER_H
 #define BELAY_SCHED_STATE_WORKER_H
 
 #include "sched/base/lock.h"
 #include "sched/base/pool.h"
-#include "sched/diagnostics/stats.h"
 #include "sched/state/run_queue.h"
 #include "sched/state/runtime.h"
 
 enum belay__mode {
     BELAY__BUSY,       /* running tasks */
     BELAY__SEARCHING,  /* awake, looking for some */
-    BELAY__MONITORING, /* asleep, but only until its next look for stuck workers */
+    BELAY__MONITORING, /* asleep, but only until its next scan for stuck workers */
     BELAY__ASLEEP,
     BELAY__GONE,
 };
@@ -38,17 +30,19 @@ struct belay__worker {
     char *stack_floor;                    /* calls nest on the C stack down to here */
     char *stack_base;                     /* where turns start */
     struct {
-        int stride;           /* the budget that the last tick gave */
-        int64_t unparking_ns; /* spent since then on waking other workers */
-        unsigned calm_ticks;  /* in a row with no visitor */
-        uint64_t long_turn;   /* the latest turn that had a tick inside it */
-        int64_t long_turn_ns; /* when that began */
-        uint64_t forced_turn; /* the latest turn that followed a forced yield */
-        uint8_t forced_list;  /* where the task that is being made to yield goes */
-        int64_t patrol_ns;    /* when next to look at another worker */
-        int64_t deadlines_ns; /* the same, for a task that polls */
-        unsigned patrolled;   /* the last one looked at */
-    } tick;
+        int budget;           /* what the last round granted */
+        int64_t unparking_ns; /* spent since then on unparking other workers */
+        unsigned calm_rounds; /* in a row with no visitor to its lock */
+        int64_t scan_ns;      /* when next to look for a stuck worker */
+        int64_t deadlines_ns; /* the same, for a task that polls for its cancel */
+        unsigned scanned;     /* the last worker that it looked at */
+    } maintenance;
+    struct {
+        uint64_t turn;         /* the latest that used up a budget */
+        int64_t began_ns;      /* of that turn */
+        uint64_t resumed_turn; /* the latest that followed a forced yield */
+        bool demotes;          /* the task that is being made to yield goes behind all others */
+    } slice;
     struct {
         int64_t patience_ns; /* how long a victim's work must have waited */
         bool expects_work;   /* it has unparked another worker, who may well answer */
@@ -70,9 +64,9 @@ struct belay__worker {
     /* Written under `lock`; the atomic ones are hints to those who do not hold it. */
     _Alignas(64) struct belay__lock lock;
     _Atomic uint8_t mode;
-    atomic_bool brisk;                            /* hint, own: its turns are very short */
+    atomic_bool short_turns;                      /* hint, own: about a microsecond at most */
     _Atomic(struct belay__worker *) help_request; /* anyone: see belay__request_help() */
-    _Atomic int64_t maintained_ns;                /* hint, own: its last tick */
+    _Atomic int64_t maintained_ns;                /* hint, own: its last round of maintenance */
     _Atomic int64_t timers_due_ns;                /* no later than the wheel's next work */
     struct belay__queue queue;
     struct belay__counts counts;
@@ -81,6 +75,8 @@ struct belay__worker {
     struct belay__pool pool; /* own */
     _Alignas(64) struct belay__sighting sighting;
 };
+
+#define belay__assert_locked(worker) assert(belay__lock_is_held(&(worker)->lock))
 
 extern _Thread_local struct belay__worker *belay__this_worker;
 
@@ -107,6 +103,7 @@ BELAY__INLINE struct belay__tcb *belay__task_here(void)
 
 __attribute__((nonnull)) BELAY__INLINE void belay__worker_lock(struct belay__worker *worker)
 {
+    belay__assert_no_worker_locked();
     if (BELAY__LIKELY(worker == belay__this_worker))
         belay__lock_enter(&worker->lock);
     else
@@ -135,16 +132,8 @@ BELAY__INLINE struct belay__worker *belay__task_lock(struct belay__tcb *task,
     }
 }
 
-/* Makes a worker on its own thread, without its driver. NULL if memory has run out. */
-struct belay__worker *belay__worker_new(belay_runtime *runtime, unsigned index);
-
-/*
- * Gives turns to the members of a shard for as long as they are next in line anyway, from inside
- * the turn of the task that is joining them. The caller holds the worker's lock.
- */
-void belay__run_children_inline(struct belay__worker *worker, struct belay__shard *shard);
-
-/* Runs tasks until the runtime has none left. */
-void belay__worker_run(struct belay__worker *worker);
+/* The calling worker's pool, for memory that lives no longer than a task. */
+void *belay__alloc(size_t size);
+void belay__free(void *block, size_t size);
 
 #endif

@@ -1,7 +1,7 @@
 #include "sched/sync/permit.h"
 
-#include "sched/base/pool.h"
 #include "sched/state/report.h"
+#include "sched/state/worker.h"
 
 static struct belay__permit *permit_new(const struct belay__permit_kind *kind, int64_t share)
 {

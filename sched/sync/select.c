@@ -11,8 +11,8 @@
  */
 #include "sched/sync/select.h"
 
-#include "sched/base/pool.h"
 #include "sched/scope/last_look.h"
+#include "sched/state/worker.h"
 
 #include <stdatomic.h>
 

@@ -43,6 +43,12 @@ def chain(first: gdb.Value, *link: str) -> Iterator[gdb.Value]:
             first = first[member]
 
 
+def containers(first: gdb.Value, struct: str, member: str) -> Iterator[gdb.Value]:
+    """The structs that are in a list by their belay_link `member`."""
+    offset = int(pointer(0, struct)[member].address)
+    return (pointer(int(link) - offset, struct) for link in chain(first, "next"))
+
+
 def string(value: gdb.Value) -> str:
     if not int(value):
         return "?"
@@ -146,7 +152,7 @@ class Reader:
             limited = pointer(address, "struct belay_scope")
         else:
             return 0
-        return due(limited["limits"]["deadline"]) if address else 0
+        return due(limited["timers"]["deadline"]) if address else 0
 
     def scope(self, scope: gdb.Value) -> Fact:
         state = number(scope["state"])
@@ -165,7 +171,7 @@ class Reader:
         for level in chain(task["scope"], "parent"):
             outermost = int(level["kind"]) == self["GROUP"]
             inside = task["scopes"] if outermost else level["children"]
-            for scope in chain(inside["clh_first"], "sibling", "cle_next"):
+            for scope in containers(inside, "struct belay__scope", "sibling"):
                 if int(scope["kind"]) == self["GROUP"]:
                     yield scope
             if outermost:
@@ -252,7 +258,7 @@ class Reader:
         slots = gdb.Value(table).cast(group["first"].type.pointer().pointer())
         shards += [slots[i] for i in range(len(self.workers)) if table and int(slots[i])]
         for shard in shards:
-            for task in chain(shard["members"]["clh_first"], "member", "cle_next"):
+            for task in containers(shard["members"], "struct belay__tcb", "member"):
                 if int(task["state"]) != self["BOOKMARK"]:
                     yield task
 

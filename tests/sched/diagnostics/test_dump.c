@@ -1,4 +1,4 @@
-#include "sched/state/group.h"
+#include "sched/state/worker.h"
 #include "tests/sched/diagnostics/common.h"
 #include "tests/sched/diagnostics/scene.h"
 

@@ -1,7 +1,7 @@
 /* The blocking pool. */
 #include "tests/sched/compose/common.h"
 
-#include "sched/state/runtime.h"
+#include "sched/runtime/blocking.h"
 
 #include <sched.h>
 

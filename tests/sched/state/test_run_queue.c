@@ -1,58 +1,95 @@
 /*
  * The fairness of a run queue, which is handed its time, under turns of every length.
  */
-#include "sched/state/run_queue.h"
+#include "sched/state/worker.h"
 #include "tests/support/harness.h"
 
-enum { TICK_NS = 10000, FAIR_NS = 3000000 };
+enum { PERIOD_NS = 10000, FAIR_NS = 3000000 };
+
+static struct belay__worker worker;
+static belay_runtime runtime = {.workers = (struct belay__worker *[]){&worker}};
+static struct belay__scope scope = {.runtime = &runtime};
 
 struct player {
     struct belay__tcb task;
-    enum belay__task_state list;
-    int ticks; /* inside each of its turns */
+    enum belay__push reason;
+    int periods; /* of maintenance, inside each of its turns */
     int64_t ran_ns;
 };
+
+static void end_turn(struct belay__queue *queue, struct player *player)
+{
+    player->task = (struct belay__tcb){.scope = &scope, .state = BELAY__RUNNING};
+    belay__queue_push(queue, &player->task, player->reason);
+}
 
 /* Each player goes back to its list after every turn. */
 static void expect_fairness(struct player *players, int count)
 {
     struct belay__queue queue = {0};
-    int64_t lane_ns = 0;
+    int64_t urgent_ns = 0;
     int64_t now_ns = 0;
 
     for (int i = 0; i < count; i++)
-        belay__queue_append(&queue, &players[i].task, players[i].list);
+        end_turn(&queue, &players[i]);
     while (now_ns < 10 * FAIR_NS) {
-        struct player *player = (struct player *)(belay__queue_lane_is_next(&queue)
-                                                      ? belay__queue_take_urgent(&queue)
-                                                      : belay__queue_take_ordinary(&queue));
+        struct player *player = (struct player *)belay__queue_pop(&queue);
+
         player->ran_ns = now_ns;
-        /* The fuel that the turn before left over may bring the first tick at once. */
-        for (int i = 0; i <= player->ticks; i++) {
-            int64_t elapsed_ns = i ? TICK_NS : 1;
+        /* The budget that the turn before left over may run out at once. */
+        for (int i = 0; i <= player->periods; i++) {
+            int64_t elapsed_ns = i ? PERIOD_NS : 1;
 
             belay__queue_age(&queue, elapsed_ns);
             now_ns += elapsed_ns;
-            lane_ns += player->list == BELAY__URGENT ? elapsed_ns : 0;
+            urgent_ns += player->reason == BELAY__FOR_CANCEL ? elapsed_ns : 0;
         }
-        belay__queue_append(&queue, &player->task, player->list);
+        end_turn(&queue, player);
         for (int i = 0; i < count; i++)
             EXPECT_LT(now_ns - players[i].ran_ns, FAIR_NS);
     }
-    if (players[0].list == BELAY__URGENT)
-        EXPECT_GT(lane_ns, now_ns / 2);
+    if (players[0].reason == BELAY__FOR_CANCEL)
+        EXPECT_GT(urgent_ns, now_ns / 2);
 }
 
-TEST(every_list_gets_turns_and_the_lane_gets_most)
+TEST(every_list_gets_turns_and_the_urgent_one_gets_most)
 {
+    static const enum belay__push reasons[] = {BELAY__FOR_CANCEL, BELAY__FOR_SPAWN, BELAY__FOR_WAKE,
+                                               BELAY__FOR_YIELD};
+
+    belay__lock_enter(&worker.lock);
     for (int round = 0; round < 1000; round++) {
         struct player players[BELAY__LISTS];
         int count = 0;
 
-        for (enum belay__task_state list = BELAY__URGENT; list < BELAY__LISTS; list++)
-            if (list == BELAY__YIELDED || test_random_below(4))
-                players[count++] =
-                    (struct player){.list = list, .ticks = 1 + (int)test_random_below(10)};
+        for (int i = 0; i < BELAY__LISTS; i++)
+            if (reasons[i] == BELAY__FOR_YIELD || test_random_below(4))
+                players[count++] = (struct player){.reason = reasons[i],
+                                                   .periods = 1 + (int)test_random_below(10)};
         expect_fairness(players, count);
     }
 }
+
+#ifndef NDEBUG
+TEST_ABORTS(a_task_cannot_be_queued_without_its_homes_lock, "belay__task_may_move")
+{
+    end_turn(&worker.queue, &(struct player){.reason = BELAY__FOR_WAKE});
+}
+
+TEST_ABORTS(a_task_cannot_be_queued_twice, "belay__task_may_move")
+{
+    struct player player = {.reason = BELAY__FOR_YIELD};
+
+    belay__lock_enter(&worker.lock);
+    end_turn(&worker.queue, &player);
+    belay__queue_push(&worker.queue, &player.task, BELAY__FOR_WAKE);
+}
+
+TEST_ABORTS(a_worker_cannot_wait_for_a_second_lock, "belay__locks_held")
+{
+    static struct belay__worker other;
+
+    belay__lock_enter(&worker.lock);
+    belay__worker_lock(&other);
+}
+#endif

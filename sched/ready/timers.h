@@ -1,0 +1,45 @@
+/*
+ * Arming and disarming the timers in a worker's wheel.
+ */
+#ifndef BELAY_SCHED_READY_TIMERS_H
+#define BELAY_SCHED_READY_TIMERS_H
+
+#include "sched/state/worker.h"
+
+/* Arms a timer in the wheel of a worker whose lock the caller holds. */
+void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
+                      enum belay__timer_kind kind);
+
+static inline void belay__alarm_init(struct belay__alarm *alarm, struct belay__worker *worker,
+                                     void *target, uint64_t state)
+{
+    alarm->worker = worker;
+    alarm->target = target;
+    alarm->state = state;
+    atomic_init(&alarm->due_ns, BELAY_FOREVER);
+    alarm->armed = false;
+}
+
+/* Arms, moves or (with BELAY_FOREVER) disarms an alarm. The caller holds its worker's lock. */
+void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns);
+
+/* The same, taking the lock. An alarm that has no worker yet only remembers the time. */
+void belay__alarm_set(struct belay__alarm *alarm, int64_t due_ns);
+
+static inline void belay__alarm_disarm(struct belay__alarm *alarm)
+{
+    belay__alarm_set(alarm, BELAY_FOREVER);
+}
+
+/* `worker` may be NULL. Whoever sets or changes it by belay__scope_timers_bind() serialises all
+ * calls. */
+void belay__scope_timers_init(struct belay__scope_timers *timers, struct belay__worker *worker,
+                              struct belay__scope *scope);
+void belay__scope_timers_bind(struct belay__scope_timers *timers, struct belay__worker *worker);
+
+/* Sets the delay and the grace period of a cancel with `state`, unless earlier ones are set. */
+void belay__scope_timers_schedule(struct belay__scope_timers *timers, uint64_t state,
+                                  const belay_cancel_options *options);
+void belay__scope_timers_disarm(struct belay__scope_timers *timers);
+
+#endif
