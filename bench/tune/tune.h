@@ -61,7 +61,7 @@ struct outcome {
 /* Stops it at the deadline or at Ctrl-C. Nothing in its process group outlives the call. */
 struct outcome command_run(char *const *command, int64_t deadline_ns);
 
-/* tune_figure.c */
+/* figure.c */
 
 /* The last number in the line, or NAN. A time comes back in ns, with "ns" as its `unit`. */
 double figure_parse(const char *line, const char **unit);

@@ -171,7 +171,8 @@ BELAY_STATIC_TASK(burst)
     BELAY_DEFER(http_message_free(&self->exchange.request), buffer_free(&self->exchange.output));
     /* A client that would not read is cut off. A close would wait for it to take earlier replies.
      */
-    BELAY_DEFER(if (belay_outcome() == -ETIMEDOUT) belay_stream_abort(self->exchange.conn));
+    BELAY_DEFER(if (belay_outcome() == -ETIMEDOUT || belay_outcome() == -ECONNABORTED)
+                    belay_stream_abort(self->exchange.conn));
     for (;;) {
         /* Most requests are whole and are answered at once, with no await and no timer. */
         http_message_begin(&self->exchange.request, HTTP_REQUEST);

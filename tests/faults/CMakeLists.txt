@@ -23,6 +23,6 @@ target_link_options(test_faults_shortages PRIVATE ${wrappers})
 
 belay_add_test(faults/every_operation ${CMAKE_CURRENT_SOURCE_DIR}/test_every_operation.sh)
 
-add_executable(test_faults_parsers test_parsers.c ${PROJECT_SOURCE_DIR}/bench/tune_figure.c)
+add_executable(test_faults_parsers test_parsers.c ${PROJECT_SOURCE_DIR}/bench/tune/figure.c)
 target_link_libraries(test_faults_parsers PRIVATE test_support PkgConfig::jansson)
 belay_add_test(faults/parsers test_faults_parsers)
