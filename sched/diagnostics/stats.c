@@ -3,7 +3,6 @@
 #include "sched/diagnostics/trace.h"
 #include "sched/ready/shard.h"
 #include "sched/runtime/watchdog.h"
-#include "sched/simulation/simulation.h"
 
 unsigned belay_trace(belay_runtime *runtime, unsigned what)
 {
@@ -26,7 +25,7 @@ void belay__count_theft(struct belay__worker *thief, struct belay__worker *victi
 /* Looking must not move a simulation's clock, or tracing would change the run. */
 static int64_t read_clock(struct belay__worker *worker)
 {
-    return worker->simulation ? worker->simulation->now_ns : belay_now();
+    return worker->simulation ? belay__simulation_peek(worker->simulation) : belay_now();
 }
 
 /* No two are equal, since a trace tells cancels apart by their times. */

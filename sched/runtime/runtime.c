@@ -5,7 +5,6 @@
 #include "sched/runtime/threads.h"
 #include "sched/runtime/watchdog.h"
 #include "sched/scope/tree.h"
-#include "sched/simulation/simulation.h"
 #include "sched/state/report.h"
 #include "sched/topology/settings.h"
 

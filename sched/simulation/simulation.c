@@ -37,6 +37,11 @@ BELAY__COLD int64_t belay__simulation_now(struct belay__simulation *simulation)
     return simulation->now_ns = belay_time_add(simulation->now_ns, READING_NS);
 }
 
+BELAY__COLD int64_t belay__simulation_peek(const struct belay__simulation *simulation)
+{
+    return simulation->now_ns;
+}
+
 /* Any of the oldest few tasks of any list, as though each were on a worker of its own. */
 BELAY__COLD struct belay__tcb *belay__simulation_take(struct belay__worker *worker)
 {

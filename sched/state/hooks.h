@@ -55,6 +55,7 @@ void belay__stats_free(struct belay__stats *stats);
 
 /* In place of the clock. Each reading takes a little time, so that a busy loop gets somewhere. */
 int64_t belay__simulation_now(struct belay__simulation *simulation);
+int64_t belay__simulation_peek(const struct belay__simulation *simulation); /* but not this one */
 
 /* In place of belay__queue_pop(), the time slice, and the driver's wait. */
 struct belay__tcb *belay__simulation_take(struct belay__worker *worker);

@@ -252,7 +252,7 @@ class Reader:
         return [Fact(f"task {name}, {doing}", inset=0), *reversed(facts)]
 
     def members(self, group: gdb.Value) -> Iterator[gdb.Value]:
-        if not int(group["handle"]["belay__references"]) % 2 ** self["HOLDS_WORKER_SHIFT"]:
+        if not int(group["handle"]["belay__references"]) % 2 ** self["REFERENCES_WORKER_SHIFT"]:
             return  # it has finished, and its shards may be gone
         shards, table = [group["first"]], number(group["shards"])
         slots = gdb.Value(table).cast(group["first"].type.pointer().pointer())

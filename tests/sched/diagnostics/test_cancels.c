@@ -95,7 +95,7 @@ static json_t *expect_hit(json_t *cancel, const char *task, int line, size_t hel
 
     EXPECT_EQ(number_at(hit, "count"), 1);
     EXPECT_EQ(number_at(hit, "at.line"), line);
-    EXPECT_CONTAINS(text_at(hit, "at.file"), "tests/explain/");
+    EXPECT_CONTAINS(text_at(hit, "at.file"), "tests/sched/diagnostics/");
     EXPECT_EQ(json_array_size(at(hit, "held")), held);
     EXPECT_GT(number_at(hit, "delivery_ns"), 0);
     EXPECT_GE(number_at(hit, "exit_ns"), number_at(hit, "delivery_ns"));
