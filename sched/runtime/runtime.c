@@ -5,6 +5,8 @@
 #include "sched/runtime/threads.h"
 #include "sched/runtime/watchdog.h"
 #include "sched/scope/tree.h"
+#include "sched/simulation/simulation.h"
+#include "sched/state/observer.h"
 #include "sched/state/report.h"
 #include "sched/topology/settings.h"
 
