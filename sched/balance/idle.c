@@ -52,6 +52,8 @@ static void become_busy(struct belay__worker *worker)
     for (unsigned i = worker->index; needs_monitor(runtime) && !monitors_and_searchers(counts) &&
                                      belay__idle_count(counts, BELAY__ASLEEP);) {
         i = (i + 1) % runtime->plan.workers;
+        if (!BELAY__RULE(unpark_monitor))
+            break;
         if (runtime->workers[i] != worker)
             belay__lock_and_unpark(runtime->workers[i]);
         counts = belay__relaxed(runtime->idle_counts);

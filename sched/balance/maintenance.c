@@ -100,8 +100,10 @@ BELAY__NOINLINE int64_t belay__maintain(struct belay__worker *worker, struct bel
         belay__timeline_slice(worker, task, now_ns);
     renew_stats(worker, now_ns);
     review_bias(worker);
-    belay__fire_due_timers(worker, now_ns);
-    worker->driver->type->poll(worker->driver, BELAY__POLL_BUSY, now_ns);
+    if (BELAY__RULE(busy_timers))
+        belay__fire_due_timers(worker, now_ns);
+    if (BELAY__RULE(busy_poll))
+        worker->driver->type->poll(worker->driver, BELAY__POLL_BUSY, now_ns);
     age_queue(worker, elapsed_ns);
 
     if (now_ns >= worker->maintenance.scan_ns) {
@@ -111,7 +113,7 @@ BELAY__NOINLINE int64_t belay__maintain(struct belay__worker *worker, struct bel
     }
     /* One task waiting behind a short turn is a hand-off, which another worker would only slow. */
     bool lasts = wants_more && !belay__relaxed(worker->short_turns);
-    if (belay__queue_movable(&worker->queue) + lasts > 1)
+    if (belay__queue_movable(&worker->queue) + lasts > 1 && BELAY__RULE(offer_backlog))
         belay__offer_work(worker);
     return now_ns;
 }
@@ -166,7 +168,7 @@ void belay__poll_deadlines(struct belay__worker *worker)
     if (runtime->plan.workers == 1 && due_ns == BELAY_FOREVER)
         return;
     int64_t now_ns = worker->simulation ? belay_now() : belay__now_roughly();
-    if (now_ns + BELAY__ROUGHNESS_NS >= due_ns)
+    if (now_ns + BELAY__ROUGHNESS_NS >= due_ns && BELAY__RULE(poll_own_wheel))
         belay__fire_due_timers(worker, belay_now());
     if (now_ns < worker->maintenance.deadlines_ns)
         return;

@@ -181,7 +181,8 @@ BELAY__HOT BELAY__NOINLINE void belay__shard_sweep(struct belay__worker *worker)
     if (!shard)
         return;
     belay_link *member = &shard->cursor->member;
-    for (unsigned i = 0; member && i < SWEEP_TASKS; i++, member = member->next)
+    for (unsigned i = 0; member && (i < SWEEP_TASKS || !BELAY__RULE(short_sweeps));
+         i++, member = member->next)
         belay__interrupt(worker, belay__member_at(member));
     shard->cursor = belay__member_at(member);
     belay__queue_set_sweeping(&worker->queue, shard, member);

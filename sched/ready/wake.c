@@ -88,7 +88,7 @@ static inline void wake(belay_wait *wait, bool always_pull)
     bool to_offer = will_wait(waker, home, task);
     belay__wake_at_home(home, task);
     belay__worker_unlock(home);
-    if (BELAY__UNLIKELY(to_offer))
+    if (BELAY__UNLIKELY(to_offer) && BELAY__RULE(offer_wake))
         belay__offer_work(home);
 }
 

@@ -93,7 +93,8 @@ void belay__run_children_inline(struct belay__worker *worker, struct belay__shar
 {
     struct belay__tcb *joiner = worker->task;
 
-    if ((char *)__builtin_frame_address(0) < worker->stack_floor || worker->simulation)
+    if ((char *)__builtin_frame_address(0) < worker->stack_floor || worker->simulation ||
+        !BELAY__RULE(inline_join))
         return;
     if (BELAY__UNLIKELY(worker->stats.timeline))
         belay__timeline_slice(worker, joiner, belay__stamp());

@@ -13,6 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "sched/base/checks.h"
+
 enum {
     MAX_TESTS = 1024,
     TIMEOUT_S = 60, /* only there to end a hang; CK_TIMEOUT_MULTIPLIER scales it */
@@ -108,6 +110,9 @@ static void listen_for_last_words(void)
 /* Check passes a test one number, so that names both the test and its count of workers. */
 static void run_test(int number)
 {
+#ifndef NDEBUG
+    belay__rule_off = getenv("BELAY_TEST_RULE_OFF");
+#endif
     running = tests[number / MAX_RUNS];
     running_name = names[number];
     if (running->last_words)

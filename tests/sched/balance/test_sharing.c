@@ -24,6 +24,11 @@ static void count_end(void)
     ended++;
 }
 
+static void send_byte(void)
+{
+    EXPECT_EQ(write(belay_stream_fd(writer), "x", 1), 1);
+}
+
 enum wait { NOTHING, GATE, TIMER, BYTE, CANCEL };
 
 struct job {
@@ -69,16 +74,21 @@ BELAY_STATIC_TASK(keep_busy)
         BLOCK_UNTIL(busy);                                                  \
     } while (0)
 
-/* Lets queued tasks reach their waits, and gives an idle worker 1 the chance to fall asleep. */
+/*
+ * Lets queued tasks reach their waits, and gives an idle worker 1 the chance to fall asleep. It
+ * runs a task there first, or on a loaded machine an earlier unparking could take effect later.
+ */
 struct settle {
     int64_t turn_ns;
+    belay_group group;
 };
 
 BELAY_STATIC_TASK(settle)
 {
     BELAY_BEGIN;
     BELAY_AWAIT(belay_yield());
-    test_advance(BELAY_US(100));
+    BELAY_CHECK(belay_spawn_on(&self->group, 1, test_give));
+    BELAY_AWAIT(belay_join(&self->group));
     BELAY_AWAIT(belay_call(test_pace, .turn_ns = self->turn_ns));
     test_nap(BELAY_MS(1));
     BELAY_END;
@@ -94,7 +104,7 @@ BELAY_STATIC_TASK(settle)
 
 /*
  * Makes a job ready and keeps the worker, for too short a time to count as stuck. A sleeper is
- * called by a hint, which it may miss, so this goes on until enough jobs have moved.
+ * called by a hint, which it may miss, so this goes on until enough jobs in a row have moved.
  */
 struct offer_jobs {
     enum wait wait;
@@ -121,7 +131,7 @@ BELAY_STATIC_TASK(offer_jobs)
             test_nap(BELAY_US(200));
             test_advance(BELAY_US(20));
         }
-        self->taken += ended;
+        self->taken = ended ? self->taken + 1 : 0;
         while (!ended)
             BELAY_AWAIT(belay_yield());
         BELAY_AWAIT(belay_call(settle));
@@ -263,7 +273,7 @@ SHARING_TEST(a_busy_worker_rescues_a_completion)
     BELAY_DEFER(belay_stream_close(reader), belay_stream_close(writer));
     BELAY_CHECK(belay_spawn(&self->group, job, .wait = BYTE));
     BELAY_AWAIT(belay_call(settle, .turn_ns = BELAY_US(1)));
-    EXPECT_EQ(write(belay_stream_fd(writer), "x", 1), 1);
+    send_byte();
     stay_stuck_until(&moved, 1);
     BELAY_END;
 }
@@ -363,6 +373,25 @@ SHARING_TEST(a_task_comes_from_an_idle_worker_to_its_waker)
         test_gate_open(&gate);
         BELAY_AWAIT(belay_join(&self->group));
     }
+    BELAY_END;
+}
+
+/* The first read leaves the pipe with the driver of worker 1. Worker 0 is not idle. */
+SHARING_TEST(a_reader_comes_to_the_worker_that_has_its_completion)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_pipe(&reader, &writer));
+    BELAY_DEFER(belay_stream_close(reader), belay_stream_close(writer));
+    BELAY_CHECK(belay_spawn_on(&self->group, 1, job, .wait = BYTE));
+    BLOCK_UNTIL(started);
+    BELAY_AWAIT(belay_call(settle));
+    send_byte();
+    BELAY_AWAIT(belay_join(&self->group));
+
+    BELAY_CHECK(belay_spawn(&self->group, job, .wait = BYTE));
+    BELAY_AWAIT(belay_yield());
+    send_byte();
+    BLOCK_UNTIL(moved == 2);
     BELAY_END;
 }
 
