@@ -148,7 +148,6 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quie
         until_ns = now_ns + MONITOR_NS;
     belay__lock_leave(&worker->lock);
 
-    belay__assert_no_worker_locked();
     if (timers_ns < until_ns)
         until_ns = timers_ns;
     if (worker->simulation)

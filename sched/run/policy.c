@@ -1,8 +1,8 @@
 /*
  * What the end of a child means for its group, and what the join then gives.
  *
- * The atomics here are relaxed: they only pick who was first. The holds carry the results to the
- * joiner.
+ * The atomics here are relaxed: they only pick who was first. The group's references carry the
+ * results to the joiner.
  */
 #include "sched/run/group.h"
 #include "sched/scope/cancel.h"

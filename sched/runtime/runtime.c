@@ -1,11 +1,11 @@
 #include "sched/runtime/runtime.h"
+
 #include "sched/ready/unpark.h"
 #include "sched/run/group.h"
 #include "sched/runtime/blocking.h"
 #include "sched/runtime/threads.h"
 #include "sched/runtime/watchdog.h"
 #include "sched/scope/tree.h"
-#include "sched/simulation/simulation.h"
 #include "sched/state/observer.h"
 #include "sched/state/report.h"
 #include "sched/topology/settings.h"

@@ -153,7 +153,7 @@ static enum belay__claim step(struct visit *visit, struct belay__tcb *task,
 
 /*
  * Each of the three functions below gives up the claim on `finished`, the child that the walk has
- * just come back from (NULL at first), and gives the next child that it claimed, or NULL.
+ * just come back from (NULL at first), and returns the next child that it claimed, or NULL.
  */
 
 static struct belay__scope *next_in_task(struct visit *visit, struct belay__scope *scope,
@@ -199,8 +199,8 @@ static struct belay__scope *next_linked(struct visit *visit, struct belay__scope
     /* Sequentially consistent, to pair with belay__linked_attach(). */
     if (!atomic_load(&source->has_linked))
         return NULL;
-    end_visit(
-        visit); /* for the order of locks, and since a linked scope may be in another runtime */
+    /* For the order of locks, and since a linked scope may be in another runtime. */
+    end_visit(visit);
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
         enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
 

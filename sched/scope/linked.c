@@ -43,8 +43,8 @@ void belay__linked_attach(struct belay__linked_scope *linked, struct belay__scop
     atomic_init(&linked->source, source);
 
     /*
-     * Sequentially consistent, to pair with belay__scope_claim() and next_graft(): either the
-     * walker finds this linked, or its mark is seen below.
+     * Sequentially consistent, to pair with belay__scope_claim() and next_linked(): either the
+     * walker finds this scope, or its mark is seen below.
      */
     if (!atomic_load(&source->has_linked))
         atomic_store(&source->has_linked, true);
@@ -60,7 +60,7 @@ void belay__linked_attach(struct belay__linked_scope *linked, struct belay__scop
 /* Returns the source with its lock held, or NULL. */
 static struct belay__scope *lock_source(struct belay__linked_scope *linked)
 {
-    /* Acquire pairs with belay__linked_detach(), after which the linked may be freed. */
+    /* Acquire pairs with belay__linked_detach(), after which the scope may be freed. */
     struct belay__scope *source = atomic_load_explicit(&linked->source, memory_order_acquire);
 
     if (!source)

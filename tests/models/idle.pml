@@ -1,13 +1,13 @@
 /*
  * Going to sleep, as in sched/balance/idle.c and io/driver/doorbell.c: three workers are given tasks, any of which
  * may never return. No worker may sleep through a task of its own, and while one is stuck and
- * another is idle, somebody must keep watch.
+ * another is idle, somebody must be a monitor.
  */
 #include "common.inc"
 
 #define WORKERS 3
 
-mtype = { BUSY, SEARCHING, WATCHING, ASLEEP, AWAKE, RUNG };
+mtype = { BUSY, SEARCHING, MONITORING, ASLEEP, AWAKE, RUNG };
 
 bool locked[WORKERS];
 mtype mode[WORKERS] = SEARCHING;
@@ -18,15 +18,15 @@ bool event[WORKERS]; /* on the eventfd */
 /* Only for the checks. */
 bool blocked[WORKERS], stuck[WORKERS];
 
-/* The idle_counts. Each change_mode() reads it in the same atomic step. */
+/* The idle counts. Each belay__set_mode() reads it in the same atomic step. */
 #define ANY(wanted) (mode[0] == wanted || mode[1] == wanted || mode[2] == wanted)
-#define WATCHERS (ANY(SEARCHING) || ANY(WATCHING))
+#define MONITORS (ANY(SEARCHING) || ANY(MONITORING))
 
 /* belay__unpark() and belay__doorbell_ring() */
 inline unpark(worker)
 {
     if
-    :: atomic { mode[worker] == WATCHING || mode[worker] == ASLEEP -> mode[worker] = SEARCHING };
+    :: atomic { mode[worker] == MONITORING || mode[worker] == ASLEEP -> mode[worker] = SEARCHING };
         if
         :: worker == _pid
         :: atomic { worker != _pid && doorbell[worker] == ASLEEP -> doorbell[worker] = RUNG };
@@ -53,19 +53,19 @@ inline become_busy()
 {
     atomic { !locked[_pid] -> mode[_pid] = BUSY; other = _pid };
     do
-    :: atomic { !WATCHERS && ANY(ASLEEP) && KEPT(set_the_watch) -> other = (other + 1) % WORKERS };
+    :: atomic { !MONITORS && ANY(ASLEEP) && KEPT(ensure_a_monitor) -> other = (other + 1) % WORKERS };
         WHEN(other != _pid, lock_and_unpark(other))
-    :: atomic { WATCHERS || !ANY(ASLEEP) || !KEPT(set_the_watch) -> other = 0; break }
+    :: atomic { MONITORS || !ANY(ASLEEP) || !KEPT(ensure_a_monitor) -> other = 0; break }
     od
 }
 
-/* fall_asleep(). It may keep watch when it need not, having had work lately. */
+/* fall_asleep(). It may be a monitor when it need not, having had work lately. */
 inline fall_asleep()
 {
     if
-    :: mode[_pid] = WATCHING
-    :: atomic { mode[_pid] = ASLEEP; needed = !WATCHERS && ANY(BUSY) };
-        atomic { WHEN(needed, STEP(last_watcher_stays, mode[_pid] = WATCHING)); needed = false }
+    :: mode[_pid] = MONITORING
+    :: atomic { mode[_pid] = ASLEEP; needed = !MONITORS && ANY(BUSY) };
+        atomic { WHEN(needed, STEP(last_monitor_stays, mode[_pid] = MONITORING)); needed = false }
     fi
 }
 
@@ -92,7 +92,7 @@ inline sleep_once()
     :: has_work[_pid] && KEPT(look_again_under_lock) -> UNLOCK(locked[_pid])
     :: else ->
         fall_asleep();
-        atomic { timed = mode[_pid] == WATCHING; UNLOCK(locked[_pid]) };
+        atomic { timed = mode[_pid] == MONITORING; UNLOCK(locked[_pid]) };
         wait();
         atomic { !locked[_pid] -> mode[_pid] = SEARCHING }
     fi
@@ -128,7 +128,7 @@ active proctype waker()
     }
 }
 
-/* A watcher keeps waking, so nothing can move only if there is none. */
+/* A monitor keeps waking, so nothing can move only if there is none. */
 active proctype at_rest()
 {
     byte i;

@@ -1,7 +1,7 @@
 /*
  * The run queues of sched/state/run_queue.h, and take() in steal.c: two workers rob each other while a third
  * thread spawns. Each task must run once, a pinned one at home; nobody may deadlock; and the join
- * must end once, after the last task, however the group's holds (shard.c) move with the tasks.
+ * must end once, after the last task, however the group's references (finish.h) move with the tasks.
  */
 #include "common.inc"
 
@@ -11,21 +11,21 @@
 chan queue[2] = [TASKS] of { byte }; /* oldest first */
 bool locked[2];
 byte members[2]; /* of each worker's shard */
-byte holds = 1;  /* the spawner's, and one for each shard with members */
+byte references = 1;  /* the spawner's, and one for each shard with members */
 byte runs[TASKS];
 byte joins;
 
-/* drop_hold(), and belay__group_finish() if it was the last */
-inline drop_hold()
+/* drop_reference(), and belay__group_finish() if it was the last */
+inline drop_reference()
 {
-    atomic { holds--; WHEN(!holds, joins++; assert(runs[0] && runs[1] && runs[2] && joins == 1)) }
+    atomic { references--; WHEN(!references, joins++; assert(runs[0] && runs[1] && runs[2] && joins == 1)) }
 }
 
 /* belay__shard_leave() */
 inline leave(worker)
 {
     members[worker]--;
-    WHEN(!members[worker], STEP(empty_shard_lets_go, drop_hold()))
+    WHEN(!members[worker], STEP(empty_shard_lets_go, drop_reference()))
 }
 
 /* move_oldest() and belay__shard_move() */
@@ -35,7 +35,7 @@ inline move_oldest(victim)
     if
     :: task == PINNED && KEPT(leave_pinned)
     :: else ->
-        STEP(hold_before_moving, WHEN(!members[me], holds++));
+        STEP(retain_before_moving, WHEN(!members[me], references++));
         leave(victim);
         members[me]++;
         STEP(remove_from_victim, queue[victim] ? _);
@@ -99,11 +99,11 @@ active proctype spawner()
     for (task : 0 .. TASKS - 1) {
         MAYBE(at = task != PINNED);
         LOCK(locked[at]);
-        STEP(hold_on_joining, WHEN(!members[at], holds++));
+        STEP(retain_on_joining, WHEN(!members[at], references++));
         members[at]++;
         queue[at] ! task;
         UNLOCK(locked[at])
     };
-    drop_hold();
+    drop_reference();
     joins == 1
 }

@@ -34,7 +34,7 @@ inline enqueue(worker, list)
 inline make_ready(worker)
 {
     if
-    :: cancelled && KEPT(wake_into_lane) -> enqueue(worker, URGENT)
+    :: cancelled && KEPT(wake_as_urgent) -> enqueue(worker, URGENT)
     :: else -> enqueue(worker, WOKEN)
     fi
 }
@@ -102,7 +102,7 @@ inline steal()
     atomic { UNLOCK(locked[0]); UNLOCK(locked[1]) }
 }
 
-/* belay__worker_run(), and belay__shard_sweep() from take_urgent() */
+/* belay__worker_run(), and belay__shard_sweep() */
 active [2] proctype worker()
 {
     bit me = _pid;
