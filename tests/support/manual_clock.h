@@ -81,6 +81,7 @@ static inline const belay_config *test_stop_clock(unsigned workers)
     TEST(name)                                                          \
     {                                                                   \
         EXPECT_EQ(belay_run(test_stop_clock(workers), name##_root), 0); \
+        test_clock_ns = 0; /* Check times the test */                   \
     }                                                                   \
     BELAY_STATIC_TASK(name)
 
