@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 /* Each change is an exchange: a ring's release pairs with the acquire in the worker's next one. */
 enum { AWAKE, ASLEEP, RUNG };
@@ -17,12 +16,6 @@ int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why
     int error = -errno;
     snprintf(why, why_size, "cannot create an eventfd; each worker needs up to three descriptors");
     return error;
-}
-
-void belay__doorbell_close(struct belay__doorbell *doorbell)
-{
-    if (doorbell->fd >= 0)
-        close(doorbell->fd);
 }
 
 void belay__doorbell_ring(struct belay__doorbell *doorbell)

@@ -16,9 +16,8 @@ struct belay__doorbell {
     int fd;
 };
 
-/* Returns 0, or an error with its cause in `why`. Either way it may be closed. */
+/* Returns 0, or an error with its cause in `why`. */
 int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size);
-void belay__doorbell_close(struct belay__doorbell *doorbell);
 
 /* Any thread. The current or next sleep ends, and the worker sees what the caller wrote before. */
 void belay__doorbell_ring(struct belay__doorbell *doorbell);

@@ -201,11 +201,6 @@ static void deliver_events(struct epoll *epoll, struct epoll_event *events, int 
         deliver_to_chain(epoll, events[i].data.ptr, alone[i], (int)events[i].events);
 }
 
-static int ask_kernel(struct epoll *epoll, struct epoll_event *events, int timeout_ms)
-{
-    return epoll_wait(epoll->fd, events, EVENT_BATCH, timeout_ms);
-}
-
 static bool should_ask(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
 {
     if (why == BELAY__POLL_RESCUE)
@@ -228,7 +223,7 @@ static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64
         return;
 
     if (ask)
-        deliver_events(epoll, events, ask_kernel(epoll, events, 0));
+        deliver_events(epoll, events, epoll_wait(epoll->fd, events, EVENT_BATCH, 0));
     do
         deliver_endings(epoll);
     while (why == BELAY__POLL_RESCUE && has_ended_polls(epoll));
@@ -244,7 +239,7 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
     bool may_sleep = belay__doorbell_begin_sleep(&epoll->io.doorbell) && !has_ended_polls(epoll);
     int timeout_ms =
         may_sleep && timeout_ns > 0 ? belay__timerfd_set(&epoll->io.timer, timeout_ns) : 0;
-    int count = ask_kernel(epoll, events, timeout_ms);
+    int count = epoll_wait(epoll->fd, events, EVENT_BATCH, timeout_ms);
     belay__doorbell_end_sleep(&epoll->io.doorbell);
 
     deliver_events(epoll, events, count);
@@ -276,7 +271,7 @@ static int set_up(struct epoll *epoll, char *why, size_t why_size)
     if (error < 0)
         return error;
     epoll->fd = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll->fd < 0 || ask_kernel(epoll, events, 0) < 0)
+    if (epoll->fd < 0 || epoll_wait(epoll->fd, events, EVENT_BATCH, 0) < 0)
         error = -errno;
     if (!error)
         error = belay__timerfd_open(&epoll->io.timer);

@@ -5,18 +5,11 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 int belay__timerfd_open(struct belay__timerfd *timer)
 {
     *timer = (struct belay__timerfd){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
     return timer->fd < 0 ? -errno : 0;
-}
-
-void belay__timerfd_close(struct belay__timerfd *timer)
-{
-    if (timer->fd >= 0)
-        close(timer->fd);
 }
 
 int belay__timerfd_set(struct belay__timerfd *timer, int64_t timeout_ns)

@@ -16,9 +16,8 @@ struct belay__timerfd {
     int64_t deadline_ns; /* what it was last set to */
 };
 
-/* Returns 0 or a negative errno value. Either way it may be closed. */
+/* Returns 0 or a negative errno value. */
 int belay__timerfd_open(struct belay__timerfd *timer);
-void belay__timerfd_close(struct belay__timerfd *timer);
 
 /*
  * Has `fd` become readable within `timeout_ns`, unless that is BELAY_FOREVER. Returns the timeout

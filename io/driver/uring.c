@@ -377,14 +377,6 @@ static void sleep_in_poll(struct belay__uring *uring, unsigned count, int64_t ti
         poll(sources, 2, belay__timerfd_set(&uring->io.timer, timeout_ns));
 }
 
-static void sleep_in_kernel(struct belay__uring *uring, unsigned count, int64_t timeout_ns)
-{
-    if (uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
-        sleep_in_ring(uring, count, timeout_ns);
-    else
-        sleep_in_poll(uring, count, timeout_ns);
-}
-
 static void recall_completed(struct belay__operation *recall, struct belay__completion completion)
 {
     (void)completion;
@@ -430,8 +422,11 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
     bool may_sleep = belay__doorbell_begin_sleep(&uring->io.doorbell) && uring->doorbell_polled;
     queue_deferred_cancels(uring);
     unsigned count = queued(uring);
-    if (may_sleep && timeout_ns > 0 && count <= SUBMIT_BATCH && !has_completions(uring))
-        sleep_in_kernel(uring, count, timeout_ns);
+    may_sleep = may_sleep && timeout_ns > 0 && count <= SUBMIT_BATCH && !has_completions(uring);
+    if (may_sleep && uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
+        sleep_in_ring(uring, count, timeout_ns);
+    else if (may_sleep)
+        sleep_in_poll(uring, count, timeout_ns);
     else if (count || kernel_has_work(uring))
         enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
     belay__doorbell_end_sleep(&uring->io.doorbell);

@@ -1,18 +1,95 @@
 /*
  * Making and freeing a worker's ring.
+ *
+ * Some kernels charge rings to RLIMIT_MEMLOCK, which is usually 8 MB for all of a user's processes
+ * together, and none tells whether it does. So a runtime's rings aim to take half of that limit,
+ * which leaves room for the process that replaces it.
  */
 #include "io/driver/uring.h"
-#include "io/driver/uring_sizes.h"
 #include "sched/base/clock.h"
 #include "sched/topology/topology.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-enum { MOST_NAPS = 20, NAP_NS = 10 * 1000 * 1000 };
+enum {
+    /* The kernel sizes its cancel hash by the completion queue, and stops improving at 8192. */
+    COMPLETIONS_PER_SUBMISSION = 32,
+    MOST_COMPLETIONS = 16384,
+    HEADER_BYTES = 1024, /* at most, of the queues' heads and tails */
+    MOST_NAPS = 20,
+    NAP_NS = 10 * 1000 * 1000,
+};
+
+/* Each is a power of two. */
+struct sizes {
+    unsigned submissions, completions, buffers;
+};
+
+static size_t pages_for(size_t bytes)
+{
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+
+    return (bytes + page_bytes - 1) / page_bytes;
+}
+
+static size_t submission_pages(const struct sizes *sizes)
+{
+    return pages_for(sizes->submissions * sizeof(struct io_uring_sqe));
+}
+
+/* They also hold an index for each submission. */
+static size_t completion_pages(const struct sizes *sizes)
+{
+    return pages_for(HEADER_BYTES + sizes->completions * sizeof(struct io_uring_cqe) +
+                     sizes->submissions * sizeof(unsigned));
+}
+
+/* Only the list of the buffers is charged. */
+static size_t buffer_pages(const struct sizes *sizes)
+{
+    return pages_for(sizes->buffers * sizeof(struct io_uring_buf));
+}
+
+/* Halves the part that will be missed least. Returns false if each is down to one page. */
+static bool shrink(struct sizes *sizes)
+{
+    /* Submissions go first, since they are made in small batches anyway. */
+    if (submission_pages(sizes) > 1)
+        sizes->submissions /= 2;
+    else if (completion_pages(sizes) > buffer_pages(sizes))
+        sizes->completions /= 2;
+    else if (buffer_pages(sizes) > 1)
+        sizes->buffers /= 2;
+    else
+        return false;
+    return true;
+}
+
+/* Returns what the settings ask for, or less if that is more than a worker's share. */
+static struct sizes sizes_for(const belay_config *settings, unsigned workers)
+{
+    unsigned completions = settings->ring_entries * COMPLETIONS_PER_SUBMISSION;
+    struct sizes sizes = {
+        .submissions = settings->ring_entries,
+        .completions = completions < MOST_COMPLETIONS ? completions : MOST_COMPLETIONS,
+        .buffers = settings->buffer_count,
+    };
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+        return sizes;
+    rlim_t share = limit.rlim_cur / (rlim_t)sysconf(_SC_PAGESIZE) / 2 / workers;
+    while (submission_pages(&sizes) + completion_pages(&sizes) + buffer_pages(&sizes) > share &&
+           shrink(&sizes))
+        continue;
+    return sizes;
+}
 
 /* What a worker will ask for next, when lockable memory is short. */
 struct attempt {
-    struct belay__uring_sizes sizes;
+    struct sizes sizes;
     unsigned naps;
 };
 
@@ -47,7 +124,7 @@ static bool should_retry(struct attempt *attempt, int error)
 
     if (error != -ENOMEM)
         return false;
-    if (belay__uring_sizes_shrink(&attempt->sizes))
+    if (shrink(&attempt->sizes))
         return true;
     if (attempt->naps++ >= MOST_NAPS)
         return false;
@@ -110,7 +187,7 @@ static void place_kernel_threads(struct io_uring *ring, const struct belay__plan
 
 static int set_up(struct belay__uring *uring, const belay_config *settings, unsigned workers)
 {
-    struct attempt attempt = {.sizes = belay__uring_sizes_for(settings, workers)};
+    struct attempt attempt = {.sizes = sizes_for(settings, workers)};
     int error = open_ring(&uring->ring, &attempt);
 
     if (error < 0) {

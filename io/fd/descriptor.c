@@ -54,6 +54,15 @@ void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io
         wake_selects(descriptor);
 }
 
+/* Returns whether output is left that no writer will send. */
+BELAY__NOINLINE static bool flush_unattended(struct belay__descriptor *descriptor)
+{
+    if (descriptor->queues[BELAY__WRITERS].first)
+        return false;
+    descriptor->type->flush(descriptor);
+    return descriptor->unflushed;
+}
+
 static void poll_completed(struct belay__descriptor *descriptor, int index,
                            struct belay__completion completion)
 {
@@ -77,6 +86,8 @@ static void poll_completed(struct belay__descriptor *descriptor, int index,
         if (completion.result < 0 && completion.result != -ECANCELED)
             belay__descriptor_fail(descriptor, completion.result);
     }
+    if (BELAY__UNLIKELY(descriptor->unflushed))
+        flush_unattended(descriptor);
     for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
         if (woken & 1U << queue)
             belay__descriptor_wake(descriptor, queue);
@@ -208,6 +219,10 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
         else if (!queue->first && type->queue == BELAY__READERS)
             wake_selects(descriptor);
     }
+    if (BELAY__UNLIKELY(descriptor->unflushed) && flush_unattended(descriptor)) {
+        descriptor->remote_waits = 0; /* no task would restart a poll that was told to move */
+        belay__descriptor_poll(descriptor, BELAY__WRITERS);
+    }
     belay__descriptor_unlock(descriptor);
     return status;
 }
@@ -249,24 +264,26 @@ belay_op belay__io_wait(belay_await *await, const struct belay__io_wait_type *ty
     return belay__io_wait_enqueue(wait);
 }
 
-int belay__case_attempt(const belay_case *what, belay__case_check *check)
+int belay__case_attempt(const belay_case *what)
 {
+    const struct belay__io_case_type *type = (const void *)what->type;
     struct belay__descriptor *descriptor = what->object;
 
     belay__descriptor_lock(descriptor);
     distrust_readiness_at_last_look(descriptor);
-    int status = descriptor->error ? descriptor->error : check(descriptor, what);
+    int status = descriptor->error ?: type->attempt(descriptor, what);
     belay__descriptor_unlock(descriptor);
     return status;
 }
 
-void belay__case_watch(belay_watch *watch, belay__case_check *check)
+void belay__case_watch(belay_watch *watch)
 {
+    const struct belay__io_case_type *type = (const void *)watch->what.type;
     struct belay__descriptor *descriptor = watch->what.object;
 
     belay__descriptor_lock(descriptor);
     belay_list_append(&descriptor->selects, &watch->link); /* first, since a check may unlock */
-    if (descriptor->error || check(descriptor, &watch->what) != BELAY_STILL_WAITING)
+    if (descriptor->error || type->check(descriptor, &watch->what) != BELAY_STILL_WAITING)
         belay_watch_wake(watch);
     belay__descriptor_unlock(descriptor);
 }

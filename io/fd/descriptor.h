@@ -1,28 +1,15 @@
 /*
  * A non-blocking descriptor that tasks wait on: the base of streams, listeners and the like.
  *
- * Tasks stand in queues. Only the first in a queue acts, by a system call that never waits; when
- * that would block, a poll on the driver says when to try again. The poll belongs to the descriptor
- * and stays on, so leaving a queue takes no system call and loses nothing.
+ * Only the first task in a queue acts, by a system call that never waits; when that would block, a
+ * poll on the driver says when to try again. The poll belongs to the descriptor and stays on, so
+ * leaving a queue takes no system call and loses nothing. A plain list is all that a queue needs,
+ * since nothing is ever handed to a waiter: it is only woken, and tries for itself.
  *
  * The kernel looks a descriptor's number up only when a request is submitted, and the first in a
  * queue makes its call unlocked. So closing only sets `error`: the number is given back when the
  * queues are empty and nothing is in flight, and the memory when the references and selects have
  * gone too.
- *
- * An operation on a descriptor is
- *
- *     static const struct belay__io_wait_type type = BELAY__IO_WAIT_TYPE("name", queue, attempt,
- * NULL);
- *
- *     belay_wait *wait;
- *     int status = belay__io_wait_begin(await, &type, descriptor, &wait);
- *     if (status < 0)
- *         return belay_ready(status);
- *     ... fill BELAY_WAIT_DATA(wait, ...) ...
- *     return belay__io_wait_enqueue(wait);
- *
- * where `attempt` is often just belay__descriptor_try().
  */
 #ifndef BELAY_IO_FD_DESCRIPTOR_H
 #define BELAY_IO_FD_DESCRIPTOR_H
@@ -35,8 +22,7 @@
 enum belay__io_queue {
     BELAY__READERS,
     BELAY__WRITERS,
-    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once; the poll is for a hang-up
-                            */
+    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once */
     BELAY__IO_QUEUES,
 };
 
@@ -47,9 +33,10 @@ struct belay__descriptor_type {
     void (*stop)(struct belay__descriptor *descriptor);
     /* Frees the owner. */
     void (*destroy)(struct belay__descriptor *descriptor);
-    /* Called locked, once nothing uses `fd`. It unlocks, and closes that. NULL for a plain close.
-     */
+    /* Called locked, once nothing uses `fd`, to unlock and close it. NULL for a plain close. */
     void (*unlock_and_close)(struct belay__descriptor *descriptor, int fd);
+    /* Called locked while `unflushed` is set and no task is writing. It starts no operation. */
+    void (*flush)(struct belay__descriptor *descriptor);
 };
 
 /* The lock guards every field, and those of the owner. What a cancel touches comes first. */
@@ -63,6 +50,7 @@ struct belay__descriptor {
 
     uint8_t ready;            /* a bit for each queue that need not wait for the poll */
     uint8_t remote_waits : 6; /* waits in a row on another worker than the one with the operation */
+    bool unflushed : 1;       /* the owner has output that waits for room */
     bool saw_boundary : 1; /* an end, error or urgent byte has come: a short read proves nothing */
 
     const struct belay__descriptor_type *type;
@@ -76,20 +64,18 @@ struct belay__descriptor {
 struct belay__io_wait_type {
     belay_wait_type wait;
     enum belay__io_queue queue;
-    /* Called locked, when first in the queue. Returns the await's status, or BELAY_STILL_WAITING.
-     */
+    /* Called locked, for the first in the queue. Returns a status, or BELAY_STILL_WAITING. */
     int (*attempt)(struct belay__descriptor *descriptor, belay_wait *wait);
     /*
      * Called locked, in place of `attempt` and anywhere in the queue, with BELAY_CANCELLED or the
-     * descriptor's error. It gives what `attempt` would. NULL if there is never anything to undo.
+     * descriptor's error. It returns what `attempt` would. NULL if there is never anything to undo.
      */
     int (*interrupt)(struct belay__descriptor *descriptor, belay_wait *wait, int status);
 };
 
-#define BELAY__IO_WAIT_TYPE(name, queue, attempt, interrupt)       \
-    {                                                              \
-        {(name), belay__io_wait_resume}, queue, attempt, interrupt \
-    }
+#define BELAY__DEFINE_IO_WAIT(variable, name, queue, attempt, interrupt) \
+    static const struct belay__io_wait_type variable = {                 \
+        {(name), belay__io_wait_resume}, queue, attempt, interrupt}
 
 int belay__io_wait_resume(belay_wait *wait, bool cancelled);
 
@@ -115,7 +101,7 @@ static inline void *belay__io_wait_argument(belay_wait *wait)
     return *BELAY_WAIT_DATA(wait, void *);
 }
 
-/* What an attempt gives to keep its place, and go on after the worker's other tasks. */
+/* What an attempt returns to keep its place, and go on after the worker's other tasks. */
 static inline int belay__io_wait_yield(belay_wait *wait)
 {
     belay_wake(wait);
@@ -123,12 +109,23 @@ static inline int belay__io_wait_yield(belay_wait *wait)
 }
 
 /*
- * The three functions of a belay_case_type whose object is a descriptor. `check` is called locked,
- * while the descriptor is open, and gives what `attempt` does. That of a poll has no effect.
+ * A kind of select case whose object is a descriptor. Both functions are called locked, while it is
+ * open, and return what an `attempt` does. `check` takes nothing.
  */
-typedef int belay__case_check(struct belay__descriptor *descriptor, const belay_case *what);
-int belay__case_attempt(const belay_case *what, belay__case_check *check);
-void belay__case_watch(belay_watch *watch, belay__case_check *check);
+struct belay__io_case_type {
+    belay_case_type base;
+    int (*attempt)(struct belay__descriptor *descriptor, const belay_case *what);
+    int (*check)(struct belay__descriptor *descriptor, const belay_case *what);
+};
+
+#define BELAY__IO_CASE_TYPE(name, attempt, check)                                             \
+    {                                                                                         \
+        {(name), belay__case_attempt, belay__case_watch, belay__case_unwatch, NULL}, attempt, \
+            check                                                                             \
+    }
+
+int belay__case_attempt(const belay_case *what);
+void belay__case_watch(belay_watch *watch);
 int belay__case_unwatch(belay_watch *watch, bool take);
 
 /* Takes over `fd`, with one reference. Readers and writers start by trying their call. */
@@ -140,7 +137,7 @@ void belay__descriptor_retain(struct belay__descriptor *descriptor);
 void belay__descriptor_release(struct belay__descriptor *descriptor);
 void belay__descriptor_close(struct belay__descriptor *descriptor);
 
-/* Takes the lock. The descriptor's number, or its error. */
+/* Takes the lock. Returns the descriptor's number, or -EBADF. */
 int belay__descriptor_fd(struct belay__descriptor *descriptor);
 
 static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
@@ -187,18 +184,18 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
 
 /*
  * Makes `call`, unless it is known that it would block: unlocked for the first in the queue, or
- * locked for a select when the queue is empty. Both give a result or a negative errno value; -EINTR
+ * locked for a select when the queue is empty. Returns a result or a negative errno value; -EINTR
  * is retried. A positive result below `enough` shows that the next call would block; if nothing
  * does, pass 0.
  */
 int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                            int (*call)(int fd, void *context), void *context, int enough);
 
-/* As belay__descriptor_call(), but it polls in place of giving -EAGAIN. */
+/* As belay__descriptor_call(), but it polls in place of returning -EAGAIN. */
 int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
                           int (*call)(int fd, void *context), void *context, int enough);
 
-/* The driver on which to start an operation that waits. */
+/* Returns the driver on which to start an operation that waits. */
 struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor);
 
 /* For a task about to wait for `operation`: ends that if the task keeps waiting elsewhere. */

@@ -53,8 +53,7 @@ static int attempt_connect(struct belay__descriptor *descriptor, belay_wait *wai
 
 static belay_op connect_once(belay_await *await, belay_stream *stream, belay_address *address)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("connect", BELAY__WRITERS, attempt_connect, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "connect", BELAY__WRITERS, attempt_connect, NULL);
 
     return belay__io_wait(await, &type, &stream->descriptor, address);
 }
@@ -65,7 +64,7 @@ static int open_stream(belay_stream **stream, int family)
 
     if (fd < 0)
         return fd;
-    *stream = belay__stream_new(fd, belay__stream_kind_of(family));
+    *stream = belay__stream_new(fd, belay__transport_for(family));
     if (!*stream) {
         close(fd);
         return -ENOMEM;

@@ -277,7 +277,7 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
     belay_listener *listener = listener_of(descriptor);
     int family = listener->port.address.storage.ss_family;
     /* Memory comes first, since a connection cannot be put back. */
-    belay_stream *stream = belay__stream_new(-1, belay__stream_kind_of(family));
+    belay_stream *stream = belay__stream_new(-1, belay__transport_for(family));
     int fd = stream ? belay__port_try_read(&listener->port, call_accept, NULL) : -ENOMEM;
 
     if (fd < 0) {
@@ -300,8 +300,7 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
 
 belay_op belay_accept_op(belay_await *await, belay_listener *listener, belay_stream **stream)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("accept", BELAY__READERS, attempt_accept, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "accept", BELAY__READERS, attempt_accept, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, stream);

@@ -224,8 +224,7 @@ static int attempt_receive(struct belay__descriptor *descriptor, belay_wait *wai
 belay_op belay_udp_receive_op(belay_await *await, belay_udp *udp, void *buffer, size_t size,
                               belay_address *from)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("receive a datagram", BELAY__READERS, attempt_receive, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "receive a datagram", BELAY__READERS, attempt_receive, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, buffer);
@@ -301,8 +300,7 @@ static int attempt_send(struct belay__descriptor *descriptor, belay_wait *wait)
 belay_op belay_udp_send_op(belay_await *await, belay_udp *udp, const void *data, size_t size,
                            const belay_address *to)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("send a datagram", BELAY__WRITERS, attempt_send, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "send a datagram", BELAY__WRITERS, attempt_send, NULL);
     belay_wait *wait;
 
     belay_await_check_pointer(await, data);

@@ -172,8 +172,7 @@ static int attempt_wait(struct belay__descriptor *descriptor, belay_wait *wait)
 
 belay_op belay_signals_wait_op(belay_await *await, belay_signals *signals)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("signal", BELAY__READERS, attempt_wait, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "signal", BELAY__READERS, attempt_wait, NULL);
 
     return belay__io_wait(await, &type, &signals->descriptor, NULL);
 }

@@ -1,6 +1,5 @@
 /*
- * The bytes that a stream has taken from the kernel and nobody has read yet. An empty chunks holds
- * no memory. The stream's lock guards it.
+ * A queue of bytes: the input or output buffer of a stream. An empty one takes no memory.
  *
  * It is a chain of chunks, so that what arrives never moves the bytes that a reader has peeked at.
  */
@@ -22,16 +21,21 @@ struct belay__chunks {
     size_t size;
 };
 
-/* False if memory has run out. */
+/* Returns false if memory has run out. */
 bool belay__chunks_add(struct belay__chunks *chunks, const void *data, size_t size);
 
 /* Removes `size` bytes, which it must have, and copies them to `buffer` unless that is NULL. */
 void belay__chunks_take(struct belay__chunks *chunks, void *buffer, size_t size);
 
-/* Moves everything into the first chunk. False, with nothing changed, if memory has run out. */
+static inline void belay__chunks_clear(struct belay__chunks *chunks)
+{
+    belay__chunks_take(chunks, NULL, chunks->size);
+}
+
+/* Moves everything into the first chunk. Returns false if memory has run out. */
 bool belay__chunks_join(struct belay__chunks *chunks);
 
-/* The unread bytes of the first chunk. The chunks must not be empty. */
+/* The unread bytes of the first chunk. There must be one. */
 static inline const char *belay__chunks_front(const struct belay__chunks *chunks, size_t *size)
 {
     *size = chunks->first->end - chunks->first->start;

@@ -79,11 +79,31 @@ bool belay__set_reset_on_close(int fd, bool reset)
 /* The bytes that must still arrive, of those unacknowledged (SIOCOUTQ) or unsent (SIOCOUTQNSD). */
 static unsigned bytes_owed(const struct belay__closing *closing, unsigned long queue)
 {
-    uint64_t expendable = (uint64_t)closing->expendable + closing->shut_down; /* a FIN counts */
+    bool fin_queued = closing->shut_down && closing->acknowledges && !closing->output.size;
+    uint64_t expendable = (uint64_t)closing->expendable + fin_queued;
     int queued = 0;
 
-    ioctl(closing->fd, queue, &queued);
-    return queued > 0 && (unsigned)queued > expendable ? queued - expendable : 0;
+    if (closing->acknowledges)
+        ioctl(closing->fd, queue, &queued);
+    uint64_t total = closing->output.size + MAX(queued, 0);
+    return total - MIN(total, expendable);
+}
+
+/* Sends as much of the output buffer as fits. Returns false if the peer has gone. */
+static bool send_output(struct belay__closing *closing)
+{
+    while (closing->output.size) {
+        size_t size;
+        const char *data = belay__chunks_front(&closing->output, &size);
+        ssize_t sent = send(closing->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+        if (sent < 0)
+            return errno != EPIPE && errno != ECONNRESET;
+        belay__chunks_take(&closing->output, NULL, (size_t)sent);
+        if (!closing->output.size && closing->shut_down)
+            shutdown(closing->fd, SHUT_WR);
+    }
+    return true;
 }
 
 static bool is_disconnected(int fd)
@@ -96,7 +116,7 @@ static bool is_disconnected(int fd)
 
 static bool discard(const struct belay__closing *closing, size_t size)
 {
-    return closing->owns_input && belay__discard_input(closing->fd, size);
+    return closing->may_discard && belay__discard_input(closing->fd, size);
 }
 
 static const belay_config *settings_for_report(belay_runtime *runtime)
@@ -119,22 +139,23 @@ static void report_loss(const struct belay__closing *closing, unsigned bytes, in
 }
 
 /* After a clean close the kernel goes on trying to send what is `lost`, but tells nobody. */
-static void finish(const struct belay__closing *closing, unsigned lost, int error)
+static void finish(struct belay__closing *closing, unsigned lost, int error)
 {
     static const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
 
     if (lost)
         report_loss(closing, lost, error);
     /* Disconnecting acts now. Closing would wait for every duplicate, even in another process. */
-    if (closing->reset && connect(closing->fd, &nobody, sizeof nobody) < 0)
+    if (closing->reset && closing->acknowledges && connect(closing->fd, &nobody, sizeof nobody) < 0)
         belay__set_reset_on_close(closing->fd, true);
     close(closing->fd);
+    belay__chunks_clear(&closing->output);
     if (closing->runtime)
         belay__runtime_release(closing->runtime);
 }
 
 /* What has just been sent will arrive, unless a reset of our own rules out sending it again. */
-static void finish_early(const struct belay__closing *closing, int error)
+static void finish_early(struct belay__closing *closing, int error)
 {
     finish(closing, bytes_owed(closing, closing->reset ? SIOCOUTQ : SIOCOUTQNSD), error);
 }
@@ -143,7 +164,7 @@ static void finish_early(const struct belay__closing *closing, int error)
  * A peer that had ended its side answers any further bytes with a reset. Those did reach it, as
  * much as any that it acknowledges and never reads.
  */
-static void finish_disconnected(const struct belay__closing *closing)
+static void finish_disconnected(struct belay__closing *closing)
 {
     unsigned lost = bytes_owed(closing, closing->input_ended ? SIOCOUTQNSD : SIOCOUTQ);
 
@@ -165,9 +186,9 @@ static int64_t give_up_time(const struct lingering *socket, struct stop stop)
 /* Returns whether it has finished with the socket. */
 static bool check(struct lingering *socket, struct stop stop, int64_t now_ns)
 {
-    const struct belay__closing *closing = &socket->closing;
+    struct belay__closing *closing = &socket->closing;
     /* In this order: a connection that ends well is disconnected too, but then owes nothing. */
-    bool disconnected = is_disconnected(closing->fd);
+    bool disconnected = !send_output(closing) || is_disconnected(closing->fd);
     unsigned owed = bytes_owed(closing, SIOCOUTQ);
     bool moving = discard(closing, DISCARDED_BY_THREAD) || owed < socket->owed;
 
@@ -213,14 +234,6 @@ static size_t check_due(belay_list *sockets, struct stop stop, int64_t *next_ns)
     return finished;
 }
 
-static void take_incoming(struct belay__closer *closer, belay_list *sockets)
-{
-    for (belay_link *link; (link = closer->incoming.first);) {
-        belay_list_remove(&closer->incoming, link);
-        belay_list_append(sockets, link);
-    }
-}
-
 /* The lock is held. `stop` is what the last looks knew of it. */
 static void sleep_until(struct belay__closer *closer, struct stop stop, int64_t wake_ns)
 {
@@ -248,7 +261,10 @@ static void *run_closer(void *argument)
         struct stop stop = {closer->stop_ns, closer->limit_ns};
         int64_t next_ns;
 
-        take_incoming(closer, &sockets);
+        for (belay_link *link; (link = closer->incoming.first);) {
+            belay_list_remove(&closer->incoming, link);
+            belay_list_append(&sockets, link);
+        }
         pthread_mutex_unlock(&closer->lock);
         size_t finished = check_due(&sockets, stop, &next_ns);
         pthread_mutex_lock(&closer->lock);
@@ -281,7 +297,7 @@ static int admit(struct belay__closer *closer, struct lingering *socket)
     return 0;
 }
 
-static void linger(const struct belay__closing *closing, unsigned owed)
+static void linger(struct belay__closing *closing, unsigned owed)
 {
     struct belay__closer *closer = closing->runtime->closer;
     struct lingering *socket = belay__heap_alloc(sizeof *socket);
@@ -317,22 +333,25 @@ static void override_linger(struct belay__closing *closing)
 
 void belay__close_connection(struct belay__closing closing)
 {
-    override_linger(&closing);
+    if (closing.acknowledges)
+        override_linger(&closing);
     if (!closing.runtime || closing.at_once) {
         finish(&closing, 0, 0);
         return;
     }
+    bool refused = !send_output(&closing);
     unsigned owed = bytes_owed(&closing, SIOCOUTQ);
 
     if (!closing.reset && !closing.input_ended)
         discard(&closing, DISCARDED_BY_WORKER);
     if (!owed) {
         finish(&closing, 0, 0);
-    } else if (is_disconnected(closing.fd)) {
+    } else if (refused || is_disconnected(closing.fd)) {
         finish_disconnected(&closing);
     } else {
         /* The peer may be reading up to the end, which need not wait for its acknowledgement. */
-        if (!closing.reset && !closing.adopted && shutdown(closing.fd, SHUT_WR) == 0)
+        if (!closing.reset && !closing.adopted &&
+            (closing.output.size || shutdown(closing.fd, SHUT_WR) == 0))
             closing.shut_down = true;
         linger(&closing, owed);
     }

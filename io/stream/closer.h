@@ -1,5 +1,5 @@
 /*
- * Closing a TCP connection without losing what was written to it.
+ * Closing a connection without losing what was written to it.
  *
  * The kernel throws away its send buffer if a socket is closed with input unread, if input comes
  * after the close, or if the close is to be a reset. So a socket whose peer has not acknowledged
@@ -12,22 +12,28 @@
 #ifndef BELAY_IO_STREAM_CLOSER_H
 #define BELAY_IO_STREAM_CLOSER_H
 
+#include "io/stream/chunks.h"
+
 #include <belay/runtime.h>
 
 struct belay__closing {
     int fd;
-    belay_runtime *runtime; /* counted; the one that wrote to it, or NULL if none did */
-    unsigned expendable;    /* how many of the last bytes need not arrive: those of a cut message */
-    bool reset;             /* the peer is to see an error, not a clean end */
-    bool at_once;           /* the program has aborted it, and so given up what it wrote */
-    bool shut_down;         /* the end has been sent */
-    bool input_ended;       /* cleanly or not */
-    bool has_failed;        /* and the stream knows, so its operations give the error */
-    bool adopted;           /* a duplicate may go on writing */
-    bool owns_input;        /* no duplicate is reading */
+    belay_runtime *runtime;      /* a reference to the one that wrote to it, or NULL if none did */
+    struct belay__chunks output; /* still to be sent */
+    size_t unread;               /* bytes that were read ahead */
+    bool acknowledges;           /* it is TCP; otherwise only `output` is waited for */
+    unsigned expendable; /* how many of the last bytes need not arrive: those of a cut message */
+    bool reset;          /* the peer is to see an error, not a clean end */
+    bool at_once;        /* the program has aborted it, and so given up what it wrote */
+    bool shut_down;      /* the end has been sent, or is to follow `output` */
+    bool input_ended;    /* cleanly or not */
+    bool has_failed;     /* and the stream knows, so its operations give the error */
+    bool adopted;        /* a duplicate may go on writing */
+    bool may_discard;    /* it is TCP, and no duplicate is reading */
 };
 
-/* Takes over the descriptor and the reference. Any thread, with no lock held. It never waits. */
+/* Takes over the descriptor, output and reference. Any thread, with no lock held. It never waits.
+ */
 void belay__close_connection(struct belay__closing closing);
 
 /* Drops up to `size` of the bytes that have come. Returns whether there were any. */

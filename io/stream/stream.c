@@ -4,7 +4,7 @@
 #include "io/stream/stream.h"
 #include "io/fd/nonblocking.h"
 #include "io/fd/socket.h"
-#include "io/stream/closer.h"
+#include "io/stream/layer.h"
 #include "sched/base/heap.h"
 #include "sched/state/runtime.h"
 
@@ -15,9 +15,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool owns_input(const belay_stream *stream)
+static bool may_discard(const belay_stream *stream)
 {
-    return !stream->adopted || stream->has_read;
+    return stream->transport->acknowledges && (!stream->adopted || stream->has_read);
 }
 
 static void stop(struct belay__descriptor *descriptor)
@@ -27,7 +27,7 @@ static void stop(struct belay__descriptor *descriptor)
     belay__operation_cancel(&stream->receive);
     /* The close waits for the driver. An exit meanwhile, with input unread, would be a reset. */
     if (descriptor->error && descriptor->in_flight && stream->runtime && !stream->input_ended &&
-        !stream->cut && owns_input(stream) && !descriptor->queues[BELAY__READERS].first)
+        !stream->cut && may_discard(stream) && !descriptor->queues[BELAY__READERS].first)
         belay__discard_input(descriptor->fd, BELAY__TURN_BYTES);
 }
 
@@ -37,38 +37,38 @@ static struct belay__closing take_connection(belay_stream *stream, int fd)
         .fd = fd,
         .runtime = stream->runtime,
         .expendable = stream->partial,
+        .output = stream->output,
+        .unread = stream->input.size,
+        .acknowledges = stream->transport->acknowledges,
         .reset = stream->cut,
         .at_once = stream->aborted,
         .shut_down = stream->shut_down,
         .input_ended = stream->input_ended,
         .has_failed = stream->input_error || (stream->output_error && !stream->shut_down),
         .adopted = stream->adopted,
-        .owns_input = owns_input(stream),
+        .may_discard = may_discard(stream),
     };
 
     stream->runtime = NULL;
+    stream->output = (struct belay__chunks){0};
     return closing;
 }
 
 static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
 {
     belay_stream *stream = belay__stream_of(descriptor);
+
+    if (stream->transport->lower)
+        belay__layer_remove(stream);
+
+    const struct belay__transport *transport = stream->transport;
     struct belay__closing closing = take_connection(stream, fd);
-    enum belay__stream_kind kind = stream->kind;
-    off_t read_ahead = (off_t)stream->input.size;
     bool unblocked = stream->unblocked;
 
     belay__spin_unlock(&descriptor->lock);
     if (unblocked)
         belay__nonblocking_end(fd);
-    if (kind == BELAY__STREAM_TCP) {
-        belay__close_connection(closing);
-    } else if (kind == BELAY__STREAM_FILE) {
-        lseek(fd, -read_ahead, SEEK_CUR); /* for whoever shares the position */
-        belay__offload_close(fd);
-    } else {
-        close(fd);
-    }
+    transport->close(closing);
 }
 
 static void destroy(struct belay__descriptor *descriptor)
@@ -77,21 +77,21 @@ static void destroy(struct belay__descriptor *descriptor)
 
     if (stream->runtime)
         belay__runtime_release(stream->runtime);
-    belay__chunks_take(&stream->input, NULL, stream->input.size);
+    belay__chunks_clear(&stream->input);
     belay__heap_free(stream);
 }
 
-belay_stream *belay__stream_new(int fd, enum belay__stream_kind kind)
+belay_stream *belay__stream_new(int fd, const struct belay__transport *transport)
 {
-    static const struct belay__descriptor_type type = {stop, destroy, unlock_and_close};
+    static const struct belay__descriptor_type type = {stop, destroy, unlock_and_close,
+                                                       belay__stream_flush};
     belay_stream *stream = belay__heap_alloc(sizeof *stream);
 
     if (!stream)
         return NULL;
     *stream = (belay_stream){
-        .receive.complete = belay__stream_received,
         .send.complete = belay__stream_sent,
-        .kind = kind,
+        .transport = transport,
     };
     belay__descriptor_init(&stream->descriptor, &type, fd);
     return stream;
@@ -107,7 +107,7 @@ void belay__stream_guard_exit(belay_stream *stream)
 {
     bool resets = stream->cut || stream->partial;
 
-    if (resets == stream->exit_resets || stream->kind != BELAY__STREAM_TCP ||
+    if (resets == stream->exit_resets || !stream->transport->acknowledges ||
         stream->descriptor.fd < 0)
         return;
     /* If the program has asked for a reset itself, that is not ours to take back. */
@@ -157,31 +157,26 @@ int belay__stream_unblock(belay_stream *stream)
     return error;
 }
 
-/* Returns an enum belay__stream_kind, or an error. */
-static int classify(int fd)
+int belay_stream_adopt(belay_stream **stream, int fd)
 {
+    const struct belay__transport *transport;
     struct stat status;
 
     if (fstat(fd, &status) < 0)
         return -errno;
-    if (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode))
-        return BELAY__STREAM_PIPE;
-    if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
-        return BELAY__STREAM_FILE;
-    if (!S_ISSOCK(status.st_mode))
-        return -EINVAL;
+    if (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)) {
+        transport = &belay__pipe_transport;
+    } else if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) {
+        transport = &belay__file_transport;
+    } else {
+        int family = S_ISSOCK(status.st_mode) ? belay__socket_adopt(fd, false) : -EINVAL;
 
-    int family = belay__socket_adopt(fd, false);
-    return family < 0 ? family : (int)belay__stream_kind_of(family);
-}
+        if (family < 0)
+            return family;
+        transport = belay__transport_for(family);
+    }
 
-int belay_stream_adopt(belay_stream **stream, int fd)
-{
-    int kind = classify(fd);
-
-    if (kind < 0)
-        return kind;
-    belay_stream *made = belay__stream_new(fd, kind);
+    belay_stream *made = belay__stream_new(fd, transport);
     if (!made)
         return -ENOMEM;
     made->adopted = true;
@@ -190,11 +185,11 @@ int belay_stream_adopt(belay_stream **stream, int fd)
     return 0;
 }
 
-static int wrap_pair(const int fds[2], enum belay__stream_kind kind, belay_stream **one,
+static int wrap_pair(const int fds[2], const struct belay__transport *transport, belay_stream **one,
                      belay_stream **other)
 {
-    belay_stream *first = belay__stream_new(fds[0], kind);
-    belay_stream *second = first ? belay__stream_new(fds[1], kind) : NULL;
+    belay_stream *first = belay__stream_new(fds[0], transport);
+    belay_stream *second = first ? belay__stream_new(fds[1], transport) : NULL;
 
     if (!second) {
         belay__heap_free(first);
@@ -215,7 +210,7 @@ int belay_pipe(belay_stream **reader, belay_stream **writer)
 
     if (pipe2(fds, O_CLOEXEC) < 0)
         return -errno;
-    return wrap_pair(fds, BELAY__STREAM_PIPE, reader, writer);
+    return wrap_pair(fds, &belay__pipe_transport, reader, writer);
 }
 
 int belay_stream_pair(belay_stream **one, belay_stream **other)
@@ -224,7 +219,7 @@ int belay_stream_pair(belay_stream **one, belay_stream **other)
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
         return -errno;
-    return wrap_pair(fds, BELAY__STREAM_SOCKET, one, other);
+    return wrap_pair(fds, &belay__socket_transport, one, other);
 }
 
 /* The descriptor leaves only once nothing is in flight, since a receive might still take bytes. */
@@ -233,8 +228,9 @@ static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait
     belay_stream *stream = belay__stream_of(descriptor);
     const belay_list *queues = descriptor->queues;
 
-    if (stream->input.size || queues[BELAY__READERS].first || queues[BELAY__WRITERS].first ||
-        descriptor->selects.first || wait->link.previous || wait->link.next)
+    if (stream->transport->lower || stream->input.size || queues[BELAY__READERS].first ||
+        queues[BELAY__WRITERS].first || descriptor->selects.first || wait->link.previous ||
+        wait->link.next)
         return -EBUSY;
     if (descriptor->in_flight) {
         belay__descriptor_cancel(descriptor);
@@ -255,8 +251,7 @@ static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait
 
 belay_op belay_stream_detach_op(belay_await *await, belay_stream *stream)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("detach", BELAY__HANGUP_WAITERS, attempt_detach, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "detach", BELAY__HANGUP_WAITERS, attempt_detach, NULL);
 
     return belay__io_wait(await, &type, &stream->descriptor, NULL);
 }

@@ -3,106 +3,72 @@
  * writer waits for the descriptor's poll. So the count of bytes sent is always exact, a blocked
  * write lends the kernel nothing, and cancelling it needs no system call and no other worker.
  *
- * Small sends join the driver's batch, where it has one. Large ones gain nothing by that.
+ * The output buffer holds what a transport has accepted and the kernel has not. It goes before any
+ * other write, a shutdown or a close, and the descriptor sends it when no writer is there to.
  *
  * The stream is `cut` whenever closing now would hide a missing or torn message.
  */
 #include "io/stream/stream.h"
+#include "sched/base/backoff.h"
 #include "sched/base/sigpipe.h"
-#include "sched/simulation/simulation.h"
 #include "sched/state/runtime.h"
 
 #include <limits.h>
 #include <poll.h>
-#include <sys/param.h>
 #include <sys/sendfile.h>
-#include <unistd.h>
 
-#define FIRST_RETRY_NS BELAY_MS(20)
+#define FIRST_PAUSE_NS BELAY_MS(20)
+#define LONGEST_PAUSE_NS BELAY_SEC(60)
 
-enum { BATCHED_BYTES = 16 * 1024 };
-
-/* What is left of a message: `size` bytes from `data` or a file, and then `count` more pieces. */
 struct write {
-    const char *data;
-    uint64_t size;
-    const struct iovec *pieces;
-    size_t count;
-    off_t offset;
-    int file;        /* -1 unless it is sending one */
-    unsigned unsent; /* the stream's, when it was first tried: the writes that it makes up for */
-    bool partial;    /* any number of bytes will do */
-    bool tried;      /* it has been first in the queue */
-    bool begun;      /* some have been sent */
-    bool batched;    /* the stream's `send` was started for it, and the result is not yet counted */
-    const belay_stream *stream;
-    int64_t stalled_ns; /* since when a socket has taken none of it, or 0 */
+    struct belay__push rest;
+    unsigned
+        unsent;   /* the stream's count when it was first tried: the writes that it makes up for */
+    bool partial; /* any number of bytes will do */
+    bool tried;   /* it has been first in the queue */
+    bool begun;   /* some have been sent */
+    bool started; /* the stream's `send` was started for it, and the result is not yet counted */
+    int64_t pause_ns; /* its latest wait for room, or 0 if bytes have moved since */
 };
 
-/* Enough for most messages. More would fill the stack to no purpose. */
-enum { GATHERED_PIECES = 256 };
-
-static void skip_empty_pieces(struct write *write)
+static void skip_empty_pieces(struct belay__push *rest)
 {
-    for (; write->size == 0 && write->count > 0; write->pieces++, write->count--) {
-        write->data = write->pieces->iov_base;
-        write->size = write->pieces->iov_len;
+    for (; rest->size == 0 && rest->count > 0; rest->pieces++, rest->count--) {
+        rest->data = rest->pieces->iov_base;
+        rest->size = rest->pieces->iov_len;
     }
 }
 
-static void advance(struct write *write, size_t sent)
+static void advance(struct belay__push *rest, size_t sent)
 {
-    write->begun = true;
-    write->stalled_ns = 0;
     while (sent > 0) {
-        size_t part = sent < write->size ? sent : write->size;
+        size_t part = MIN(sent, rest->size);
 
-        if (write->file < 0)
-            write->data += part;
-        write->offset += (off_t)part;
-        write->size -= part;
+        if (rest->file < 0)
+            rest->data += part;
+        rest->offset += (off_t)part;
+        rest->size -= part;
         sent -= part;
-        skip_empty_pieces(write);
+        skip_empty_pieces(rest);
     }
 }
 
-/* Fills `pieces` with up to a turn's worth of the message. Returns how many it used. */
-static size_t gather(const struct write *write, size_t first_size,
-                     struct iovec pieces[static GATHERED_PIECES])
+size_t belay__gather(const struct belay__push *message,
+                     struct iovec pieces[static BELAY__GATHERED_PIECES])
 {
-    size_t room = first_size < write->size ? 0 : BELAY__TURN_BYTES - first_size;
     size_t count = 1;
 
-    pieces[0] = (struct iovec){(void *)write->data, first_size};
-    for (; count < GATHERED_PIECES && count <= write->count && room > 0; count++) {
-        pieces[count] = write->pieces[count - 1];
-        if (pieces[count].iov_len > room)
-            pieces[count].iov_len = room;
+    pieces[0] = (struct iovec){(void *)message->data, MIN(message->size, BELAY__TURN_BYTES)};
+    for (size_t room = BELAY__TURN_BYTES - pieces[0].iov_len;
+         count < BELAY__GATHERED_PIECES && count <= message->count && room > 0; count++) {
+        pieces[count] = message->pieces[count - 1];
+        pieces[count].iov_len = MIN(pieces[count].iov_len, room);
         room -= pieces[count].iov_len;
     }
     return count;
 }
 
-static int send_gathered(int fd, const struct write *write, size_t first_size)
-{
-    struct iovec pieces[GATHERED_PIECES];
-    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = gather(write, first_size, pieces)};
-
-    return belay__status_of(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
-}
-
-static int write_gathered(int fd, const struct write *write, size_t first_size)
-{
-    struct iovec pieces[GATHERED_PIECES];
-    size_t count = gather(write, first_size, pieces);
-    sigset_t mask = belay__sigpipe_block();
-    int result = belay__status_of(writev(fd, pieces, (int)count));
-
-    belay__sigpipe_restore(&mask, result == -EPIPE);
-    return result;
-}
-
-/* What poll() says of a connection unasked: POLLERR, POLLHUP or nothing. */
+/* What poll() reports though no event was asked for: POLLERR, POLLHUP or nothing. */
 static int error_events_of(const belay_stream *stream)
 {
     struct pollfd request = {.fd = stream->descriptor.fd};
@@ -110,39 +76,19 @@ static int error_events_of(const belay_stream *stream)
     return poll(&request, 1, 0) > 0 ? request.revents : 0;
 }
 
-/* sendfile() sends piece by piece. If a later piece meets the error, it returns only the count. */
-static bool has_swallowed_reset(const belay_stream *stream)
+int belay__send_file(int fd, const struct belay__push *message)
 {
-    return stream->kind == BELAY__STREAM_TCP && error_events_of(stream) == POLLHUP;
-}
-
-static int send_from_file(int fd, const struct write *write, size_t size)
-{
-    off_t offset = write->offset;
+    int size = (int)MIN(message->size, BELAY__TURN_BYTES);
+    off_t offset = message->offset;
     sigset_t mask = belay__sigpipe_block();
-    int result = belay__status_of(sendfile(fd, write->file, &offset, size));
+    int result = belay__status_of(sendfile(fd, message->file, &offset, size));
 
-    belay__sigpipe_restore(&mask, result != (int)size && result != -EAGAIN);
-    if (result > 0 && result < (int)size && has_swallowed_reset(write->stream))
+    belay__sigpipe_restore(&mask, result != size && result != -EAGAIN);
+    /* It sends piece by piece. If a later piece meets a reset, it returns only the count. */
+    if (result > 0 && result < size && message->stream->transport->acknowledges &&
+        error_events_of(message->stream) == POLLHUP)
         return -ECONNRESET;
     return result == 0 ? -ENODATA : result;
-}
-
-static int call_kernel(int fd, void *context)
-{
-    const struct write *write = context;
-    size_t size = write->size < BELAY__TURN_BYTES ? write->size : BELAY__TURN_BYTES;
-    int error = belay__simulate_transfer(fd, &size);
-
-    if (error)
-        return error;
-    if (write->file >= 0)
-        return send_from_file(fd, write, size);
-    if (!belay__stream_is_socket(write->stream))
-        return write_gathered(fd, write, size);
-    if (write->count > 0)
-        return send_gathered(fd, write, size);
-    return belay__status_of(send(fd, write->data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 /* Whether the error is the connection's own, which its peer knows of already. */
@@ -154,9 +100,9 @@ static bool is_disconnection(int error)
 }
 
 /* A network file system fails with the same errors. The stream then shows no sign of trouble. */
-static bool is_connections_error(const struct write *write, int error)
+static bool is_connections_error(const struct belay__push *message, int error)
 {
-    return is_disconnection(error) && (write->file < 0 || error_events_of(write->stream));
+    return is_disconnection(error) && (message->file < 0 || error_events_of(message->stream));
 }
 
 /* -EPIPE comes after the peer has ended its side cleanly, so it says nothing of the input. */
@@ -177,25 +123,69 @@ void belay__stream_sent(struct belay__operation *send, struct belay__completion 
     belay__descriptor_unlock(&stream->descriptor);
 }
 
-/* Whether the whole of the message is now in the driver's next batch. */
-static bool join_batch(belay_stream *stream, struct write *write)
+static inline int push(const struct belay__transport *transport, struct belay__push *message)
 {
-    struct belay__io *io = belay__io_here();
-    const struct belay__io_type *driver = belay__io_type_of(io);
+    belay_stream *stream = message->stream;
 
-    if (!driver->send || write->size > BATCHED_BYTES || write->count > 0 || write->file >= 0 ||
-        !belay__stream_is_socket(stream) ||
-        !belay__descriptor_is_ready(&stream->descriptor, BELAY__WRITERS) ||
-        driver->send(io, &stream->send, stream->descriptor.fd, write->data, write->size) < 0)
-        return false;
-    stream->descriptor.in_flight++;
-    stream->sending = write->batched = true;
-    return true;
+    stream->sending = true;
+    int result = belay__descriptor_call(&stream->descriptor, BELAY__WRITERS,
+                                        belay__transport_direct(transport)->push, message, 0);
+    end_send(stream, is_connections_error(message, result) ? result : 0);
+    return result;
+}
+
+/* For the first writer, or when there is none. Returns 0 once the output buffer is empty. */
+BELAY__NOINLINE static int flush(belay_stream *stream)
+{
+    int result = 0;
+
+    while (stream->output.size && result >= 0) {
+        struct belay__push front = {.stream = stream, .file = -1};
+        size_t size;
+
+        front.data = belay__chunks_front(&stream->output, &size);
+        front.size = size;
+        result = push(belay__transport_base(stream->transport), &front);
+        belay__chunks_take(&stream->output, NULL, MAX(result, 0));
+    }
+    if (is_disconnection(result))
+        stream->output_error = result;
+    else if (!stream->output.size && stream->shut_down)
+        shutdown(stream->descriptor.fd, SHUT_WR);
+    stream->descriptor.unflushed = stream->output.size && !is_disconnection(result);
+    return MIN(result, 0);
+}
+
+void belay__stream_flush(struct belay__descriptor *descriptor)
+{
+    flush(belay__stream_of(descriptor));
+}
+
+static void count_partial(belay_stream *stream, size_t size)
+{
+    stream->partial = MIN((uint64_t)stream->partial + size, UINT_MAX);
+}
+
+/* One direct call, with the output buffer sent before it, and after it as far as that goes. */
+static int push_and_flush(belay_stream *stream, struct belay__push *message)
+{
+    int result = BELAY__UNLIKELY(stream->output.size) ? flush(stream) : 0;
+
+    if (result < 0)
+        return result;
+    result = push(stream->transport, message);
+    if (BELAY__LIKELY(!stream->output.size) || result < 0)
+        return result;
+
+    size_t framing = stream->output.size - MIN(stream->output.size, (size_t)result);
+    flush(stream);
+    count_partial(stream, framing);
+    return stream->output_error ?: result;
 }
 
 static void note_unsent(belay_stream *stream, const struct write *write)
 {
-    if (!write->partial && write->size > 0 && !stream->output_error) {
+    if (!write->partial && write->rest.size > 0 && !stream->output_error) {
         stream->cut = true;
         stream->unsent++;
         belay__stream_guard_exit(stream);
@@ -213,7 +203,7 @@ static void abandon(belay_stream *stream, const struct write *write)
 
 static int fail(belay_stream *stream, const struct write *write, int error)
 {
-    if (is_connections_error(write, error))
+    if (is_connections_error(&write->rest, error))
         stream->output_error = error;
     else
         abandon(stream, write);
@@ -226,9 +216,11 @@ static int account(belay_stream *stream, struct write *write, int result)
     if (BELAY__UNLIKELY(result < 0))
         return result == -EAGAIN ? BELAY_STILL_WAITING : fail(stream, write, result);
 
-    advance(write, (size_t)result);
-    if (!write->partial && write->size > 0) {
-        stream->partial = MIN((uint64_t)stream->partial + (unsigned)result, UINT_MAX);
+    write->begun = true;
+    write->pause_ns = 0;
+    advance(&write->rest, (size_t)result);
+    if (!write->partial && write->rest.size > 0) {
+        count_partial(stream, (size_t)result);
         return BELAY_STILL_WAITING;
     }
     stream->partial = 0;
@@ -238,16 +230,15 @@ static int account(belay_stream *stream, struct write *write, int result)
     return write->partial ? result : 0;
 }
 
-static int account_for_batch(belay_stream *stream, struct write *write)
+static int account_for_send(belay_stream *stream, struct write *write)
 {
-    write->batched = false;
+    write->started = false;
     return account(stream, write, stream->send_result);
 }
 
 /*
  * A socket announces room only when a third of its buffer is free, or more, which takes a slow
- * reader many seconds. It accepts bytes long before. So the writer also tries again by the clock,
- * less often the longer nothing has moved.
+ * reader many seconds. It accepts bytes long before. So the writer also tries again by the clock.
  */
 static int wait_for_room(belay_stream *stream, belay_wait *wait, struct write *write)
 {
@@ -255,33 +246,27 @@ static int wait_for_room(belay_stream *stream, belay_wait *wait, struct write *w
 
     if (status != BELAY_STILL_WAITING)
         return fail(stream, write, status);
-    /* A simulation would take the timer for progress, and put off its verdict on a deadlock. */
-    if (!belay__stream_is_socket(stream) || belay__simulation_here())
-        return status;
-
-    int64_t now_ns = belay_now();
-    write->stalled_ns = write->stalled_ns ?: now_ns;
-    belay_wake_at(wait, now_ns + MAX(FIRST_RETRY_NS, (now_ns - write->stalled_ns) / 2));
+    if (belay__transport_direct(belay__transport_base(stream->transport))->hides_room) {
+        write->pause_ns = belay__backoff(write->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+        belay_wake_at(wait, belay_now() + write->pause_ns);
+    }
     return status;
 }
 
 /* Sends by direct calls, until the message is gone, the socket is full or the turn is used up. */
 static int send_directly(belay_stream *stream, belay_wait *wait, struct write *write)
 {
-    bool may_block = write->file >= 0 || stream->kind == BELAY__STREAM_PIPE;
+    bool may_block = write->rest.file >= 0 || stream->transport->needs_nonblocking;
     int error = may_block ? belay__stream_unblock(stream) : 0;
 
     if (error)
         return fail(stream, write, error);
-    if (write->stalled_ns)
+    if (write->pause_ns)
         belay__descriptor_set_ready(&stream->descriptor, BELAY__WRITERS, true);
     for (size_t sent = 0; sent < BELAY__TURN_BYTES;) {
-        stream->sending = true;
-        int result =
-            belay__descriptor_call(&stream->descriptor, BELAY__WRITERS, call_kernel, write, 0);
-        end_send(stream, is_connections_error(write, result) ? result : 0);
-
+        int result = push_and_flush(stream, &write->rest);
         int status = account(stream, write, result);
+
         if (status != BELAY_STILL_WAITING)
             return status;
         if (result == -EAGAIN)
@@ -291,31 +276,26 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
     return belay__io_wait_yield(wait);
 }
 
-static int send_to_file(belay_stream *stream, struct write *write)
-{
-    /* The file's position is past what was read ahead, and so not where the program thinks. */
-    bool has_read_ahead = stream->input.size || stream->receive.io;
-    int status = has_read_ahead ? -EBUSY : belay__offload_send(stream, call_kernel, write);
-
-    write->batched = status == BELAY_STILL_WAITING;
-    return write->batched ? status : fail(stream, write, status);
-}
-
 static int go_on_writing(belay_stream *stream, belay_wait *wait, struct write *write)
 {
-    if (write->batched) {
-        int status = stream->send.io ? BELAY_STILL_WAITING : account_for_batch(stream, write);
+    const struct belay__transport *transport = stream->transport;
 
-        if (status != BELAY_STILL_WAITING || write->batched)
+    if (write->started) {
+        int status = stream->send.io ? BELAY_STILL_WAITING : account_for_send(stream, write);
+
+        if (status != BELAY_STILL_WAITING || write->started)
             return status;
-    } else if (BELAY__UNLIKELY(stream->output_error || write->size == 0)) {
+        if (!transport->blocks)
+            return send_directly(stream, wait, write);
+    } else if (BELAY__UNLIKELY(stream->output_error || write->rest.size == 0)) {
         return stream->output_error;
-    } else if (join_batch(stream, write)) {
-        return BELAY_STILL_WAITING;
     }
-    if (BELAY__UNLIKELY(stream->kind == BELAY__STREAM_FILE))
-        return send_to_file(stream, write);
-    return send_directly(stream, wait, write);
+
+    int status = transport->start_send ? transport->start_send(stream, &write->rest) : 0;
+    if (!status)
+        return send_directly(stream, wait, write);
+    write->started = status == BELAY_STILL_WAITING;
+    return write->started ? status : fail(stream, write, status);
 }
 
 static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
@@ -326,7 +306,7 @@ static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
     if (!write->tried) {
         write->tried = true;
         write->unsent = stream->unsent;
-        if (BELAY__UNLIKELY(!stream->runtime) && stream->kind == BELAY__STREAM_TCP)
+        if (BELAY__UNLIKELY(!stream->runtime) && stream->transport->acknowledges)
             stream->runtime = belay__runtime_retain(belay_runtime_current());
     }
     int status = go_on_writing(stream, wait, write);
@@ -335,31 +315,16 @@ static int attempt_write(struct belay__descriptor *descriptor, belay_wait *wait)
     return status;
 }
 
-/* Pushes through a send that sits in the batch of another worker, which may be stuck. */
-static void submit_elsewhere(belay_stream *stream)
-{
-    struct belay__io *io = stream->send.io;
-
-    if (!io || io == belay__io_here())
-        return;
-    belay__spin_unlock(&stream->descriptor.lock);
-    belay__io_type_of(io)->driver.poll((struct belay__driver *)io, BELAY__POLL_RESCUE, 0);
-    belay__descriptor_lock(&stream->descriptor);
-}
-
 static int interrupt_write(struct belay__descriptor *descriptor, belay_wait *wait, int status)
 {
     belay_stream *stream = belay__stream_of(descriptor);
     struct write *write = BELAY_WAIT_DATA(wait, struct write);
 
-    if (write->batched && stream->kind == BELAY__STREAM_FILE)
-        write->batched = !belay__offload_withdraw_send(stream);
-    if (write->batched) {
-        submit_elsewhere(stream);
+    if (write->started && !stream->transport->withdraw_send(stream)) {
         if (stream->send.io)
             return BELAY_STILL_WAITING;
 
-        int outcome = account_for_batch(stream, write);
+        int outcome = account_for_send(stream, write);
         if (outcome >= 0) {
             belay__stream_guard_exit(stream);
             return outcome;
@@ -380,14 +345,13 @@ static belay_op refuse(belay_stream *stream, const struct write *write, int stat
 
 static inline belay_op start_write(belay_await *await, belay_stream *stream, struct write write)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("write", BELAY__WRITERS, attempt_write, interrupt_write);
+    BELAY__DEFINE_IO_WAIT(type, "write", BELAY__WRITERS, attempt_write, interrupt_write);
     belay_wait *wait;
     int status = belay__io_wait_begin(await, &type, &stream->descriptor, &wait);
 
     if (BELAY__UNLIKELY(status < 0))
         return refuse(stream, &write, status);
-    write.stream = stream;
+    write.rest.stream = stream;
     *BELAY_WAIT_DATA(wait, struct write) = write;
     return belay__io_wait_enqueue(wait);
 }
@@ -395,13 +359,14 @@ static inline belay_op start_write(belay_await *await, belay_stream *stream, str
 belay_op belay_write_op(belay_await *await, belay_stream *stream, const void *data, size_t size)
 {
     belay_await_check_pointer(await, data);
-    return start_write(await, stream, (struct write){.data = data, .size = size, .file = -1});
+    return start_write(await, stream,
+                       (struct write){.rest = {.data = data, .size = size, .file = -1}});
 }
 
 belay_op belay_write_some_op(belay_await *await, belay_stream *stream, const void *data,
                              size_t size)
 {
-    struct write write = {.data = data, .size = size, .file = -1, .partial = true};
+    struct write write = {.rest = {.data = data, .size = size, .file = -1}, .partial = true};
 
     belay_await_check_pointer(await, data);
     return start_write(await, stream, write);
@@ -410,19 +375,19 @@ belay_op belay_write_some_op(belay_await *await, belay_stream *stream, const voi
 belay_op belay_writev_op(belay_await *await, belay_stream *stream, const struct iovec *pieces,
                          size_t count)
 {
-    struct write write = {.pieces = pieces, .count = count, .file = -1};
+    struct write write = {.rest = {.pieces = pieces, .count = count, .file = -1}};
 
     belay_await_check_pointer(await, pieces);
     for (size_t i = 0; i < count; i++)
         belay_await_check_pointer(await, pieces[i].iov_base);
-    skip_empty_pieces(&write);
+    skip_empty_pieces(&write.rest);
     return start_write(await, stream, write);
 }
 
 belay_op belay_send_file_op(belay_await *await, belay_stream *stream, int fd, int64_t offset,
                             uint64_t size)
 {
-    struct write write = {.size = size, .offset = offset, .file = fd};
+    struct write write = {.rest = {.size = size, .offset = offset, .file = fd}};
 
     if (fd < 0 && !belay_await_cancelled(await))
         return refuse(stream, &write, -EBADF);
@@ -435,13 +400,17 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
 
     (void)wait;
     belay__spin_unlock(&descriptor->lock);
-    int status = belay__status_of(shutdown(descriptor->fd, SHUT_WR));
+    int status = stream->transport->shutdown ? stream->transport->shutdown(stream) : 0;
+    /* Otherwise flush() does this, behind the last byte. */
+    if (status == 0 && !stream->output.size)
+        status = belay__status_of(shutdown(descriptor->fd, SHUT_WR));
     belay__descriptor_lock(descriptor);
 
     if (status == 0 && !descriptor->error) {
         stream->cut = false;
         stream->shut_down = true;
         stream->output_error = -EPIPE;
+        descriptor->unflushed = stream->output.size;
         belay__stream_guard_exit(stream);
     }
     return status;
@@ -449,8 +418,7 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
 
 belay_op belay_stream_shutdown_op(belay_await *await, belay_stream *stream)
 {
-    static const struct belay__io_wait_type type =
-        BELAY__IO_WAIT_TYPE("shutdown", BELAY__WRITERS, attempt_shutdown, NULL);
+    BELAY__DEFINE_IO_WAIT(type, "shutdown", BELAY__WRITERS, attempt_shutdown, NULL);
 
     return belay__io_wait(await, &type, &stream->descriptor, NULL);
 }

@@ -288,7 +288,7 @@ TEST(a_timerfd_is_set_anew_only_for_an_earlier_deadline_or_once_it_has_expired)
     EXPECT_EQ(poll(&source, 1, belay__timerfd_set(&timer, BELAY_US(10))), 1);
     EXPECT_EQ(belay__timerfd_set(&timer, TEST_HOUR), -1);
     EXPECT_EQ(poll(&source, 1, 0), 0);
-    belay__timerfd_close(&timer);
+    close(timer.fd);
 }
 
 /* Reads `text`, and then leaves a receive or a watch in flight. */

@@ -56,8 +56,10 @@ void *belay__io_new(size_t size, const struct belay__io_type *type, char *why, s
 
 void belay__io_free(struct belay__io *io)
 {
-    belay__timerfd_close(&io->timer);
-    belay__doorbell_close(&io->doorbell);
+    if (io->timer.fd >= 0)
+        close(io->timer.fd);
+    if (io->doorbell.fd >= 0)
+        close(io->doorbell.fd);
     belay__table_free(&io->table);
     free(io);
 }

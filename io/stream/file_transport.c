@@ -1,9 +1,9 @@
 /*
- * A stream on a regular file. No file is ever "not ready", and yet any call on one may wait for the
- * disk. So its receives and sends run on the blocking pool, and complete as a driver's would.
+ * Pipes, terminals and regular files. No regular file is ever "not ready", and yet any call on one
+ * may wait for the disk. So its calls run on the blocking pool, and complete as a driver's would.
  */
-#include "io/driver/driver.h"
 #include "io/stream/stream.h"
+#include "sched/base/sigpipe.h"
 #include "sched/runtime/blocking.h"
 #include "sched/state/report.h"
 
@@ -12,6 +12,37 @@
 #include <unistd.h>
 
 enum { RECEIVED_BYTES = 64 * 1024 };
+
+static int pull(int fd, void *context)
+{
+    const struct belay__pull *request = context;
+
+    return belay__status_of(read(fd, request->buffer, request->size));
+}
+
+static int push(int fd, void *context)
+{
+    const struct belay__push *message = context;
+    struct iovec pieces[BELAY__GATHERED_PIECES];
+
+    if (message->file >= 0)
+        return belay__send_file(fd, message);
+    sigset_t mask = belay__sigpipe_block();
+    int result = belay__status_of(writev(fd, pieces, (int)belay__gather(message, pieces)));
+    belay__sigpipe_restore(&mask, result == -EPIPE);
+    return result;
+}
+
+static void close_pipe(struct belay__closing closing)
+{
+    close(closing.fd);
+}
+
+const struct belay__transport belay__pipe_transport = {.pull = pull,
+                                                       .push = push,
+                                                       .close = close_pipe,
+                                                       .await_input = belay__stream_poll_input,
+                                                       .needs_nonblocking = true};
 
 struct offload {
     struct belay__operation *operation;
@@ -28,14 +59,9 @@ static void cannot_cancel(struct belay__operation *operation)
     (void)operation;
 }
 
-static void cannot_hurry(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
-{
-    (void)driver, (void)why, (void)now_ns;
-}
-
-static const struct belay__io_type pool_type = {.driver.poll = cannot_hurry,
-                                                .cancel = cannot_cancel};
-static struct belay__io pool = {.driver.type = &pool_type.driver};
+/* The pool stands in for a driver, which is all that an operation in flight points to. */
+static const struct belay__io_type pool_type = {.cancel = cannot_cancel};
+static struct belay__driver pool = {&pool_type.driver};
 
 /* A withdrawal's release pairs with the pool's acquire, which then frees the job. */
 static bool claim(struct offload *offload)
@@ -81,7 +107,7 @@ static int start(belay_stream *stream, struct belay__operation *operation,
                                 .call = call,
                                 .fd = stream->descriptor.fd,
                                 .context = context ?: offload->received};
-    operation->io = &pool;
+    operation->io = (struct belay__io *)&pool;
     operation->tag = (uintptr_t)offload;
     stream->descriptor.in_flight++;
 
@@ -97,18 +123,41 @@ static int call_read(int fd, void *buffer)
     return belay__status_of(read(fd, buffer, RECEIVED_BYTES));
 }
 
-int belay__offload_receive(belay_stream *stream)
+/* It keeps the bytes even if the stream is closed, since the close moves the position back. */
+static void received(struct belay__operation *receive, struct belay__completion completion)
 {
+    belay_stream *stream = BELAY_CONTAINER_OF(receive, belay_stream, receive);
+
+    belay__descriptor_lock(&stream->descriptor);
+    belay__descriptor_finished(&stream->descriptor, receive);
+    belay__stream_take_in(stream, completion.data, completion.result);
+    belay__descriptor_wake(&stream->descriptor, BELAY__READERS);
+    belay__descriptor_unlock(&stream->descriptor);
+}
+
+static int start_receive(belay_stream *stream)
+{
+    if (stream->receive.io)
+        return BELAY_STILL_WAITING;
+    stream->receive.complete = received;
     return start(stream, &stream->receive, call_read, NULL);
 }
 
-int belay__offload_send(belay_stream *stream, int (*call)(int fd, void *context), void *context)
+static int call_write(int fd, void *message)
 {
-    return start(stream, &stream->send, call, context);
+    return belay__transport_direct(&belay__file_transport)->push(fd, message);
+}
+
+static int start_send(belay_stream *stream, struct belay__push *message)
+{
+    /* The file's position is past what was read ahead, and so not where the program thinks. */
+    if (stream->input.size || stream->receive.io)
+        return -EBUSY;
+    return start(stream, &stream->send, call_write, message);
 }
 
 /* A job that is in flight is still there: its completion needs the lock, and precedes its end. */
-bool belay__offload_withdraw_send(belay_stream *stream)
+static bool withdraw_send(belay_stream *stream)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (!stream->send.io || !claim((struct offload *)(uintptr_t)stream->send.tag))
@@ -117,7 +166,7 @@ bool belay__offload_withdraw_send(belay_stream *stream)
     return true;
 }
 
-struct closing {
+struct file_closing {
     int fd; /* -1 once it is closed */
     const belay_config *settings;
 };
@@ -125,7 +174,7 @@ struct closing {
 /* A network file system may say only now that a write has failed. */
 static int close_file(void *context)
 {
-    struct closing *closing = context;
+    struct file_closing *closing = context;
 
     if (closing->fd >= 0 && close(closing->fd) < 0 && errno != EINTR)
         belay__report_to(closing->settings, NULL, BELAY_REPORT_ERROR, -errno,
@@ -142,11 +191,12 @@ static void end_closing(void *closing, int status)
     free(closing);
 }
 
-void belay__offload_close(int fd)
+static void start_closing(struct belay__closing file)
 {
-    struct closing here = {fd, belay__settings_here()};
-    struct closing *closing = here.settings ? malloc(sizeof *closing) : NULL;
+    struct file_closing here = {file.fd, belay__settings_here()};
+    struct file_closing *closing = here.settings ? malloc(sizeof *closing) : NULL;
 
+    lseek(file.fd, -(off_t)file.unread, SEEK_CUR); /* for whoever shares the position */
     if (!closing) {
         close_file(&here);
         return;
@@ -154,3 +204,10 @@ void belay__offload_close(int fd)
     *closing = here;
     belay__blocking_detach(belay_runtime_current(), "close", close_file, closing, end_closing);
 }
+
+const struct belay__transport belay__file_transport = {.push = push,
+                                                       .close = start_closing,
+                                                       .await_input = start_receive,
+                                                       .start_send = start_send,
+                                                       .withdraw_send = withdraw_send,
+                                                       .blocks = true};
