@@ -39,7 +39,7 @@ struct belay__operation {
 };
 
 /*
- * Any worker of the runtime may start an operation on any driver. A start that fails gives a
+ * Any worker of the runtime may start an operation on any driver. A start that fails returns a
  * negative errno value, and then no completion comes.
  */
 struct belay__io_type {
@@ -73,7 +73,7 @@ static inline const struct belay__io_type *belay__io_type_of(const struct belay_
     return (const struct belay__io_type *)((const struct belay__driver *)io)->type;
 }
 
-/* The calling worker's driver, or NULL on any other thread. */
+/* Returns the calling worker's driver, or NULL on any other thread. */
 static inline struct belay__io *belay__io_here(void)
 {
     return (struct belay__io *)belay__driver_here();

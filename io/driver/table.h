@@ -53,7 +53,7 @@ bool belay__table_make_room(struct belay__table *table);
 /* Returns up the memory of an empty block. */
 void belay__table_release(struct belay__table *table, struct belay__slot_block *block);
 
-/* The slot in use that follows `slot`, or the first if that is NULL. Returns NULL at the end. */
+/* Returns the slot in use after `slot`, or the first if that is NULL; NULL at the end. */
 struct belay__slot *belay__table_next(const struct belay__table *table,
                                       const struct belay__slot *slot);
 
@@ -78,7 +78,7 @@ static inline bool belay__table_has_room(const struct belay__table *table)
            table->blocks[table->lowest].count < BELAY__BLOCK_SLOTS;
 }
 
-/* Puts the operation in flight on `io`. NULL if memory has run out. */
+/* Puts the operation in flight on `io`. Returns NULL if memory has run out. */
 static inline struct belay__slot *belay__table_add(struct belay__table *table, struct belay__io *io,
                                                    struct belay__operation *operation)
 {
@@ -100,7 +100,7 @@ static inline struct belay__slot *belay__table_add(struct belay__table *table, s
     return slot;
 }
 
-/* NULL unless that very operation is still in flight. */
+/* Returns NULL unless that very operation is still in flight. */
 static inline struct belay__slot *belay__table_find(const struct belay__table *table, uint64_t tag)
 {
     uint32_t number = (uint32_t)tag / BELAY__BLOCK_SLOTS;

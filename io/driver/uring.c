@@ -36,7 +36,7 @@ static struct belay__uring *uring_of(void *driver)
     return driver;
 }
 
-/* Requests that the kernel has not taken. Without the table lock it is only a hint. */
+/* Counts requests that the kernel has not taken. Without the table lock it is only a hint. */
 static unsigned queued(const struct belay__uring *uring)
 {
     /* Acquire pairs with the kernel's release, so the tail that is read next is not behind it. */
@@ -63,8 +63,9 @@ static int enter(struct belay__uring *uring, unsigned count)
 }
 
 /*
- * The next request, zeroed, or NULL if the kernel will not make room. The table lock is held. A
- * thread that is no worker never enters: the kernel ties requests to the thread that submits them.
+ * Returns the next request, zeroed, or NULL if the kernel will not make room. The table lock is
+ * held. A thread that is no worker never enters: the kernel ties requests to the thread that
+ * submits them.
  */
 static struct io_uring_sqe *next_request(struct belay__uring *uring)
 {

@@ -8,7 +8,7 @@
 
 enum {
     ENDINGS = POLLHUP | POLLERR | POLLNVAL,
-    /* A task that was stolen comes back with its next wake. One that stays away is followed. */
+    /* A stolen task returns with its next wake. If it stays away, the operation moves to it. */
     MOST_REMOTE_WAITS = 4,
 };
 
@@ -28,7 +28,7 @@ static const struct belay__io_wait_type *wait_type_of(const belay_wait *wait)
     return (const struct belay__io_wait_type *)wait->type;
 }
 
-/* The queues that wait for any of these poll(2) events. */
+/* Returns the queues that wait for any of these poll(2) events. */
 static unsigned queues_of_events(unsigned events)
 {
     unsigned queues = 0;
@@ -54,13 +54,14 @@ void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io
         wake_selects(descriptor);
 }
 
-/* Returns whether output is left that no writer will send. */
-BELAY__NOINLINE static bool flush_unattended(struct belay__descriptor *descriptor)
+/* Sends output that no writer is there to send. */
+BELAY__COLD static void flush_unattended(struct belay__descriptor *descriptor, bool may_poll)
 {
     if (descriptor->queues[BELAY__WRITERS].first)
-        return false;
+        return;
     descriptor->type->flush(descriptor);
-    return descriptor->unflushed;
+    if (descriptor->unflushed && may_poll)
+        belay__descriptor_poll(descriptor, BELAY__WRITERS);
 }
 
 static void poll_completed(struct belay__descriptor *descriptor, int index,
@@ -87,7 +88,7 @@ static void poll_completed(struct belay__descriptor *descriptor, int index,
             belay__descriptor_fail(descriptor, completion.result);
     }
     if (BELAY__UNLIKELY(descriptor->unflushed))
-        flush_unattended(descriptor);
+        flush_unattended(descriptor, false);
     for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
         if (woken & 1U << queue)
             belay__descriptor_wake(descriptor, queue);
@@ -134,7 +135,8 @@ struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor)
 void belay__descriptor_follow(struct belay__descriptor *descriptor,
                               struct belay__operation *operation)
 {
-    if (BELAY__LIKELY(operation->io == belay__io_here())) {
+    /* Unflushed output may have no task to restart its poll. */
+    if (BELAY__LIKELY(operation->io == belay__io_here()) || descriptor->unflushed) {
         descriptor->remote_waits = 0;
     } else if (++descriptor->remote_waits >= MOST_REMOTE_WAITS) {
         descriptor->remote_waits = 0;
@@ -161,29 +163,6 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
     descriptor->covers[queue] = queues_of_events((unsigned)events);
     descriptor->in_flight++;
     return BELAY_STILL_WAITING;
-}
-
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_queue queue,
-                           int (*call)(int fd, void *context), void *context, int enough)
-{
-    bool queued = descriptor->queues[queue].first;
-
-    while (belay__descriptor_is_ready(descriptor, queue) && !descriptor->error) {
-        /* Cleared first, so that an event during the call is not lost. */
-        belay__descriptor_set_ready(descriptor, queue, false);
-        if (queued)
-            belay__spin_unlock(&descriptor->lock);
-        int result = call(descriptor->fd, context);
-        if (queued)
-            belay__descriptor_lock(descriptor);
-
-        bool drained = result > 0 && result < enough && !descriptor->saw_boundary;
-        if (result != -EAGAIN && !drained)
-            belay__descriptor_set_ready(descriptor, queue, true);
-        if (result != -EAGAIN && result != -EINTR)
-            return result;
-    }
-    return -EAGAIN;
 }
 
 int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
@@ -219,15 +198,13 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
         else if (!queue->first && type->queue == BELAY__READERS)
             wake_selects(descriptor);
     }
-    if (BELAY__UNLIKELY(descriptor->unflushed) && flush_unattended(descriptor)) {
-        descriptor->remote_waits = 0; /* no task would restart a poll that was told to move */
-        belay__descriptor_poll(descriptor, BELAY__WRITERS);
-    }
+    if (BELAY__UNLIKELY(descriptor->unflushed))
+        flush_unattended(descriptor, true);
     belay__descriptor_unlock(descriptor);
     return status;
 }
 
-/* The driver's news may be late, and the kernel announces room only when there is plenty. */
+/* The driver's events may be late, and the kernel announces room only when there is plenty. */
 static void distrust_readiness_at_last_look(struct belay__descriptor *descriptor)
 {
     if (BELAY__UNLIKELY(belay__is_last_look()))

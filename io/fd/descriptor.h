@@ -188,8 +188,30 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
  * is retried. A positive result below `enough` shows that the next call would block; if nothing
  * does, pass 0.
  */
-int belay__descriptor_call(struct belay__descriptor *descriptor, enum belay__io_queue queue,
-                           int (*call)(int fd, void *context), void *context, int enough);
+static inline int belay__descriptor_call(struct belay__descriptor *descriptor,
+                                         enum belay__io_queue queue,
+                                         int (*call)(int fd, void *context), void *context,
+                                         int enough)
+{
+    bool queued = descriptor->queues[queue].first;
+
+    while (belay__descriptor_is_ready(descriptor, queue) && !descriptor->error) {
+        /* Cleared first, so that an event during the call is not lost. */
+        belay__descriptor_set_ready(descriptor, queue, false);
+        if (queued)
+            belay__spin_unlock(&descriptor->lock);
+        int result = call(descriptor->fd, context);
+        if (queued)
+            belay__descriptor_lock(descriptor);
+
+        bool drained = result > 0 && result < enough && !descriptor->saw_boundary;
+        if (result != -EAGAIN && !drained)
+            belay__descriptor_set_ready(descriptor, queue, true);
+        if (result != -EAGAIN && result != -EINTR)
+            return result;
+    }
+    return -EAGAIN;
+}
 
 /* As belay__descriptor_call(), but it polls in place of returning -EAGAIN. */
 int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,

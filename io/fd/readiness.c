@@ -3,8 +3,8 @@
  *
  * The poll is on a duplicate, so that it does not matter what becomes of the owner's number. With
  * no descriptors left it is on that number itself. Either way the await ends at once, while the
- * driver is still letting go: a poll that lands on the number's next file does that file no harm.
- * An event only prompts a new look with poll(), so what the await gives is never stale.
+ * driver is still cancelling: a poll that reaches the number's next file does that file no harm.
+ * An event only prompts a new call of poll(), so what the await gives is never stale.
  */
 #include "io/fd/descriptor.h"
 #include "sched/base/heap.h"
@@ -33,7 +33,7 @@ struct waiter {
 };
 
 /* Returns the events that hold now, or an error. */
-static int look(int fd, int events)
+static int events_now(int fd, int events)
 {
     struct pollfd request = {.fd = fd, .events = (short)events};
     int count;
@@ -97,7 +97,7 @@ static int resume(belay_wait *wait, bool cancelled)
 {
     struct waiter *waiter = wait->object;
 
-    return decide(waiter, cancelled ? BELAY_CANCELLED : look(waiter->fd, waiter->events));
+    return decide(waiter, cancelled ? BELAY_CANCELLED : events_now(waiter->fd, waiter->events));
 }
 
 static int begin(belay_await *await, int fd, int events)
@@ -128,6 +128,6 @@ belay_op belay_wait_fd_op(belay_await *await, int fd, int events)
     if (events & ~EVERY_EVENT)
         return belay_ready(-EINVAL);
 
-    int status = look(fd, events) ?: begin(await, fd, events);
+    int status = events_now(fd, events) ?: begin(await, fd, events);
     return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
 }

@@ -1,5 +1,5 @@
 /*
- * The system calls on sockets that more than one file makes. Each gives a negative errno value if
+ * The system calls on sockets that more than one file makes. Each returns a negative errno value if
  * it fails.
  */
 #ifndef BELAY_IO_FD_SOCKET_H
@@ -10,10 +10,10 @@
 /* Returns a stream socket belay's defaults: for TCP, no delay and keep-alive. */
 void belay__socket_set_defaults(int fd, int family);
 
-/* A non-blocking stream socket, tuned. */
+/* Returns a non-blocking stream socket with those defaults. */
 int belay__socket_new(int family);
 
-/* Checks a stream socket that came from elsewhere, and tunes it. Returns its family. */
+/* Checks a stream socket that came from elsewhere, and sets the defaults. Returns its family. */
 int belay__socket_adopt(int fd, bool listening);
 
 int belay__socket_bind(int fd, const belay_address *address);

@@ -2,7 +2,7 @@
  * Listening and accepting.
  *
  * On both drivers a connection leaves the kernel's queue only by a direct call, made by the task
- * that is about to receive it. So a listener hoards nothing, the backlog holds clients back, and a
+ * that is about to receive it. So a listener buffers nothing, the backlog holds clients back, and a
  * cancelled accept has nothing to put back. An accept in the ring would save one call in the thirty
  * microseconds that a connection costs.
  */
@@ -126,7 +126,7 @@ int belay_listen_unix(belay_listener **listener, const char *path)
     return belay_address_unix(&address, path) ?: belay_listen_at(listener, &address, NULL);
 }
 
-/* The connections that wait for an accept, or 0 if it is not TCP. */
+/* Returns how many connections wait for an accept, or 0 if it is not TCP. */
 static unsigned count_queued(int fd)
 {
     struct tcp_info info = {0};
@@ -188,7 +188,7 @@ void belay_listener_release(belay_listener *listener)
         belay__descriptor_release(&listener->port.descriptor);
 }
 
-/* The errors that accept(2) lays to one client, or to the network, and not to the listener. */
+/* The errors of accept(2) that concern one client, or the network, and not the listener. */
 static bool is_transient(int error)
 {
     switch (-error) {
@@ -228,7 +228,7 @@ static int call_accept(int fd, void *context)
 struct accept {
     belay_stream **stream;
     int64_t pause_ns;
-    unsigned failures; /* that passed, since it last found the queue empty */
+    unsigned failures; /* transient ones, since it last found the queue empty */
 };
 
 /* For the first in the queue. It unlocks meanwhile, since the hook is the program's. */
@@ -257,7 +257,7 @@ static int pause_for(belay_listener *listener, belay_wait *wait, int error)
     return BELAY_STILL_WAITING;
 }
 
-/* What an accept gives that has come to no connection. */
+/* Decides between trying again, pausing and returning `status`. */
 static int handle_no_connection(belay_listener *listener, belay_wait *wait, int status)
 {
     struct accept *accept = BELAY_WAIT_DATA(wait, struct accept);
@@ -290,7 +290,7 @@ static int attempt_accept(struct belay__descriptor *descriptor, belay_wait *wait
     }
 
     stream->descriptor.fd = fd;
-    /* Its first read goes to its worker's driver, whose answer brings the task there. */
+    /* The first read then waits on the home worker's driver, which brings the task there. */
     belay__descriptor_set_ready(&stream->descriptor, BELAY__READERS, false);
     if (!listener->keep_local && belay__settings_here()->steal != BELAY_STEAL_NONE)
         stream->descriptor.home = (int16_t)(listener->accepted++ % belay_worker_count());

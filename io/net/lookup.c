@@ -73,7 +73,7 @@ static int ask_system(const char *host, struct addrinfo **found)
     return failure ? lack_of_descriptors(system_error) ?: error_of(failure, system_error) : 0;
 }
 
-/* The first entry from here on that is of `family`, or that is not. */
+/* Returns the first entry from here on that is of `family`, or that is not. */
 static const struct addrinfo *find(const struct addrinfo *entry, int family, bool same)
 {
     while (entry && (entry->ai_family == family) != same)
@@ -189,7 +189,7 @@ static bool want_job(belay_runtime *runtime)
     return wanted;
 }
 
-/* A job does one lookup only, so that the next takes its turn among the pool's other jobs. */
+/* A job does one lookup only, so that the next queues behind the pool's other jobs. */
 static int run_job(void *context)
 {
     struct belay__blocking *pool = &((belay_runtime *)context)->blocking;

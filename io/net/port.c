@@ -34,7 +34,7 @@ static int open_set(const struct belay__port *port)
     return set;
 }
 
-/* A set shows everything as input, so any news of it is for both queues. */
+/* An epoll set reports every event as input, so each one wakes readers and writers. */
 static void poll_completed(struct belay__operation *operation, struct belay__completion completion)
 {
     struct belay__port *port =
@@ -222,7 +222,7 @@ static int call_write(int set, void *context)
     return result;
 }
 
-/* Room is polled for only while a writer waits, or each datagram sent would wake the reader. */
+/* EPOLLOUT is on only while a writer waits, or each datagram sent would wake the reader. */
 static int want_room(struct belay__port *port, unsigned socket, bool wanted)
 {
     int error = port->descriptor.error ?: own_set(port);
@@ -239,7 +239,7 @@ static int write_once(struct attempt *attempt)
 {
     struct belay__descriptor *descriptor = &attempt->port->descriptor;
 
-    /* The last write may have been for the other socket, or come before room was polled for. */
+    /* The last write may have been for the other socket, or come before EPOLLOUT was on. */
     belay__descriptor_set_ready(descriptor, BELAY__WRITERS, true);
     return belay__descriptor_call(descriptor, BELAY__WRITERS, call_write, attempt, 0);
 }

@@ -28,7 +28,7 @@ struct belay__port {
     /* To change these two takes the descriptor's lock and both call locks; to read them, any. */
     int sockets[BELAY__PORT_SOCKETS];
     unsigned count; /* 0 once it is closed */
-    /* The first in each queue holds one during its system call, which a close so waits out. */
+    /* The first in each queue holds one during its system call, so a close waits for that. */
     belay__spinlock read_lock, write_lock;
 
     unsigned reads;                       /* picks the socket to try first; under `read_lock` */
@@ -43,7 +43,7 @@ typedef int belay__port_binder(const belay_address *address, const void *context
 typedef int belay__port_call(int fd, void *context);
 
 /*
- * Each makes a port with one reference, or gives an error and leaves nothing of its own. The
+ * Each makes a port with one reference, or returns an error and leaves nothing of its own. The
  * type's `stop` must call belay__port_stop().
  */
 int belay__port_bind(struct belay__port *port, const struct belay__descriptor_type *type,

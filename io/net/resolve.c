@@ -44,7 +44,7 @@ static int resolve_at_once(const struct name *name, belay_address *addresses, si
         return 0;
     if (capacity == 1 || strcasecmp(name->host, "localhost") != 0)
         return 1;
-    /* Each stands for itself alone: the name would stand for both to a listener. */
+    /* Parsed as numbers, since a listener would bind both for an address parsed from the name. */
     return belay_address_parse(&addresses[0], "127.0.0.1", name->port)
                ?: belay_address_parse(&addresses[1], "::1", name->port) ?: 2;
 }

@@ -15,8 +15,7 @@ struct path {
     char text[sizeof(struct sockaddr_un) - PATH_OFFSET + 1];
 };
 
-/* Empty unless it is a Unix socket with a file. The kernel needs no terminator, so this adds one.
- */
+/* Returns a Unix socket's path, terminated as the kernel's need not be, or else an empty one. */
 static struct path path_of(const belay_address *address)
 {
     struct path path = {0};
@@ -76,8 +75,7 @@ int belay__socket_file_bind(int fd, const belay_address *address)
 {
     struct belay__socket_file file = belay__socket_file_at(address);
     int probe = file.exists ? claim(address, file) : -EADDRINUSE;
-    /* This comes before the probe, since it waits for a rival's bind that has only made its file.
-     */
+    /* Bind before probing: that waits for a rival whose bind has so far only made its file. */
     int error = belay__socket_bind(fd, address);
 
     if (probe < 0)

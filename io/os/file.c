@@ -21,12 +21,12 @@
 
 enum {
     MOST_AT_ONCE = 64 * 1024, /* copying this much costs about what a trip to the pool does */
-    READ_PIECE = 1024 * 1024, /* between looks for a cancel */
+    READ_PIECE = 1024 * 1024, /* between checks for a cancel */
 };
 
 #define RETRYING(call) belay__status_of(TEMP_FAILURE_RETRY(call))
 
-/* Calls on a path. The request is on the heap, so that one which changes nothing can be left. */
+/* Calls on a path. The request is on the heap, so a cancel need not wait for a harmless one. */
 
 struct request {
     int flags;
@@ -257,7 +257,7 @@ static int call_fstat(void *context)
     return RETRYING(fstat(call->fd, (struct stat *)(void *)call->memory));
 }
 
-/* Negative unless it is all cached. With O_DIRECT even RWF_NOWAIT would wait for the disk. */
+/* Fails unless it is all cached. With O_DIRECT even RWF_NOWAIT would wait for the disk. */
 static int read_cached(int fd, void *buffer, size_t size, int64_t offset)
 {
     if (size > MOST_AT_ONCE || fcntl(fd, F_GETFL) & O_DIRECT)

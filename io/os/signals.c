@@ -19,14 +19,14 @@
 
 /*
  * What the handler touches. Sequentially consistent, to pair catch_signal() with close_bell():
- * either the handler finds the bell gone, or it is counted among the ringers.
+ * either the handler finds the bell gone, or it is counted in `ringers`.
  */
 static atomic_ulong caught[NSIG];
 static atomic_int bell = -1;
 static atomic_uint ringers; /* handlers that may have read `bell` */
 
-static pthread_mutex_t registry_lock =
-    PTHREAD_MUTEX_INITIALIZER; /* for these, and setting `bell` */
+/* It guards what follows, and the setting of `bell`. */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned subscriptions;
 static struct {
     unsigned subscribers;

@@ -32,7 +32,7 @@ enum {
 struct lingering {
     belay_link link;
     struct belay__closing closing;
-    unsigned owed; /* at the last look */
+    unsigned owed; /* at the last check */
     int64_t began_ns, progress_ns, pause_ns, check_ns;
 };
 
@@ -44,7 +44,7 @@ struct belay__closer {
     pthread_cond_t changed;
     belay_list incoming;
     size_t count;     /* with those that the thread has taken */
-    int64_t wake_ns;  /* when the thread next looks for incoming unasked */
+    int64_t wake_ns;  /* when the thread next checks `incoming` unsignalled */
     int64_t stop_ns;  /* when the stop began to wait, or BELAY_FOREVER */
     int64_t limit_ns; /* when it must end, likewise */
     pthread_t thread;
@@ -76,7 +76,7 @@ bool belay__set_reset_on_close(int fd, bool reset)
     return before.l_onoff && !before.l_linger;
 }
 
-/* The bytes that must still arrive, of those unacknowledged (SIOCOUTQ) or unsent (SIOCOUTQNSD). */
+/* Counts what must still arrive, of bytes unacknowledged (SIOCOUTQ) or unsent (SIOCOUTQNSD). */
 static unsigned bytes_owed(const struct belay__closing *closing, unsigned long queue)
 {
     bool fin_queued = closing->shut_down && closing->acknowledges && !closing->output.size;
@@ -212,7 +212,7 @@ static bool check(struct lingering *socket, struct stop stop, int64_t now_ns)
     return true;
 }
 
-/* Looks at the sockets that are due. Returns how many it finished with. */
+/* Checks the sockets that are due. Returns how many it finished with. */
 static size_t check_due(belay_list *sockets, struct stop stop, int64_t *next_ns)
 {
     int64_t now_ns = belay__real_now();
@@ -234,7 +234,7 @@ static size_t check_due(belay_list *sockets, struct stop stop, int64_t *next_ns)
     return finished;
 }
 
-/* The lock is held. `stop` is what the last looks knew of it. */
+/* The lock is held. `stop` is what the last checks knew of it. */
 static void sleep_until(struct belay__closer *closer, struct stop stop, int64_t wake_ns)
 {
     struct timespec until = belay__timespec(wake_ns);

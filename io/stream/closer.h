@@ -7,7 +7,7 @@
  * closes or resets when the peer has it all. Whatever it gives up on goes to the error hook.
  *
  * It is a thread, and no task, since a close may come from any thread, from a driver's completion,
- * or during a shutdown. It polls, since no event tells of an acknowledgement.
+ * or during a shutdown. It checks by the clock, since no event tells of an acknowledgement.
  */
 #ifndef BELAY_IO_STREAM_CLOSER_H
 #define BELAY_IO_STREAM_CLOSER_H

@@ -118,8 +118,7 @@ int belay__stream_poll_input(belay_stream *stream)
     return belay__descriptor_poll(&stream->descriptor, BELAY__READERS);
 }
 
-/* Returns 0 once the input buffer has `size` bytes or the input has ended; else as await_input().
- */
+/* Returns 0 once `size` bytes are buffered or the input has ended; else as await_input(). */
 static int fill(belay_stream *stream, belay_wait *wait, size_t size)
 {
     size_t before = stream->input.size;
@@ -185,7 +184,7 @@ static int attempt_read_exactly(struct belay__descriptor *descriptor, belay_wait
     return hand_over(stream, read->buffer, read->size);
 }
 
-/* The length through the first delimiter, 0 if there is none yet, or an error. */
+/* Returns the length through the first delimiter, 0 if there is none yet, or an error. */
 static int search(struct belay__chunks *input, struct read *read)
 {
     size_t delimiter_size = *read->delimiter ? strlen(read->delimiter) : 1;

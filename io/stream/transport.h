@@ -36,17 +36,17 @@ struct belay__transport {
      * The direct calls, as belay__descriptor_call() makes them. Each returns a count of bytes, or
      * an error such as -EAGAIN. A pull returns 0 at the end, and may run beside a push.
      */
-    int (*pull)(int fd, void *belay__pull);
-    int (*push)(int fd, void *belay__push);
+    int (*pull)(int fd, void *request); /* a belay__pull */
+    int (*push)(int fd, void *message); /* a belay__push */
 
-    /* These two are called unlocked. NULL for a shutdown means the kernel's. */
+    /* Called unlocked. `shutdown` may be NULL; it precedes the kernel's, and may add output. */
     int (*shutdown)(belay_stream *stream);
     void (*close)(struct belay__closing closing);
 
     /* The rest are called locked. This one is as belay__descriptor_poll() for the readers. */
     int (*await_input)(belay_stream *stream);
 
-    /* Starts `stream->send` and returns BELAY_STILL_WAITING; or 0 to ask for a direct call. */
+    /* Starts `stream->send` and returns BELAY_STILL_WAITING; 0 for a direct call; or an error. */
     int (*start_send)(belay_stream *stream, struct belay__push *message);
 
     /* Hastens the end of that send. Returns true if it had not begun, and now never will. */
@@ -65,14 +65,14 @@ struct belay__transport {
 extern const struct belay__transport belay__tcp_transport, belay__socket_transport,
     belay__pipe_transport, belay__file_transport, belay__simulated_transport;
 
-/* The one that deals with the kernel. */
+/* Returns the one that deals with the kernel. */
 static inline const struct belay__transport *
 belay__transport_base(const struct belay__transport *transport)
 {
     return transport->lower ?: transport;
 }
 
-/* The one to make direct calls on. It is chosen each time, since streams outlive simulations. */
+/* Returns the one for direct calls. It is chosen each time, since streams outlive simulations. */
 static inline const struct belay__transport *
 belay__transport_direct(const struct belay__transport *transport)
 {

@@ -4,7 +4,7 @@
  * write lends the kernel nothing, and cancelling it needs no system call and no other worker.
  *
  * The output buffer holds what a transport has accepted and the kernel has not. It goes before any
- * other write, a shutdown or a close, and the descriptor sends it when no writer is there to.
+ * other write, a shutdown or a close, and the descriptor sends it when no task is writing.
  *
  * The stream is `cut` whenever closing now would hide a missing or torn message.
  */
@@ -22,12 +22,11 @@
 
 struct write {
     struct belay__push rest;
-    unsigned
-        unsent;   /* the stream's count when it was first tried: the writes that it makes up for */
-    bool partial; /* any number of bytes will do */
-    bool tried;   /* it has been first in the queue */
-    bool begun;   /* some have been sent */
-    bool started; /* the stream's `send` was started for it, and the result is not yet counted */
+    unsigned unsent; /* the stream's count at its first try: the writes that it makes up for */
+    bool partial;    /* any number of bytes will do */
+    bool tried;      /* it has been first in the queue */
+    bool begun;      /* some have been sent */
+    bool started;    /* the stream's `send` was started for it, and the result is not yet counted */
     int64_t pause_ns; /* its latest wait for room, or 0 if bytes have moved since */
 };
 
@@ -135,7 +134,7 @@ static inline int push(const struct belay__transport *transport, struct belay__p
 }
 
 /* For the first writer, or when there is none. Returns 0 once the output buffer is empty. */
-BELAY__NOINLINE static int flush(belay_stream *stream)
+BELAY__COLD static int flush(belay_stream *stream)
 {
     int result = 0;
 
@@ -279,19 +278,19 @@ static int send_directly(belay_stream *stream, belay_wait *wait, struct write *w
 static int go_on_writing(belay_stream *stream, belay_wait *wait, struct write *write)
 {
     const struct belay__transport *transport = stream->transport;
+    bool may_start = transport->start_send;
 
     if (write->started) {
         int status = stream->send.io ? BELAY_STILL_WAITING : account_for_send(stream, write);
 
         if (status != BELAY_STILL_WAITING || write->started)
             return status;
-        if (!transport->blocks)
-            return send_directly(stream, wait, write);
+        may_start = transport->blocks; /* only a direct call waits for room */
     } else if (BELAY__UNLIKELY(stream->output_error || write->rest.size == 0)) {
         return stream->output_error;
     }
 
-    int status = transport->start_send ? transport->start_send(stream, &write->rest) : 0;
+    int status = may_start ? transport->start_send(stream, &write->rest) : 0;
     if (!status)
         return send_directly(stream, wait, write);
     write->started = status == BELAY_STILL_WAITING;
