@@ -15,14 +15,14 @@ enum { RECEIVED_BYTES = 64 * 1024 };
 
 static int pull(int fd, void *context)
 {
-    const struct belay__pull *request = context;
+    const struct belay__pull_request *request = context;
 
     return belay__status_of(read(fd, request->buffer, request->size));
 }
 
 static int push(int fd, void *context)
 {
-    const struct belay__push *message = context;
+    const struct belay__message *message = context;
     struct iovec pieces[BELAY__GATHERED_PIECES];
 
     if (message->file >= 0)
@@ -148,7 +148,7 @@ static int call_write(int fd, void *message)
     return belay__transport_direct(&belay__file_transport)->push(fd, message);
 }
 
-static int start_send(belay_stream *stream, struct belay__push *message)
+static int start_send(belay_stream *stream, struct belay__message *message)
 {
     /* The file's position is past what was read ahead, and so not where the program thinks. */
     if (stream->input.size || stream->receive.io)

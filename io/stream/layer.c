@@ -11,7 +11,7 @@ static struct belay__layer *layer_of(const belay_stream *stream)
 
 int belay__layer_pull(struct belay__layer *layer, void *buffer, size_t size)
 {
-    struct belay__pull pull = {layer->stream, buffer, size};
+    struct belay__pull_request pull = {layer->stream, buffer, size};
     size_t early = MIN(size, layer->unread.size);
 
     if (!early)
@@ -28,7 +28,7 @@ int belay__layer_push(struct belay__layer *layer, const void *data, size_t size)
 
 static int pull(int fd, void *context)
 {
-    const struct belay__pull *request = context;
+    const struct belay__pull_request *request = context;
     struct belay__layer *layer = layer_of(request->stream);
 
     (void)fd;
@@ -36,7 +36,7 @@ static int pull(int fd, void *context)
 }
 
 /* Copies the start of a message. Returns the count, or an error. */
-static int flatten(const struct belay__push *message, char flat[static BELAY__LAYER_BYTES])
+static int flatten(const struct belay__message *message, char flat[static BELAY__LAYER_BYTES])
 {
     size_t size = MIN(message->size, BELAY__LAYER_BYTES);
 
@@ -55,7 +55,7 @@ static int flatten(const struct belay__push *message, char flat[static BELAY__LA
 
 static int push(int fd, void *context)
 {
-    const struct belay__push *message = context;
+    const struct belay__message *message = context;
     struct belay__layer *layer = layer_of(message->stream);
     char flat[BELAY__LAYER_BYTES];
     bool is_flat = message->file < 0 && !message->count;

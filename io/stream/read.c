@@ -66,7 +66,7 @@ static bool should_pull(const belay_stream *stream)
 static int pull(belay_stream *stream, void *buffer, size_t size)
 {
     const struct belay__transport *direct = belay__transport_direct(stream->transport);
-    struct belay__pull request = {stream, buffer, size};
+    struct belay__pull_request request = {stream, buffer, size};
     /* A poll would not tell of bytes that a short pull left behind, but a receive finds them. */
     bool drains = direct->short_pull_drains ||
                   (direct->driver_receives && belay__io_type_of(belay__io_here())->receive);

@@ -6,7 +6,7 @@
 
 static int pull(int fd, void *context)
 {
-    struct belay__pull part = *(struct belay__pull *)context;
+    struct belay__pull_request part = *(struct belay__pull_request *)context;
 
     return belay__simulate_transfer(fd, &part.size)
                ?: belay__transport_base(part.stream->transport)->pull(fd, &part);
@@ -14,7 +14,7 @@ static int pull(int fd, void *context)
 
 static int push(int fd, void *context)
 {
-    struct belay__push part = *(struct belay__push *)context;
+    struct belay__message part = *(struct belay__message *)context;
     size_t size = MIN(part.size, BELAY__TURN_BYTES);
     int error = belay__simulate_transfer(fd, &size);
 

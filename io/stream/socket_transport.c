@@ -18,12 +18,12 @@ enum {
 
 static int pull(int fd, void *context)
 {
-    const struct belay__pull *request = context;
+    const struct belay__pull_request *request = context;
 
     return belay__status_of(recv(fd, request->buffer, request->size, MSG_DONTWAIT));
 }
 
-BELAY__NOINLINE static int send_gathered(int fd, const struct belay__push *message)
+BELAY__NOINLINE static int send_gathered(int fd, const struct belay__message *message)
 {
     struct iovec pieces[BELAY__GATHERED_PIECES];
     struct msghdr header = {.msg_iov = pieces, .msg_iovlen = belay__gather(message, pieces)};
@@ -33,7 +33,7 @@ BELAY__NOINLINE static int send_gathered(int fd, const struct belay__push *messa
 
 static int push(int fd, void *context)
 {
-    const struct belay__push *message = context;
+    const struct belay__message *message = context;
     size_t size = MIN(message->size, BELAY__TURN_BYTES);
 
     if (message->file >= 0)
@@ -123,7 +123,7 @@ static int await_input(belay_stream *stream)
     return error ?: stream->multishot ? back_up_multishot_receive(stream) : BELAY_STILL_WAITING;
 }
 
-static int join_batch(belay_stream *stream, struct belay__push *message)
+static int join_batch(belay_stream *stream, struct belay__message *message)
 {
     struct belay__descriptor *descriptor = &stream->descriptor;
     struct belay__io *io = belay__io_here();

@@ -14,14 +14,14 @@
 
 #include <belay/stream.h>
 
-struct belay__pull {
+struct belay__pull_request {
     belay_stream *stream;
     void *buffer;
     size_t size;
 };
 
 /* What is left of a message: `size` bytes from `data` or a file, and then `count` more pieces. */
-struct belay__push {
+struct belay__message {
     belay_stream *stream;
     const char *data;
     uint64_t size;
@@ -36,8 +36,8 @@ struct belay__transport {
      * The direct calls, as belay__descriptor_call() makes them. Each returns a count of bytes, or
      * an error such as -EAGAIN. A pull returns 0 at the end, and may run beside a push.
      */
-    int (*pull)(int fd, void *request); /* a belay__pull */
-    int (*push)(int fd, void *message); /* a belay__push */
+    int (*pull)(int fd, void *request); /* a belay__pull_request */
+    int (*push)(int fd, void *message); /* a belay__message */
 
     /* Called unlocked. `shutdown` may be NULL; it precedes the kernel's, and may add output. */
     int (*shutdown)(belay_stream *stream);
@@ -47,7 +47,7 @@ struct belay__transport {
     int (*await_input)(belay_stream *stream);
 
     /* Starts `stream->send` and returns BELAY_STILL_WAITING; 0 for a direct call; or an error. */
-    int (*start_send)(belay_stream *stream, struct belay__push *message);
+    int (*start_send)(belay_stream *stream, struct belay__message *message);
 
     /* Hastens the end of that send. Returns true if it had not begun, and now never will. */
     bool (*withdraw_send)(belay_stream *stream);
@@ -84,10 +84,10 @@ belay__transport_direct(const struct belay__transport *transport)
 enum { BELAY__GATHERED_PIECES = 256 }; /* enough for most messages */
 
 /* Fills `pieces` with up to a turn's worth of a message in memory. Returns how many it used. */
-size_t belay__gather(const struct belay__push *message,
+size_t belay__gather(const struct belay__message *message,
                      struct iovec pieces[static BELAY__GATHERED_PIECES]);
 
 /* The push of a message that is in a file. */
-int belay__send_file(int fd, const struct belay__push *message);
+int belay__send_file(int fd, const struct belay__message *message);
 
 #endif

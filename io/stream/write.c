@@ -21,7 +21,7 @@
 #define LONGEST_PAUSE_NS BELAY_SEC(60)
 
 struct write {
-    struct belay__push rest;
+    struct belay__message rest;
     unsigned unsent; /* the stream's count at its first try: the writes that it makes up for */
     bool partial;    /* any number of bytes will do */
     bool tried;      /* it has been first in the queue */
@@ -30,7 +30,7 @@ struct write {
     int64_t pause_ns; /* its latest wait for room, or 0 if bytes have moved since */
 };
 
-static void skip_empty_pieces(struct belay__push *rest)
+static void skip_empty_pieces(struct belay__message *rest)
 {
     for (; rest->size == 0 && rest->count > 0; rest->pieces++, rest->count--) {
         rest->data = rest->pieces->iov_base;
@@ -38,7 +38,7 @@ static void skip_empty_pieces(struct belay__push *rest)
     }
 }
 
-static void advance(struct belay__push *rest, size_t sent)
+static void advance(struct belay__message *rest, size_t sent)
 {
     while (sent > 0) {
         size_t part = MIN(sent, rest->size);
@@ -52,7 +52,7 @@ static void advance(struct belay__push *rest, size_t sent)
     }
 }
 
-size_t belay__gather(const struct belay__push *message,
+size_t belay__gather(const struct belay__message *message,
                      struct iovec pieces[static BELAY__GATHERED_PIECES])
 {
     size_t count = 1;
@@ -75,7 +75,7 @@ static int error_events_of(const belay_stream *stream)
     return poll(&request, 1, 0) > 0 ? request.revents : 0;
 }
 
-int belay__send_file(int fd, const struct belay__push *message)
+int belay__send_file(int fd, const struct belay__message *message)
 {
     int size = (int)MIN(message->size, BELAY__TURN_BYTES);
     off_t offset = message->offset;
@@ -99,7 +99,7 @@ static bool is_disconnection(int error)
 }
 
 /* A network file system fails with the same errors. The stream then shows no sign of trouble. */
-static bool is_connections_error(const struct belay__push *message, int error)
+static bool is_connections_error(const struct belay__message *message, int error)
 {
     return is_disconnection(error) && (message->file < 0 || error_events_of(message->stream));
 }
@@ -122,7 +122,7 @@ void belay__stream_sent(struct belay__operation *send, struct belay__completion 
     belay__descriptor_unlock(&stream->descriptor);
 }
 
-static inline int push(const struct belay__transport *transport, struct belay__push *message)
+static inline int push(const struct belay__transport *transport, struct belay__message *message)
 {
     belay_stream *stream = message->stream;
 
@@ -139,7 +139,7 @@ BELAY__COLD static int flush(belay_stream *stream)
     int result = 0;
 
     while (stream->output.size && result >= 0) {
-        struct belay__push front = {.stream = stream, .file = -1};
+        struct belay__message front = {.stream = stream, .file = -1};
         size_t size;
 
         front.data = belay__chunks_front(&stream->output, &size);
@@ -166,7 +166,7 @@ static void count_partial(belay_stream *stream, size_t size)
 }
 
 /* One direct call, with the output buffer sent before it, and after it as far as that goes. */
-static int push_and_flush(belay_stream *stream, struct belay__push *message)
+static int push_and_flush(belay_stream *stream, struct belay__message *message)
 {
     int result = BELAY__UNLIKELY(stream->output.size) ? flush(stream) : 0;
 

@@ -1,7 +1,7 @@
 /* A reader always sees the end, also when it comes right behind data on a busy connection. */
 #include "tests/support/sockets.h"
 
-/* Enough small messages for the stream to start a standing receive. */
+/* Enough small messages for the stream to start a multishot receive. */
 enum { EXCHANGES = 4 };
 
 struct conversation {

@@ -431,3 +431,64 @@ TEST(only_a_plain_socket_takes_a_layer)
     EXPECT_EQ(belay_run(test_config(1), refusals), 0);
     EXPECT_EQ(live_layers, 0);
 }
+
+/* Two layered streams, with several writers on one and a reader on the other. */
+enum { WRITERS = 3, MESSAGE = 20000 };
+
+struct write_message {
+    belay_stream *stream;
+    const char *message;
+};
+
+BELAY_STATIC_TASK(write_message)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_write(self->stream, self->message, MESSAGE), 0);
+    BELAY_END;
+}
+
+struct converse {
+    const char *message;
+    belay_stream *near, *far;
+    belay_group writers;
+    const char *view;
+    int i;
+};
+
+BELAY_STATIC_TASK(converse)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_stream_pair(&self->near, &self->far));
+    BELAY_DEFER(belay_stream_close(self->near); belay_stream_close(self->far));
+    EXPECT_EQ(belay_stream_set_option(self->near, SOL_SOCKET, SO_SNDBUF, 4096), 0);
+    EXPECT_AWAIT(add_layer(self->near, records_new()), 0);
+    EXPECT_AWAIT(add_layer(self->far, records_new()), 0);
+    BELAY_CHECK(belay_group_open(&self->writers));
+    for (self->i = 0; self->i < WRITERS; self->i++)
+        BELAY_CHECK(belay_spawn(&self->writers, write_message, .stream = self->near,
+                                .message = self->message));
+    for (self->i = 0; self->i < WRITERS; self->i++) {
+        BELAY_AWAIT(belay_peek(self->far, MESSAGE, &self->view));
+        pattern_expect(self->view, MESSAGE, 0);
+        EXPECT_EQ(belay_stream_consume(self->far, MESSAGE), 0);
+    }
+    BELAY_AWAIT(belay_join(&self->writers));
+    BELAY_END;
+}
+
+TEST_ON_WORKERS(messages_of_several_writers_do_not_interleave)
+{
+    char *message = pattern_new(MESSAGE);
+
+    TEST_RUN(converse, .message = message);
+    free(message);
+}
+
+TEST(a_layer_works_over_the_short_transfers_of_a_simulation)
+{
+    char *message = pattern_new(MESSAGE);
+
+    for (belay_simulation simulation = {.seed = 1}; simulation.seed <= 20; simulation.seed++)
+        EXPECT_EQ(belay_simulate(&simulation, converse, .message = message), 0);
+    free(message);
+}

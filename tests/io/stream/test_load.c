@@ -295,7 +295,7 @@ TEST_ON_WORKERS(clients_that_send_and_never_read_hold_up_nobody)
 
     server_open(&server, &config, FLOODERS + 1);
     server_start(&server);
-    /* Good manners first, which earn each a standing receive. */
+    /* Small messages first, so that each stream starts a multishot receive. */
     for (int round = 0; round < 4; round++) {
         server_await_idle(&server);
         server_echo_round(&server, round);
