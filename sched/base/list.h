@@ -9,18 +9,17 @@
 
 static inline void belay__list_push(belay_link **first, belay_link *link)
 {
-    belay_list list = {.first = *first};
-
-    belay_list_prepend(&list, link);
-    *first = list.first;
+    *link = (belay_link){.next = *first};
+    if (link->next)
+        link->next->previous = link;
+    *first = link;
 }
 
 static inline void belay__list_unlink(belay_link **first, belay_link *link)
 {
-    belay_list list = {.first = *first};
-
-    belay_list_remove(&list, link);
-    *first = list.first;
+    if (link->next)
+        link->next->previous = link->previous;
+    *(link->previous ? &link->previous->next : first) = link->next;
 }
 
 #endif
