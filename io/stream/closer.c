@@ -168,7 +168,7 @@ static void finish_disconnected(struct belay__closing *closing)
 {
     unsigned lost = bytes_owed(closing, closing->input_ended ? SIOCOUTQNSD : SIOCOUTQ);
 
-    finish(closing, closing->has_failed ? 0 : lost, -ECONNRESET);
+    finish(closing, closing->has_failed ? 0 : lost - MIN(lost, closing->end_mark), -ECONNRESET);
 }
 
 struct stop {

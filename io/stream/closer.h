@@ -20,8 +20,9 @@ struct belay__closing {
     int fd;
     belay_runtime *runtime;      /* a reference to the one that wrote to it, or NULL if none did */
     struct belay__chunks output; /* still to be sent */
-    size_t unread;               /* bytes that were read ahead */
-    bool acknowledges;           /* it is TCP; otherwise only `output` is waited for */
+    size_t end_mark;     /* the last bytes of that, which a peer that has left does not miss */
+    size_t unread;       /* bytes that were read ahead */
+    bool acknowledges;   /* it is TCP; otherwise only `output` is waited for */
     unsigned expendable; /* how many of the last bytes need not arrive: those of a cut message */
     bool reset;          /* the peer is to see an error, not a clean end */
     bool at_once;        /* the program has aborted it, and so given up what it wrote */

@@ -74,15 +74,17 @@ static int end(belay_stream *stream)
     return error;
 }
 
-void belay__layer_remove(belay_stream *stream)
+size_t belay__layer_remove(belay_stream *stream)
 {
     struct belay__layer *layer = layer_of(stream);
+    size_t before = stream->output.size;
 
     if (!stream->cut && !stream->output_error && end(stream) < 0)
         stream->cut = true;
     stream->transport = layer->transport.lower;
     belay__chunks_clear(&layer->unread);
     layer->free(layer);
+    return stream->output.size - before;
 }
 
 static int attempt_add(struct belay__descriptor *descriptor, belay_wait *wait)

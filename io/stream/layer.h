@@ -39,7 +39,7 @@ int belay__layer_pull(struct belay__layer *layer, void *buffer, size_t size);
 /* For `encode` and `end`: adds to the stream's output buffer. Returns 0 or -ENOMEM. */
 int belay__layer_push(struct belay__layer *layer, const void *data, size_t size);
 
-/* For a stream that is closing, locked and with its queues empty. */
-void belay__layer_remove(belay_stream *stream);
+/* For a closing stream, locked and unused. Returns how many bytes of output `end` added. */
+size_t belay__layer_remove(belay_stream *stream);
 
 #endif

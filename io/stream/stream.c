@@ -31,13 +31,14 @@ static void stop(struct belay__descriptor *descriptor)
         belay__discard_input(descriptor->fd, BELAY__TURN_BYTES);
 }
 
-static struct belay__closing take_connection(belay_stream *stream, int fd)
+static struct belay__closing take_connection(belay_stream *stream, int fd, size_t end_mark)
 {
     struct belay__closing closing = {
         .fd = fd,
         .runtime = stream->runtime,
         .expendable = stream->partial,
         .output = stream->output,
+        .end_mark = end_mark,
         .unread = stream->input.size,
         .acknowledges = stream->transport->acknowledges,
         .reset = stream->cut,
@@ -57,12 +58,9 @@ static struct belay__closing take_connection(belay_stream *stream, int fd)
 static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
 {
     belay_stream *stream = belay__stream_of(descriptor);
-
-    if (stream->transport->lower)
-        belay__layer_remove(stream);
-
+    size_t end_mark = stream->transport->lower ? belay__layer_remove(stream) : 0;
     const struct belay__transport *transport = stream->transport;
-    struct belay__closing closing = take_connection(stream, fd);
+    struct belay__closing closing = take_connection(stream, fd, end_mark);
     bool unblocked = stream->unblocked;
 
     belay__spin_unlock(&descriptor->lock);

@@ -388,6 +388,15 @@ TEST_SCENE(buffered_output_that_cannot_arrive_is_reported)
     BELAY_END;
 }
 
+TEST_SCENE(an_end_that_finds_the_peer_gone_is_no_loss)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(add_layer(STREAM, records_new()), 0);
+    link_close_peer(&scene.link);
+    close_stream();
+    BELAY_END;
+}
+
 TEST_SCENE(a_cut_message_has_no_clean_end_and_earlier_ones_arrive)
 {
     BELAY_BEGIN;
