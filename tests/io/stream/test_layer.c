@@ -397,7 +397,15 @@ TEST_SCENE(an_end_that_finds_the_peer_gone_is_no_loss)
     BELAY_END;
 }
 
-TEST_SCENE(a_cut_message_has_no_clean_end_and_earlier_ones_arrive)
+static void expect_no_clean_end(size_t size)
+{
+    test_join_thread(scene.peer.thread);
+    EXPECT_GE(scene.peer.size, size);
+    EXPECT_EQ(scene.peer.ends, 0);
+    EXPECT_EQ(scene.peer.error, scene.tcp ? ECONNRESET : 0);
+}
+
+TEST_SCENE(a_torn_message_has_no_clean_end_and_earlier_ones_arrive)
 {
     BELAY_BEGIN;
     EXPECT_AWAIT(add_layer(STREAM, records_new()), 0);
@@ -407,10 +415,21 @@ TEST_SCENE(a_cut_message_has_no_clean_end_and_earlier_ones_arrive)
     close_stream();
     start_peer();
     AWAIT_UNTIL(scene.peer.done);
-    test_join_thread(scene.peer.thread);
-    EXPECT_GE(scene.peer.size, 100);
-    EXPECT_EQ(scene.peer.ends, 0);
-    EXPECT_EQ(scene.peer.error, scene.tcp ? ECONNRESET : 0);
+    expect_no_clean_end(100);
+    BELAY_END;
+}
+
+TEST_SCENE(a_missing_message_has_no_clean_end)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(add_layer(STREAM, records_new()), 0);
+    EXPECT_AWAIT(belay_write(STREAM, scene.pattern, 100), 0);
+    EXPECT_AWAIT(belay_timeout(0, belay_write(STREAM, scene.pattern + 100, LARGE - 100)),
+                 -ETIMEDOUT);
+    close_stream();
+    start_peer();
+    AWAIT_UNTIL(scene.peer.done);
+    expect_no_clean_end(100);
     BELAY_END;
 }
 
