@@ -2,8 +2,8 @@
 #include "sched/base/heap.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* So that bytes which arrive one at a time share a chunk. */
 enum { LEAST_CAPACITY = 192 };
@@ -13,7 +13,7 @@ static struct belay__chunk *chunk_new(size_t capacity)
     struct belay__chunk *chunk = belay__heap_alloc(sizeof *chunk + capacity);
 
     if (chunk)
-        *chunk = (struct belay__chunk){.capacity = capacity};
+        *chunk = (struct belay__chunk){.next = chunk, .capacity = capacity};
     return chunk;
 }
 
@@ -26,43 +26,47 @@ bool belay__chunks_add(struct belay__chunks *chunks, const void *data, size_t si
         chunk = chunk_new(size < LEAST_CAPACITY ? LEAST_CAPACITY : size);
         if (!chunk)
             return false;
-        *(chunks->last ? &chunks->last->next : &chunks->first) = chunk;
+        if (chunks->last) {
+            chunk->total = chunks->last->total;
+            chunk->next = chunks->last->next;
+            chunks->last->next = chunk;
+        }
         chunks->last = chunk;
     }
     memcpy(chunk->bytes + chunk->end, data, size);
     chunk->end += size;
-    chunks->size += size;
+    chunk->total += size;
     return true;
 }
 
 void belay__chunks_take(struct belay__chunks *chunks, void *buffer, size_t size)
 {
-    assert(size <= chunks->size);
-    chunks->size -= size;
-    for (size_t done = 0; done < size;) {
-        struct belay__chunk *chunk = chunks->first;
-        size_t part = chunk->end - chunk->start;
+    struct belay__chunk *last = chunks->last;
 
-        if (part > size - done)
-            part = size - done;
+    assert(size <= belay__chunks_size(chunks));
+    for (size_t done = 0; done < size;) {
+        struct belay__chunk *chunk = last->next;
+        size_t part = MIN(chunk->end - chunk->start, size - done);
+
         if (buffer)
             memcpy((char *)buffer + done, chunk->bytes + chunk->start, part);
         done += part;
         chunk->start += part;
+        last->total -= part;
         if (chunk->start == chunk->end) {
-            chunks->first = chunk->next;
+            last->next = chunk->next;
+            if (chunk == last)
+                chunks->last = NULL;
             belay__heap_free(chunk);
         }
     }
-    if (!chunks->first)
-        chunks->last = NULL;
 }
 
 bool belay__chunks_join(struct belay__chunks *chunks)
 {
-    size_t size = chunks->size;
+    size_t size = belay__chunks_size(chunks);
 
-    if (chunks->first == chunks->last)
+    if (!size || chunks->last->next == chunks->last)
         return true;
 
     /* The spare room keeps the copying linear for a reader that asks for ever more. */
@@ -70,7 +74,7 @@ bool belay__chunks_join(struct belay__chunks *chunks)
     if (!whole)
         return false;
     belay__chunks_take(chunks, whole->bytes, size);
-    whole->end = size;
-    *chunks = (struct belay__chunks){whole, whole, size};
+    whole->end = whole->total = size;
+    chunks->last = whole;
     return true;
 }

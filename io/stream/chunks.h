@@ -1,7 +1,7 @@
 /*
  * A queue of bytes: the input or output buffer of a stream. An empty one takes no memory.
  *
- * It is a chain of chunks, so that what arrives never moves the bytes that a reader has peeked at.
+ * It is a ring of chunks, so that what arrives never moves the bytes that a reader has peeked at.
  */
 #ifndef BELAY_IO_STREAM_CHUNKS_H
 #define BELAY_IO_STREAM_CHUNKS_H
@@ -9,17 +9,22 @@
 #include <belay/base.h>
 
 struct belay__chunk {
-    struct belay__chunk *next;
-    size_t start, end; /* of the unread bytes; never equal */
+    struct belay__chunk *next; /* the last one's is the first */
+    size_t start, end;         /* of the unread bytes; never equal */
     size_t capacity;
+    size_t total; /* in the last chunk only: the unread bytes of them all */
     char bytes[];
 };
 
-/* Zero is empty. */
+/* Zero is empty. It is one word, since each idle connection has two. */
 struct belay__chunks {
-    struct belay__chunk *first, *last;
-    size_t size;
+    struct belay__chunk *last;
 };
+
+static inline size_t belay__chunks_size(const struct belay__chunks *chunks)
+{
+    return chunks->last ? chunks->last->total : 0;
+}
 
 /* Returns false if memory has run out. */
 bool belay__chunks_add(struct belay__chunks *chunks, const void *data, size_t size);
@@ -29,7 +34,7 @@ void belay__chunks_take(struct belay__chunks *chunks, void *buffer, size_t size)
 
 static inline void belay__chunks_clear(struct belay__chunks *chunks)
 {
-    belay__chunks_take(chunks, NULL, chunks->size);
+    belay__chunks_take(chunks, NULL, belay__chunks_size(chunks));
 }
 
 /* Moves everything into the first chunk. Returns false if memory has run out. */
@@ -38,8 +43,10 @@ bool belay__chunks_join(struct belay__chunks *chunks);
 /* The unread bytes of the first chunk. There must be one. */
 static inline const char *belay__chunks_front(const struct belay__chunks *chunks, size_t *size)
 {
-    *size = chunks->first->end - chunks->first->start;
-    return chunks->first->bytes + chunks->first->start;
+    const struct belay__chunk *first = chunks->last->next;
+
+    *size = first->end - first->start;
+    return first->bytes + first->start;
 }
 
 #endif

@@ -79,20 +79,20 @@ bool belay__set_reset_on_close(int fd, bool reset)
 /* Counts what must still arrive, of bytes unacknowledged (SIOCOUTQ) or unsent (SIOCOUTQNSD). */
 static unsigned bytes_owed(const struct belay__closing *closing, unsigned long queue)
 {
-    bool fin_queued = closing->shut_down && closing->acknowledges && !closing->output.size;
+    bool fin_queued = closing->shut_down && closing->acknowledges && !closing->output.last;
     uint64_t expendable = (uint64_t)closing->expendable + fin_queued;
     int queued = 0;
 
     if (closing->acknowledges)
         ioctl(closing->fd, queue, &queued);
-    uint64_t total = closing->output.size + MAX(queued, 0);
+    uint64_t total = belay__chunks_size(&closing->output) + MAX(queued, 0);
     return total - MIN(total, expendable);
 }
 
 /* Sends as much of the output buffer as fits. Returns false if the peer has gone. */
 static bool send_output(struct belay__closing *closing)
 {
-    while (closing->output.size) {
+    while (closing->output.last) {
         size_t size;
         const char *data = belay__chunks_front(&closing->output, &size);
         ssize_t sent = send(closing->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -100,7 +100,7 @@ static bool send_output(struct belay__closing *closing)
         if (sent < 0)
             return errno != EPIPE && errno != ECONNRESET;
         belay__chunks_take(&closing->output, NULL, (size_t)sent);
-        if (!closing->output.size && closing->shut_down)
+        if (!closing->output.last && closing->shut_down)
             shutdown(closing->fd, SHUT_WR);
     }
     return true;
@@ -351,7 +351,7 @@ void belay__close_connection(struct belay__closing closing)
     } else {
         /* The peer may be reading up to the end, which need not wait for its acknowledgement. */
         if (!closing.reset && !closing.adopted &&
-            (closing.output.size || shutdown(closing.fd, SHUT_WR) == 0))
+            (belay__chunks_size(&closing.output) || shutdown(closing.fd, SHUT_WR) == 0))
             closing.shut_down = true;
         linger(&closing, owed);
     }

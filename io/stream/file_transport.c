@@ -151,7 +151,7 @@ static int call_write(int fd, void *message)
 static int start_send(belay_stream *stream, struct belay__message *message)
 {
     /* The file's position is past what was read ahead, and so not where the program thinks. */
-    if (stream->input.size || stream->receive.io)
+    if (stream->input.last || stream->receive.io)
         return -EBUSY;
     return start(stream, &stream->send, call_write, message);
 }

@@ -12,7 +12,7 @@ static struct belay__layer *layer_of(const belay_stream *stream)
 int belay__layer_pull(struct belay__layer *layer, void *buffer, size_t size)
 {
     struct belay__pull_request pull = {layer->stream, buffer, size};
-    size_t early = MIN(size, layer->unread.size);
+    size_t early = MIN(size, belay__chunks_size(&layer->unread));
 
     if (!early)
         return belay__transport_direct(layer->transport.lower)
@@ -77,14 +77,14 @@ static int end(belay_stream *stream)
 size_t belay__layer_remove(belay_stream *stream)
 {
     struct belay__layer *layer = layer_of(stream);
-    size_t before = stream->output.size;
+    size_t before = belay__chunks_size(&stream->output);
 
     if (!stream->cut && !stream->output_error && end(stream) < 0)
         stream->cut = true;
     stream->transport = layer->transport.lower;
     belay__chunks_clear(&layer->unread);
     layer->free(layer);
-    return stream->output.size - before;
+    return belay__chunks_size(&stream->output) - before;
 }
 
 static int attempt_add(struct belay__descriptor *descriptor, belay_wait *wait)

@@ -121,13 +121,13 @@ int belay__stream_poll_input(belay_stream *stream)
 /* Returns 0 once `size` bytes are buffered or the input has ended; else as await_input(). */
 static int fill(belay_stream *stream, belay_wait *wait, size_t size)
 {
-    size_t before = stream->input.size;
+    size_t before = belay__chunks_size(&stream->input);
 
     stream->wanted = (unsigned)size;
-    while (stream->input.size < size && !stream->input_ended) {
+    while (belay__chunks_size(&stream->input) < size && !stream->input_ended) {
         if (!should_pull(stream))
             return await_input(stream);
-        if (stream->input.size >= before + BELAY__TURN_BYTES)
+        if (belay__chunks_size(&stream->input) >= before + BELAY__TURN_BYTES)
             return belay__io_wait_yield(wait);
         pull_into_input(stream);
     }
@@ -139,7 +139,7 @@ static int ended_early(const belay_stream *stream)
 {
     if (stream->input_error)
         return stream->input_error;
-    return stream->input.size ? -ENODATA : 0;
+    return belay__chunks_size(&stream->input) ? -ENODATA : 0;
 }
 
 static int hand_over(belay_stream *stream, void *buffer, size_t size)
@@ -151,8 +151,8 @@ static int hand_over(belay_stream *stream, void *buffer, size_t size)
 
 static int read_some(belay_stream *stream, void *buffer, size_t size)
 {
-    if (stream->input.size)
-        return hand_over(stream, buffer, MIN(size, stream->input.size));
+    if (stream->input.last)
+        return hand_over(stream, buffer, MIN(size, belay__chunks_size(&stream->input)));
     if (should_pull(stream)) {
         int result = pull(stream, buffer, size);
 
@@ -179,7 +179,7 @@ static int attempt_read_exactly(struct belay__descriptor *descriptor, belay_wait
 
     if (status)
         return status;
-    if (stream->input.size < read->size)
+    if (belay__chunks_size(&stream->input) < read->size)
         return ended_early(stream);
     return hand_over(stream, read->buffer, read->size);
 }
@@ -189,7 +189,7 @@ static int search(struct belay__chunks *input, struct read *read)
 {
     size_t delimiter_size = *read->delimiter ? strlen(read->delimiter) : 1;
 
-    while (input->size) {
+    while (input->last) {
         size_t size;
         const char *front = belay__chunks_front(input, &size);
 
@@ -201,7 +201,7 @@ static int search(struct belay__chunks *input, struct read *read)
         if (size == read->size)
             return -EMSGSIZE;
         read->searched = size - MIN(size, delimiter_size - 1);
-        if (size == input->size)
+        if (size == belay__chunks_size(input))
             break;
         if (!belay__chunks_join(input))
             return -ENOMEM;
@@ -213,7 +213,7 @@ static int attempt_read_until(struct belay__descriptor *descriptor, belay_wait *
 {
     belay_stream *stream = belay__stream_of(descriptor);
     struct read *read = BELAY_WAIT_DATA(wait, struct read);
-    size_t before = stream->input.size;
+    size_t before = belay__chunks_size(&stream->input);
 
     for (;;) {
         int status = search(&stream->input, read);
@@ -222,9 +222,9 @@ static int attempt_read_until(struct belay__descriptor *descriptor, belay_wait *
             return status < 0 ? status : hand_over(stream, read->buffer, (size_t)status);
         if (stream->input_ended)
             return ended_early(stream);
-        if (stream->input.size >= before + BELAY__TURN_BYTES)
+        if (belay__chunks_size(&stream->input) >= before + BELAY__TURN_BYTES)
             return belay__io_wait_yield(wait);
-        status = fill(stream, wait, stream->input.size + 1);
+        status = fill(stream, wait, belay__chunks_size(&stream->input) + 1);
         if (status)
             return status;
     }
@@ -240,9 +240,9 @@ static int attempt_peek(struct belay__descriptor *descriptor, belay_wait *wait)
 
     if (status)
         return status;
-    if (stream->input.size < read->size && stream->input_error)
+    if (belay__chunks_size(&stream->input) < read->size && stream->input_error)
         return stream->input_error;
-    if (!stream->input.size) {
+    if (!stream->input.last) {
         *data = "";
         return 0;
     }
@@ -304,7 +304,7 @@ belay_op belay_peek_op(belay_await *await, belay_stream *stream, size_t at_least
 int belay_stream_consume(belay_stream *stream, size_t size)
 {
     belay__descriptor_lock(&stream->descriptor);
-    size_t buffered = stream->input.size;
+    size_t buffered = belay__chunks_size(&stream->input);
     /* A reader in the queue remembers how far it has searched. */
     int error = stream->descriptor.queues[BELAY__READERS].first ? -EBUSY : 0;
     if (size > buffered)
@@ -323,7 +323,7 @@ int belay_stream_consume(belay_stream *stream, size_t size)
 size_t belay_stream_buffered(belay_stream *stream)
 {
     belay__descriptor_lock(&stream->descriptor);
-    size_t size = stream->input.size;
+    size_t size = belay__chunks_size(&stream->input);
     belay__descriptor_unlock(&stream->descriptor);
     return size;
 }
@@ -363,7 +363,9 @@ static int check_readable(struct belay__descriptor *descriptor, const belay_case
     int status = fill(stream, NULL, 1); /* one call is enough, so it never yields */
     if (status)
         return status;
-    return stream->input.size ? (int)MIN(stream->input.size, INT_MAX) : stream->input_error;
+    return belay__chunks_size(&stream->input)
+               ? (int)MIN(belay__chunks_size(&stream->input), INT_MAX)
+               : stream->input_error;
 }
 
 static int check_read(struct belay__descriptor *descriptor, const belay_case *what)

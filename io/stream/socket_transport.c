@@ -48,7 +48,8 @@ static void pace(belay_stream *stream, bool filled_buffer)
 {
     struct belay__descriptor *descriptor = &stream->descriptor;
 
-    if (BELAY__UNLIKELY(filled_buffer || stream->input.size > stream->wanted + READ_AHEAD_BYTES)) {
+    if (BELAY__UNLIKELY(filled_buffer ||
+                        belay__chunks_size(&stream->input) > stream->wanted + READ_AHEAD_BYTES)) {
         stream->small_receives = 0;
         belay__descriptor_set_ready(descriptor, BELAY__READERS, true);
         belay__operation_cancel(&stream->receive);

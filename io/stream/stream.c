@@ -39,7 +39,7 @@ static struct belay__closing take_connection(belay_stream *stream, int fd, size_
         .expendable = stream->partial,
         .output = stream->output,
         .end_mark = end_mark,
-        .unread = stream->input.size,
+        .unread = belay__chunks_size(&stream->input),
         .acknowledges = stream->transport->acknowledges,
         .reset = stream->cut,
         .at_once = stream->aborted,
@@ -226,7 +226,7 @@ static int attempt_detach(struct belay__descriptor *descriptor, belay_wait *wait
     belay_stream *stream = belay__stream_of(descriptor);
     const belay_list *queues = descriptor->queues;
 
-    if (stream->transport->lower || stream->input.size || queues[BELAY__READERS].first ||
+    if (stream->transport->lower || stream->input.last || queues[BELAY__READERS].first ||
         queues[BELAY__WRITERS].first || descriptor->selects.first || wait->link.previous ||
         wait->link.next)
         return -EBUSY;

@@ -41,10 +41,9 @@ struct belay_stream {
     bool shut_down : 1;
     bool adopted : 1;
     bool has_read : 1;
-    bool may_block : 1; /* its flags are still as we found them */
-    bool unblocked : 1; /* see nonblocking.h */
-    uint8_t
-        small_receives; /* receives in a row that were small and that a reader was waiting for */
+    bool may_block : 1;     /* its flags are still as we found them */
+    bool unblocked : 1;     /* see nonblocking.h */
+    uint8_t small_receives; /* in a row, each with a reader waiting for it */
 };
 
 static inline belay_stream *belay__stream_of(struct belay__descriptor *descriptor)

@@ -138,7 +138,7 @@ BELAY__COLD static int flush(belay_stream *stream)
 {
     int result = 0;
 
-    while (stream->output.size && result >= 0) {
+    while (stream->output.last && result >= 0) {
         struct belay__message front = {.stream = stream, .file = -1};
         size_t size;
 
@@ -149,9 +149,9 @@ BELAY__COLD static int flush(belay_stream *stream)
     }
     if (is_disconnection(result))
         stream->output_error = result;
-    else if (!stream->output.size && stream->shut_down)
+    else if (!stream->output.last && stream->shut_down)
         shutdown(stream->descriptor.fd, SHUT_WR);
-    stream->descriptor.unflushed = stream->output.size && !is_disconnection(result);
+    stream->descriptor.unflushed = stream->output.last && !is_disconnection(result);
     return MIN(result, 0);
 }
 
@@ -168,15 +168,16 @@ static void count_partial(belay_stream *stream, size_t size)
 /* One direct call, with the output buffer sent before it, and after it as far as that goes. */
 static int push_and_flush(belay_stream *stream, struct belay__message *message)
 {
-    int result = BELAY__UNLIKELY(stream->output.size) ? flush(stream) : 0;
+    int result = BELAY__UNLIKELY(stream->output.last) ? flush(stream) : 0;
 
     if (result < 0)
         return result;
     result = push(stream->transport, message);
-    if (BELAY__LIKELY(!stream->output.size) || result < 0)
+    if (BELAY__LIKELY(!stream->output.last) || result < 0)
         return result;
 
-    size_t framing = stream->output.size - MIN(stream->output.size, (size_t)result);
+    size_t framing = belay__chunks_size(&stream->output) -
+                     MIN(belay__chunks_size(&stream->output), (size_t)result);
     flush(stream);
     count_partial(stream, framing);
     return stream->output_error ?: result;
@@ -401,7 +402,7 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
     belay__spin_unlock(&descriptor->lock);
     int status = stream->transport->shutdown ? stream->transport->shutdown(stream) : 0;
     /* Otherwise flush() does this, behind the last byte. */
-    if (status == 0 && !stream->output.size)
+    if (status == 0 && !stream->output.last)
         status = belay__status_of(shutdown(descriptor->fd, SHUT_WR));
     belay__descriptor_lock(descriptor);
 
@@ -409,7 +410,7 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
         stream->cut = false;
         stream->shut_down = true;
         stream->output_error = -EPIPE;
-        descriptor->unflushed = stream->output.size;
+        descriptor->unflushed = stream->output.last;
         belay__stream_guard_exit(stream);
     }
     return status;

@@ -101,7 +101,7 @@ static void send_record(int fd, const char *text)
 static size_t output_size(belay_stream *stream)
 {
     belay__descriptor_lock(&stream->descriptor);
-    size_t size = stream->output.size;
+    size_t size = belay__chunks_size(&stream->output);
     belay__descriptor_unlock(&stream->descriptor);
     return size;
 }
@@ -310,7 +310,7 @@ TEST_SCENE(every_kind_of_write_is_encoded_in_order)
     EXPECT_AWAIT(belay_write(STREAM, "x", 1), -EPIPE);
     AWAIT_UNTIL(scene.peer.done);
     expect_clean_end();
-    EXPECT(!STREAM->output.first);
+    EXPECT(!STREAM->output.last);
 
     send_record(PEER, "reply");
     EXPECT_AWAIT(belay_read(STREAM, scene.text, 15), 5);
