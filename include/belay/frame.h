@@ -32,15 +32,15 @@ typedef struct belay_await {
 
 /** @cond */
 /* A struct, so that a `return` of the program's own does not compile. */
-typedef struct belay__step {
+typedef struct belay_step {
     int status;
-} belay__step;
+} belay_step;
 /** @endcond */
 
 /** A task function as a value. BELAY_TASK_TYPE() gives one. */
 typedef struct belay_task_type {
     /** Private. Starts the frame, or continues it at the label `resume`. */
-    belay__step (*belay__step_function)(belay_await *await, void *self, int status, void *resume);
+    belay_step (*step)(belay_await *await, void *self, int status, void *resume);
     const char *name;   /**< As written in BELAY_TASK. */
     uint32_t size;      /**< Of its struct. */
     uint32_t alignment; /**< At least that of its struct. */
@@ -50,14 +50,14 @@ typedef struct belay_task_type {
 #define BELAY__PENDING (BELAY_CANCELLED - 1)
 
 /* An await, a checkpoint or a defer in the program's text. */
-typedef struct belay__site {
+typedef struct belay_site {
     void *resume;
     const char *text;
     const char *file;
     const char *function;
-    const struct belay__site **defers; /* Of its function, by mark; each is set when first met. */
+    const struct belay_site **defers; /* Of its function, by mark; each is set when first met. */
     int line;
-} belay__site;
+} belay_site;
 
 /* The header in front of each task struct. Only the frame's running task changes it. */
 typedef struct belay__frame {
@@ -69,17 +69,17 @@ typedef struct belay__frame {
 
 enum { BELAY__FIRST_DEFER = 3 };
 
-BELAY_API void *belay__frame_new(belay_await *await, const belay_task_type *type)
+BELAY_API void *belay_call_frame_new(belay_await *await, const belay_task_type *type)
     __attribute__((malloc));
-BELAY_API void *belay__task_new(const belay_task_type *type) __attribute__((malloc));
-BELAY_API void belay__check_arguments(const void *self, const char *file, int line);
+BELAY_API void *belay_spawn_frame_new(const belay_task_type *type) __attribute__((malloc));
+BELAY_API void belay_frame_check_arguments(const void *self, const char *file, int line);
 BELAY_API int belay__renew_budget(belay_await *await, int status);
 BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
-BELAY_API belay_op belay__call(belay_await *await, void *self) BELAY_MUST_USE;
-BELAY_API belay_op belay__begin_finally(belay_await *await, int status) BELAY_MUST_USE;
+BELAY_API belay_op belay_call_frame_op(belay_await *await, void *self) BELAY_MUST_USE;
+BELAY_API belay_op belay_finally_op(belay_await *await, int status) BELAY_MUST_USE;
 
 BELAY_API void belay__report_bad_number(long double number) __attribute__((cold));
-BELAY_API void belay__report_bad_status(long long number) __attribute__((cold));
+BELAY_API void belay_report_bad_status(long long number) __attribute__((cold));
 BELAY_API void belay__report_misfit(int value) __attribute__((cold));
 
 /* Each returns a number as a status. The tests that its original type rules out fold away. */
@@ -89,7 +89,7 @@ static inline int belay__signed_status(long long number)
         return (int)number;
     if (number < 0 && number >= BELAY_CANCELLED)
         return (int)number;
-    belay__report_bad_status(number);
+    belay_report_bad_status(number);
     return -ERANGE;
 }
 
@@ -131,7 +131,7 @@ static inline int belay__settle(belay_await *await, belay_op op)
 
 /* A copy made for one site could draw that site away from its label in link-time optimisation. */
 __attribute__((always_inline)) static inline void
-belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
+belay__defer(belay__frame *frame, const belay_site *site, unsigned mark)
 {
     /* Relaxed: all threads store the same constant, and each frame's own store precedes its use. */
     if (BELAY__UNLIKELY(!__atomic_load_n(&site->defers[mark], __ATOMIC_RELAXED)))
@@ -182,8 +182,8 @@ belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
 #define BELAY__DEFINE(linkage, name)                                                              \
     _Static_assert(sizeof(struct name) <= BELAY_MAX_FRAME_BYTES,                                  \
                    "the frame of " #name " is over 64 KB: allocate its large members");           \
-    static belay__step belay__body_##name(belay_await *, struct name *, int, void *);             \
-    static belay__step belay__step_##name(belay_await *belay__core, void *belay__self,            \
+    static belay_step belay__body_##name(belay_await *, struct name *, int, void *);             \
+    static belay_step belay__step_##name(belay_await *belay__core, void *belay__self,            \
                                           int belay__status, void *belay__resume)                 \
     {                                                                                             \
         return belay__body_##name(belay__core, (struct name *)belay__self, belay__status,         \
@@ -192,7 +192,7 @@ belay__defer(belay__frame *frame, const belay__site *site, unsigned mark)
     linkage const belay_task_type belay_task__##name = {                                          \
         belay__step_##name, #name, sizeof(struct name), BELAY__ALIGNMENT(name)};                  \
     BELAY__PUSH BELAY__FORBID("-Wreturn-type") BELAY__FORBID_LOST_LOCALS BELAY__ALLOW_GNU         \
-    static belay__step belay__body_##name(belay_await *const belay__core __attribute__((unused)), \
+    static belay_step belay__body_##name(belay_await *const belay__core __attribute__((unused)), \
                                           struct name *const self, int belay__status,             \
                                           void *const belay__resume)
 
@@ -221,7 +221,7 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
     }
 
 #define BELAY__MARK_SITE(label, source)                                                \
-    static const belay__site belay__here = {                                           \
+    static const belay_site belay__here = {                                           \
         __extension__ &&label, source, __FILE__, __extension__ __func__, belay__defers, \
         __LINE__};                                                                     \
     belay__frame_of(belay__self)->site = (uint32_t)(uintptr_t)&belay__here
@@ -239,7 +239,7 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
             BELAY__POP                                                       \
         }                                                                    \
         if (belay__status == BELAY__PENDING)                                 \
-            return (belay__step){BELAY__PENDING};                            \
+            return (belay_step){BELAY__PENDING};                            \
     belay__resumed:;                                                         \
     }
 
@@ -291,7 +291,7 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
 #define BELAY__NONE(first)
 
 #if defined(BELAY_DEBUG) || (!defined(NDEBUG) && !defined(__OPTIMIZE__))
-#define BELAY__CHECK_ARGUMENTS(self) belay__check_arguments(self, __FILE__, __LINE__)
+#define BELAY__CHECK_ARGUMENTS(self) belay_frame_check_arguments(self, __FILE__, __LINE__)
 /*
  * That check reads padding too, where an old stack address may linger. Compilers clear the whole of
  * an object that is mostly zeros.
@@ -324,10 +324,10 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
 
 /* The dots are the name of a task function and any initialisers. */
 #define BELAY__NEW_FRAME(await, ...)                                             \
-    BELAY__FILL(belay__frame_new(await, BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
+    BELAY__FILL(belay_call_frame_new(await, BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
                 BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
 #define BELAY__NEW_TASK(...)                                             \
-    BELAY__FILL(belay__task_new(BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
+    BELAY__FILL(belay_spawn_frame_new(BELAY__TYPE(BELAY__FIRST(__VA_ARGS__))), \
                 BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
 #define BELAY__TYPE(name) BELAY_TASK_TYPE(name)
 /* clang-format on */

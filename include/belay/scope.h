@@ -67,16 +67,16 @@ typedef struct belay_cancel_options {
 } belay_cancel_options;
 
 /** @cond */
-BELAY_API bool belay__enter_timeout(belay_await *await, int64_t ns);
-BELAY_API bool belay__enter_deadline(belay_await *await, int64_t deadline_ns);
-BELAY_API bool belay__enter_shield(belay_await *await);
-BELAY_API bool belay__enter_within(belay_await *await, belay_scope *scope);
-BELAY_API belay_op belay__leave(belay_await *await, belay_op op) BELAY_MUST_USE;
+BELAY_API bool belay_timeout_enter(belay_await *await, int64_t ns);
+BELAY_API bool belay_timeout_at_enter(belay_await *await, int64_t deadline_ns);
+BELAY_API bool belay_shield_enter(belay_await *await);
+BELAY_API bool belay_within_enter(belay_await *await, belay_scope *scope);
+BELAY_API belay_op belay_leave_op(belay_await *await, belay_op op) BELAY_MUST_USE;
 BELAY_API int belay__scope_spawn(belay_scope *scope, void *self) BELAY_MUST_USE;
 BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options);
 
 #define BELAY__WRAP(entered, op) \
-    ((entered) ? belay__leave(BELAY_AWAITING, op) : belay_ready(-ENOMEM))
+    ((entered) ? belay_leave_op(BELAY_AWAITING, op) : belay_ready(-ENOMEM))
 /** @endcond */
 
 /**
@@ -84,14 +84,14 @@ BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_o
  *
  * Gives -ETIMEDOUT if that stopped it, and otherwise what `op` gives.
  */
-#define belay_timeout(ns, op) BELAY__WRAP(belay__enter_timeout(BELAY_AWAITING, ns), op)
+#define belay_timeout(ns, op) BELAY__WRAP(belay_timeout_enter(BELAY_AWAITING, ns), op)
 
 /** Operation: as belay_timeout(), until belay_now() reaches `deadline_ns`. */
 #define belay_timeout_at(deadline_ns, op) \
-    BELAY__WRAP(belay__enter_deadline(BELAY_AWAITING, deadline_ns), op)
+    BELAY__WRAP(belay_timeout_at_enter(BELAY_AWAITING, deadline_ns), op)
 
 /** Operation: runs `op` hidden from the scopes outside. Only a drop reaches it. */
-#define belay_shield(op) BELAY__WRAP(belay__enter_shield(BELAY_AWAITING), op)
+#define belay_shield(op) BELAY__WRAP(belay_shield_enter(BELAY_AWAITING), op)
 
 /**
  * Operation: runs `op` so that `scope`, as well as the caller's scope, cancels it.
@@ -99,7 +99,7 @@ BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_o
  * If only `scope` stopped it, gives -ECANCELED, or -ETIMEDOUT where a deadline was the cause. It
  * holds its own reference to `scope` meanwhile.
  */
-#define belay_within(scope, op) BELAY__WRAP(belay__enter_within(BELAY_AWAITING, scope), op)
+#define belay_within(scope, op) BELAY__WRAP(belay_within_enter(BELAY_AWAITING, scope), op)
 
 /**
  * Makes a child of the running task's scope; outside a task, a detached scope.

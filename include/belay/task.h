@@ -51,7 +51,7 @@ BELAY_EXTERN_C_BEGIN
     BELAY__POP                                                                            \
     BELAY__ENTER(BELAY__BETWEEN_SECTIONS);                                                \
     enum { belay__counter_base = __COUNTER__ + 1 };                                       \
-    static const belay__site *belay__defers[BELAY__FIRST_DEFER + BELAY_MAX_DEFERS]        \
+    static const belay_site *belay__defers[BELAY__FIRST_DEFER + BELAY_MAX_DEFERS]        \
         __attribute__((unused));                                                          \
     void *const belay__self __attribute__((unused)) = self; /* `self` can be hidden. */   \
     (void)__extension__ &&belay__start;                                                   \
@@ -70,9 +70,9 @@ BELAY_EXTERN_C_BEGIN
     BELAY__SECTION_END                                                                  \
     belay__one_finally_per_task: __attribute__((unused));                               \
     { BELAY__REQUIRE(BELAY__BETWEEN_SECTIONS, "BELAY_FINALLY is inside a block"); }     \
-    BELAY__SUSPEND("BELAY_FINALLY", belay__begin_finally(belay__core, belay__status))   \
+    BELAY__SUSPEND("BELAY_FINALLY", belay_finally_op(belay__core, belay__status))   \
     if (belay__status < 0)                                                              \
-        return (belay__step){belay__status};                                            \
+        return (belay_step){belay__status};                                            \
     BELAY__SECTION_BEGIN
 
 /** The last statement of a task function. Reaching it gives the value 0. */
@@ -80,7 +80,7 @@ BELAY_EXTERN_C_BEGIN
     BELAY__SECTION_END                                                          \
     { BELAY__REQUIRE(BELAY__BETWEEN_SECTIONS, "BELAY_END is inside a block"); } \
     BELAY__POP                                                                  \
-    return (belay__step){belay__status}
+    return (belay_step){belay__status}
 
 /** Waits for an operation. An error or a cancellation unwinds the frame. */
 #define BELAY_AWAIT(op)                       \
@@ -158,7 +158,7 @@ BELAY_EXTERN_C_BEGIN
                 BELAY__ENTER(BELAY__IN_DEFER);                                                \
                 __VA_ARGS__;                                                                  \
             } while (0);                                                                      \
-            return (belay__step){0};                                                          \
+            return (belay_step){0};                                                          \
         }                                                                                     \
     } while (0)
 /* clang-format on */
@@ -176,7 +176,7 @@ BELAY_EXTERN_C_BEGIN
 #define belay_call(...) belay_call_op(BELAY_AWAITING, __VA_ARGS__)
 
 /** `belay_call_op(await, task, ...)`: belay_call() as the last step of an operation's function. */
-#define belay_call_op(await, ...) belay__call(await, BELAY__NEW_FRAME(await, __VA_ARGS__))
+#define belay_call_op(await, ...) belay_call_frame_op(await, BELAY__NEW_FRAME(await, __VA_ARGS__))
 
 /**
  * Operation: as belay_call(), for a task function held as a value.

@@ -147,7 +147,7 @@ static belay_op call_on_path(belay_await *await, const struct path_call *call,
         BELAY__NEW_FRAME(await, belay__path_call, .call = call, .info = arguments.info);
     if (frame)
         frame->request = request_new(&arguments);
-    return belay__call(await, frame);
+    return belay_call_frame_op(await, frame);
 }
 
 belay_op belay_file_open_op(belay_await *await, const char *path, int flags, mode_t mode)

@@ -22,8 +22,8 @@ struct belay__fact {
     bool dropped;    /* a scope's, like `reason` */
     uint16_t worker; /* a running task's */
     belay_reason reason;
-    const char *name;        /* for a scope, of the task that cancelled it; may be NULL */
-    const belay__site *site; /* likewise */
+    const char *name;       /* for a scope, of the task that cancelled it; may be NULL */
+    const belay_site *site; /* likewise */
 
     /* Tasks that differ only in the rest count as identical. */
     int64_t due_ns;       /* of a scope or a sleep; 0 if there is none */

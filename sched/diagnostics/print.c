@@ -113,7 +113,7 @@ void belay__print_duration(struct belay__printer *out, int64_t ns)
                                           : "s");
 }
 
-void belay__print_site(struct belay__printer *out, const belay__site *site)
+void belay__print_site(struct belay__printer *out, const belay_site *site)
 {
     if (site && out->json) {
         belay__print_member(out, "file", site->file);

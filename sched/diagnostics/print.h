@@ -39,7 +39,7 @@ void belay__print_member(struct belay__printer *out, const char *key, const char
 void belay__print_duration(struct belay__printer *out, int64_t ns);
 
 /* ` at FILE:LINE: TEXT`, or those three as further members. Nothing if `site` is NULL. */
-void belay__print_site(struct belay__printer *out, const belay__site *site);
+void belay__print_site(struct belay__printer *out, const belay_site *site);
 
 /* Why, whence and when a scope was cancelled: a phrase, or an object. */
 void belay__print_cancel(struct belay__printer *out, const struct belay__fact *scope);

@@ -9,8 +9,8 @@
 struct event {
     int64_t began_ns;
     int64_t ended_ns;
-    const char *task;        /* that ran, or that cancelled; or NULL */
-    const belay__site *site; /* its latest await, or NULL */
+    const char *task;       /* that ran, or that cancelled; or NULL */
+    const belay_site *site; /* its latest await, or NULL */
     uint64_t turn;
     uint16_t worker;
     enum __attribute__((packed)) { TURN, THEFT, CANCEL } kind;

@@ -17,7 +17,7 @@ enum { BELAY__HELD_NAMED = 6 };
 /* A frame, a defer or a hold, in less room than a fact takes. */
 struct belay__mention {
     const char *name;
-    const belay__site *site;
+    const belay_site *site;
 };
 
 struct belay__hit {

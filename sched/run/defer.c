@@ -42,7 +42,7 @@ void belay__defer_out_of_order(belay__frame *frame, unsigned mark)
         worker->task->extension ? worker->task->extension->spills : NULL;
 
     if (belay__defers_all(frame->marks, &spills) >> mark & 1) {
-        const belay__site *site = belay__frame_site(frame);
+        const belay_site *site = belay__frame_site(frame);
         belay__program_bug(site->file, site->line, "this defer was reached twice in one frame");
     }
     if (!(defers_of(frame->marks) >> mark))
@@ -75,8 +75,8 @@ bool belay__defer_run_last(struct belay__worker *worker, belay__frame *frame)
     }
 
     unsigned mark = belay__last_defer(defers_of(frame->marks));
-    const belay__site *site = belay__defer_site(frame, mark);
+    const belay_site *site = belay__defer_site(frame, mark);
     frame->marks &= ~(UINT64_C(1) << mark);
-    frame->type->belay__step_function(&worker->await, frame + 1, 0, site->resume);
+    frame->type->step(&worker->await, frame + 1, 0, site->resume);
     return true;
 }

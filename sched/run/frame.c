@@ -44,7 +44,7 @@ int belay__finally_status(struct belay__tcb *task)
     return task->frame->outcome < 0 && belay__scope_dropped(task->scope) ? BELAY_CANCELLED : 0;
 }
 
-belay_op belay__begin_finally(belay_await *await, int status)
+belay_op belay_finally_op(belay_await *await, int status)
 {
     struct belay__worker *worker = belay__worker_of(await);
     belay__frame *frame = worker->task->frame;
@@ -69,7 +69,7 @@ static int leave(struct belay__worker *worker, belay__frame *frame, int status)
 /* Runs a frame from `resume` until it suspends, or to its very end. */
 static inline int step(struct belay__worker *worker, belay__frame *frame, int status, void *resume)
 {
-    status = frame->type->belay__step_function(&worker->await, frame + 1, status, resume).status;
+    status = frame->type->step(&worker->await, frame + 1, status, resume).status;
     if (status == BELAY__PENDING || !frame->marks)
         return status;
     end_section(worker, frame, status);
@@ -110,7 +110,7 @@ BELAY__NOINLINE static void *frame_new(struct belay__pool *pool, const belay_tas
     return frame ? frame + 1 : NULL;
 }
 
-BELAY__HOT void *belay__frame_new(belay_await *await, const belay_task_type *type)
+BELAY__HOT void *belay_call_frame_new(belay_await *await, const belay_task_type *type)
 {
     struct belay__pool *pool = &belay__worker_of(await)->pool;
     belay__frame *frame = belay__block_at_hand(pool, type, CALLER_BYTES);
@@ -118,7 +118,7 @@ BELAY__HOT void *belay__frame_new(belay_await *await, const belay_task_type *typ
     return BELAY__LIKELY(frame) ? frame + 1 : frame_new(pool, type);
 }
 
-BELAY__HOT belay_op belay__call(belay_await *await, void *self)
+BELAY__HOT belay_op belay_call_frame_op(belay_await *await, void *self)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__tcb *task = worker->task;
@@ -146,10 +146,10 @@ belay_op belay_call_type_op(belay_await *await, const belay_task_type *type, con
     if (size > type->size)
         return belay_ready(-EINVAL);
 
-    void *self = belay__frame_new(await, type);
+    void *self = belay_call_frame_new(await, type);
     if (self)
         belay__block_fill(self, arguments, size);
-    return belay__call(await, self);
+    return belay_call_frame_op(await, self);
 }
 
 /* A dropped frame must not run again, as it would if its await caught an error. */
@@ -163,7 +163,7 @@ BELAY__COLD static int drop_status(struct belay__tcb *task, int status)
 static inline int resume(struct belay__worker *worker, struct belay__tcb *task, int status)
 {
     belay__frame *frame = task->frame;
-    const belay__site *site = belay__frame_site(frame);
+    const belay_site *site = belay__frame_site(frame);
 
     if (BELAY__UNLIKELY(frame->marks & BELAY__LEAVING))
         return leave(worker, frame, frame->outcome);

@@ -41,7 +41,7 @@ static inline unsigned belay__last_defer(uint64_t defers)
     return 63U - (unsigned)__builtin_clzll(defers);
 }
 
-static inline const belay__site *belay__defer_site(const belay__frame *frame, unsigned mark)
+static inline const belay_site *belay__defer_site(const belay__frame *frame, unsigned mark)
 {
     /* Relaxed: see belay__defer(). */
     return __atomic_load_n(&belay__frame_site(frame)->defers[mark], __ATOMIC_RELAXED);

@@ -19,7 +19,7 @@ BELAY__HOT void belay_await_check_pointer(belay_await *await, const void *pointe
     struct belay__worker *worker = belay__worker_of(await);
 
     if (BELAY__UNLIKELY(is_on_stack(worker, (uintptr_t)pointer))) {
-        const belay__site *site = belay__frame_site(worker->task->frame);
+        const belay_site *site = belay__frame_site(worker->task->frame);
 
         belay__program_bug(site->file, site->line,
                            "an operation was given an address on the C stack, which does not "
@@ -27,7 +27,7 @@ BELAY__HOT void belay_await_check_pointer(belay_await *await, const void *pointe
     }
 }
 
-void belay__check_arguments(const void *self, const char *file, int line)
+void belay_frame_check_arguments(const void *self, const char *file, int line)
 {
     const struct belay__worker *worker = belay__this_worker;
     const belay_task_type *type = ((const belay__frame *)self)[-1].type;

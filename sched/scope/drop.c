@@ -31,7 +31,7 @@ static void add_to_list(belay_dropped *dropped, const belay__frame *frame)
     if (index >= BELAY_DROPPED_NAMED)
         return;
 
-    const belay__site *site = belay__frame_site(frame);
+    const belay_site *site = belay__frame_site(frame);
     dropped->tasks[index].name = frame->type->name;
     dropped->tasks[index].await = site ? site->text : "";
     dropped->tasks[index].file = site ? site->file : "";

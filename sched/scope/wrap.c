@@ -57,17 +57,17 @@ static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bo
     return true;
 }
 
-BELAY__HOT bool belay__enter_timeout(belay_await *await, int64_t ns)
+BELAY__HOT bool belay_timeout_enter(belay_await *await, int64_t ns)
 {
     return enter_deadline(belay__worker_of(await), belay_time_add(belay_now(), ns), ns <= 0);
 }
 
-bool belay__enter_deadline(belay_await *await, int64_t deadline_ns)
+bool belay_timeout_at_enter(belay_await *await, int64_t deadline_ns)
 {
     return enter_deadline(belay__worker_of(await), deadline_ns, deadline_ns <= belay_now());
 }
 
-bool belay__enter_shield(belay_await *await)
+bool belay_shield_enter(belay_await *await)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__scope *shield = belay__pool_alloc(&worker->pool, sizeof *shield);
@@ -86,7 +86,7 @@ static void enter_within(struct belay__worker *worker, struct belay__linked_scop
     belay__linked_attach(within, &handle->linked.scope);
 }
 
-bool belay__enter_within(belay_await *await, belay_scope *scope)
+bool belay_within_enter(belay_await *await, belay_scope *scope)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__linked_scope *within = belay__pool_alloc(&worker->pool, sizeof *within);
@@ -175,7 +175,7 @@ BELAY__HOT BELAY__NOINLINE int belay__unwrap(struct belay__worker *worker, int s
     return status;
 }
 
-belay_op belay__leave(belay_await *await, belay_op op)
+belay_op belay_leave_op(belay_await *await, belay_op op)
 {
     if (op.belay__status == BELAY__PENDING)
         return op;

@@ -53,7 +53,7 @@ static int report(struct belay__simulation *run, uint64_t checkpoint)
     char when[256] = "with no cancel, ";
 
     if (run->hit.type) {
-        const belay__site *site = belay__frame_site(&run->hit);
+        const belay_site *site = belay__frame_site(&run->hit);
 
         (void)snprintf(when, sizeof when, "after a %s at checkpoint %" PRIu64 " (%.160s), ",
                        run->drops ? "drop" : "cancel", checkpoint, site ? site->text : "its start");

@@ -45,7 +45,7 @@ void belay__report_deliver(void (*hook)(const belay_report *, void *), void *con
 BELAY__COLD void belay__report_to(const belay_config *settings, const belay__frame *frame,
                                   belay_report_kind kind, int status, const char *format, ...)
 {
-    const belay__site *site = frame ? belay__frame_site(frame) : NULL;
+    const belay_site *site = frame ? belay__frame_site(frame) : NULL;
     char place[TEXT_BYTES] = "";
     char text[TEXT_BYTES];
     char message[MESSAGE_BYTES];

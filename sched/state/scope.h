@@ -54,8 +54,8 @@ struct belay__origin {
      * before it tests that flag, and so race with a drop that follows the cancel.
      */
     _Atomic(belay_dropped *) dropped;
-    int64_t requested_ns;    /* valid with CANCELLED, like the rest */
-    const belay__site *site; /* the canceller's latest await, or NULL */
+    int64_t requested_ns;   /* valid with CANCELLED, like the rest */
+    const belay_site *site; /* the canceller's latest await, or NULL */
 };
 
 /* Copies the part that is valid with CANCELLED. */

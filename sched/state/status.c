@@ -11,7 +11,7 @@ BELAY__COLD void belay__report_bad_number(long double number)
 }
 
 /* It spares the callers the stack space that passing a long double takes. */
-BELAY__COLD void belay__report_bad_status(long long number)
+BELAY__COLD void belay_report_bad_status(long long number)
 {
     belay__report_bad_number((long double)number);
 }

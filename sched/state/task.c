@@ -47,7 +47,7 @@ BELAY__NOINLINE static void *task_new(struct belay__pool *pool, const belay_task
     return frame ? task_init(frame, !pool) : NULL;
 }
 
-BELAY__HOT void *belay__task_new(const belay_task_type *type)
+BELAY__HOT void *belay_spawn_frame_new(const belay_task_type *type)
 {
     struct belay__worker *worker = belay__this_worker;
 
@@ -62,7 +62,7 @@ int belay__task_new_copy(const belay_task_type *type, const void *arguments, siz
 {
     if (size > type->size)
         return -EINVAL;
-    *self = belay__task_new(type);
+    *self = belay_spawn_frame_new(type);
     if (!*self)
         return -ENOMEM;
     belay__block_fill(*self, arguments, size);

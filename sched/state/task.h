@@ -126,19 +126,19 @@ static inline belay_link **belay__scopes_inside(struct belay__tcb *task,
 enum { BELAY__NO_SITE = 1 }; /* no site has an odd address */
 
 /* The latest await, checkpoint or defer that the frame met, or NULL. */
-static inline const belay__site *belay__frame_site(const belay__frame *frame)
+static inline const belay_site *belay__frame_site(const belay__frame *frame)
 {
     /* A site is in the same module as its step function, and so within 2 GB of it. */
-    uintptr_t near = (uintptr_t)frame->type->belay__step_function;
+    uintptr_t near = (uintptr_t)frame->type->step;
 
     if (frame->site == BELAY__NO_SITE)
         return NULL;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return (const belay__site *)(near + (uintptr_t)(int32_t)(frame->site - (uint32_t)near));
+    return (const belay_site *)(near + (uintptr_t)(int32_t)(frame->site - (uint32_t)near));
 }
 
 /* The name of the task function that has a site, or NULL if that is. See BELAY__DEFINE(). */
-static inline const char *belay__site_task(const belay__site *site)
+static inline const char *belay__site_task(const belay_site *site)
 {
     return site ? site->function + strlen("belay__body_") : NULL;
 }

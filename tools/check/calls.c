@@ -168,13 +168,13 @@ static void walk_operation_arguments(struct builder *b, CXCursor call, CXCursor 
 
 static bool never_waits(CXCursor function)
 {
-    return is_named(function, "belay__leave") || is_named(function, "belay_ready") ||
+    return is_named(function, "belay_leave_op") || is_named(function, "belay_ready") ||
            is_named(function, "belay__op");
 }
 
 static void check_shield(struct builder *b, CXCursor call, CXCursor function)
 {
-    if (is_named(function, "belay__begin_finally"))
+    if (is_named(function, "belay_finally_op"))
         b->in_finally = true;
     else if (b->in_finally && !b->shield_depth && !never_waits(function))
         report(WARNING, call,

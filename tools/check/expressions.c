@@ -240,12 +240,12 @@ static int walk_alternative(struct builder *b, CXCursor expression, int from, in
     return source;
 }
 
-/* belay_shield(op) expands to `belay__enter_shield(...) ? op : ...`. */
+/* belay_shield(op) expands to `belay_shield_enter(...) ? op : ...`. */
 static struct value walk_conditional(struct builder *b, CXCursor conditional)
 {
     int then = new_junction(b), otherwise = new_junction(b), after = new_junction(b);
     CXCursor condition = child_of(conditional, 0);
-    bool shields = is_named(bare(condition), "belay__enter_shield");
+    bool shields = is_named(bare(condition), "belay_shield_enter");
 
     walk_condition(b, condition, then, otherwise);
     b->shield_depth += shields;

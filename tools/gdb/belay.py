@@ -189,10 +189,10 @@ class Reader:
             yield frame
 
     def site(self, frame: gdb.Value) -> gdb.Value | None:
-        low, near = int(frame["site"]), int(frame["type"]["belay__step_function"])
+        low, near = int(frame["site"]), int(frame["type"]["step"])
         if low == self["NO_SITE"]:
             return None
-        return pointer(near + (low - near + 2**31) % 2**32 - 2**31, "belay__site")
+        return pointer(near + (low - near + 2**31) % 2**32 - 2**31, "belay_site")
 
     def frame_facts(self, frame: gdb.Value, spills: Iterator[gdb.Value]) -> Iterator[Fact]:
         site = self.site(frame)
