@@ -2,6 +2,7 @@
 #include "io/fd/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,61 +38,74 @@ struct belay__socket_file belay__socket_file_at(const belay_address *address)
     return (struct belay__socket_file){status.st_dev, status.st_ino, true};
 }
 
-/*
- * Returns a datagram socket with which to probe `file`, or an error. Its abstract name is a lock:
- * of two servers that both found the file dead, the slower would remove the other's new one.
- */
-static int claim(const belay_address *address, struct belay__socket_file file)
+/* The sole right to remove a socket's file. */
+struct claim {
+    int file;  /* keeps the inode's number from going to another file meanwhile */
+    int probe; /* a datagram socket, whose abstract name is the lock */
+};
+
+static void release(struct claim claim)
+{
+    if (claim.probe >= 0)
+        close(claim.probe);
+    if (claim.file >= 0)
+        close(claim.file);
+}
+
+/* Else, of two servers that found the file dead, the slower would remove the other's new one. */
+static int acquire(struct claim *claim, const belay_address *address,
+                   struct belay__socket_file file)
 {
     char name[64];
     belay_address lock;
-    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (probe < 0)
+    *claim = (struct claim){-1, -1};
+    if (!file.exists)
+        return -EADDRINUSE;
+    claim->probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (claim->probe < 0)
         return -errno;
+    claim->file = open(path_of(address).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     snprintf(name, sizeof name, "@belay-socket-file-%jx-%jx", (uintmax_t)file.device,
              (uintmax_t)file.inode);
-    int error = belay_address_unix(&lock, name) ?: belay__socket_bind(probe, &lock);
+    int error = belay_address_unix(&lock, name) ?: belay__socket_bind(claim->probe, &lock);
     struct belay__socket_file now = belay__socket_file_at(address);
+    bool is_same = now.exists && now.device == file.device && now.inode == file.inode;
 
     /* A sandbox may forbid abstract names, which is no reason to stay down. */
-    if (error != -EADDRINUSE && now.exists && now.device == file.device && now.inode == file.inode)
-        return probe;
-    close(probe);
-    return -EADDRINUSE;
+    return error != -EADDRINUSE && is_same ? 0 : -EADDRINUSE;
 }
 
 /*
  * A live stream socket turns a datagram socket away with EPROTOTYPE, whatever its backlog and even
  * before it listens, and its owner sees no client.
  */
-static bool remove_if_dead(int probe, const belay_address *address)
+static bool remove_if_dead(struct claim claim, const belay_address *address)
 {
-    return belay__socket_connect(probe, address) == -ECONNREFUSED &&
+    return belay__socket_connect(claim.probe, address) == -ECONNREFUSED &&
            unlink(path_of(address).text) == 0;
 }
 
 int belay__socket_file_bind(int fd, const belay_address *address)
 {
-    struct belay__socket_file file = belay__socket_file_at(address);
-    int probe = file.exists ? claim(address, file) : -EADDRINUSE;
+    struct claim claim;
+    int refusal = acquire(&claim, address, belay__socket_file_at(address));
     /* Bind before probing: that waits for a rival whose bind has so far only made its file. */
     int error = belay__socket_bind(fd, address);
 
-    if (probe < 0)
-        return error == -EADDRINUSE ? probe : error;
-    if (error == -EADDRINUSE && remove_if_dead(probe, address))
+    if (error == -EADDRINUSE && refusal)
+        error = refusal;
+    else if (error == -EADDRINUSE && remove_if_dead(claim, address))
         error = belay__socket_bind(fd, address);
-    close(probe);
+    release(claim);
     return error;
 }
 
 void belay__socket_file_remove(const belay_address *address, struct belay__socket_file file)
 {
-    int probe = file.exists ? claim(address, file) : -ENOENT;
+    struct claim claim;
 
-    if (probe < 0)
-        return;
-    remove_if_dead(probe, address);
-    close(probe);
+    if (acquire(&claim, address, file) == 0)
+        remove_if_dead(claim, address);
+    release(claim);
 }
