@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FIRST_PAUSE_NS BELAY_MS(1) /* between two checks of a socket */
@@ -56,8 +57,8 @@ static _Thread_local struct belay__closer *this_closer;
 
 bool belay__discard_input(int fd, size_t size)
 {
-    /* With MSG_TRUNC, TCP copies nothing. */
-    return recv(fd, NULL, size, MSG_DONTWAIT | MSG_TRUNC) > 0;
+    /* With MSG_TRUNC, TCP copies nothing. The sanitizers' recv() would take it for a write. */
+    return syscall(SYS_recvfrom, fd, NULL, size, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL) > 0;
 }
 
 static struct linger linger_of(int fd)

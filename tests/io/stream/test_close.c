@@ -66,7 +66,7 @@ BELAY_STATIC_TASK(reply)
     TEST_ON_WORKERS(name)                                    \
     {                                                        \
         int descriptors = count_descriptors();               \
-        struct link link;                                    \
+        struct link link = {0};                              \
         TEST_RUN(name##_scene, .link = &link);               \
         link_close(&link);                                   \
         EXPECT_EQ(count_descriptors(), descriptors);         \
@@ -329,7 +329,7 @@ static belay_runtime *start_and_reply(struct link *links, int count)
 
 TEST(a_stop_waits_for_a_peer_that_is_reading)
 {
-    struct link link;
+    struct link link = {0};
     struct sink sink;
     belay_runtime *runtime = start_and_reply(&link, 1);
 
@@ -342,7 +342,7 @@ TEST(a_stop_waits_for_a_peer_that_is_reading)
 
 TEST(a_stop_keeps_its_limit_and_leaves_the_rest_to_the_kernel)
 {
-    struct link link;
+    struct link link = {0};
     struct sink sink;
 
     EXPECT_EQ(belay_runtime_stop(start_and_reply(&link, 1), 0), 0);
