@@ -21,17 +21,17 @@
 BELAY_EXTERN_C_BEGIN
 
 /** @cond */
-/* sched/sync/line.h explains these two. */
-typedef struct belay__line {
+/* sched/ready/wait_queue.h explains these two. */
+typedef struct belay__wait_queue {
     belay_list waiters;
-    int64_t balance;
-} belay__line;
+    int64_t available;
+} belay__wait_queue;
 
-typedef struct belay__gate {
+typedef struct belay__sync {
     unsigned lock;
-    bool poisoned;
-    belay__line line;
-} belay__gate;
+    bool poisoned; /* read by the owners of a lock, and written only by an exclusive one */
+    belay__wait_queue queue;
+} belay__sync;
 /** @endcond */
 
 /**
@@ -43,7 +43,7 @@ typedef struct belay__gate {
 
 /** A lock with one owner at a time. */
 typedef struct belay_mutex {
-    belay__gate belay__private; /**< Private. */
+    belay__sync belay__private; /**< Private. */
 } belay_mutex;
 
 /** Operation: takes the mutex. Gives 0, BELAY_POISONED, or -EDEADLK if the task has it already. */
@@ -66,7 +66,7 @@ BELAY_API bool belay_mutex_is_held(const belay_mutex *mutex);
 
 /** A lock for many readers or one writer. A waiting writer holds up the readers behind it. */
 typedef struct belay_rwlock {
-    belay__gate belay__private; /**< Private. */
+    belay__sync belay__private; /**< Private. */
 } belay_rwlock;
 
 /**
@@ -95,7 +95,7 @@ BELAY_API int belay_rwlock_unlock(belay_rwlock *lock);
 
 /** A count of permits. It starts with none: see belay_semaphore_add(). */
 typedef struct belay_semaphore {
-    belay__gate belay__private; /**< Private. */
+    belay__sync belay__private; /**< Private. */
 } belay_semaphore;
 
 /** Adds permits: the first ones, or ones that were forgotten. Callable from any thread. */
@@ -127,7 +127,7 @@ BELAY_API uint64_t belay_semaphore_available(belay_semaphore *semaphore);
 
 /** A flag that tasks can wait for. It starts clear. */
 typedef struct belay_event {
-    belay__gate belay__private; /**< Private. */
+    belay__sync belay__private; /**< Private. */
 } belay_event;
 
 /** Operation: waits until the event is set. Gives 0. */
@@ -146,7 +146,7 @@ BELAY_API bool belay_event_is_set(belay_event *event);
 
 /** A place to wait for a change in what a mutex guards. */
 typedef struct belay_condition {
-    belay__gate belay__private; /**< Private. */
+    belay__sync belay__private; /**< Private. */
 } belay_condition;
 
 /**

@@ -4,6 +4,8 @@
  *
  * A task has at most one token: the serial groups that it opens use the one that it already has.
  * That excludes more than was asked for, and can never deadlock.
+ *
+ * This is no belay__wait_queue: its tasks are runnable, with no await to resume or to cancel.
  */
 #ifndef BELAY_SCHED_READY_SERIAL_H
 #define BELAY_SCHED_READY_SERIAL_H
@@ -13,7 +15,7 @@
 /* The running task's token, made for it if need be, or NULL. */
 struct belay__serial *belay__serial_of_owner(struct belay__worker *worker);
 
-/* Has a task that has an extension, and has not started, share the token. */
+/* Shares the token with a task that has an extension and has not started. */
 void belay__serial_share(struct belay__tcb *task, struct belay__serial *serial);
 
 void belay__serial_release(struct belay__serial *serial);

@@ -1,105 +1,79 @@
 /*
- * The places of a group with a limit. A child that ends hands its place straight to the first in
- * line, so nobody can jump the line, and a waiter that is cancelled hands it on in turn.
+ * A group's limit: a semaphore of *places*, of which each child has one until it ends.
  */
+#include "sched/ready/wait_queue.h"
 #include "sched/run/group.h"
 #include "sched/scope/drop.h"
 
-struct applicant {
-    struct belay__tcb *task; /* the child to be */
-    bool held;               /* it has an outsider's hold on the group */
-    bool placed;             /* under the extension's lock */
+struct pending_spawn {
+    struct belay__waiter waiter; /* Its payload is the child. */
+    bool referenced;             /* The spawner is outside the group, and has a reference to it. */
 };
 
-static bool take_place(struct belay__group_extension *extension)
+static belay__sync *places_of(struct belay__group *group)
 {
-    bool vacant = extension->places_taken < extension->options.limit;
+    return &belay__group_extension_if_any(group)->places;
+}
 
-    extension->places_taken += vacant;
-    return vacant;
+static int64_t limit_of(struct belay__group *group)
+{
+    return belay__group_extension_if_any(group)->options.limit;
+}
+
+static struct belay__request one_place(struct belay__group *group)
+{
+    return (struct belay__request){.needs = 1 - limit_of(group), .takes = 1};
 }
 
 bool belay__limit_try_take(struct belay__group *group)
 {
-    struct belay__group_extension *extension = belay__group_extension_if_any(group);
+    belay__sync *places = places_of(group);
 
-    if (!extension->options.limit)
-        return true;
-    belay__spin_lock(&extension->lock);
-    bool taken = take_place(extension);
-    belay__spin_unlock(&extension->lock);
-    return taken;
+    return !limit_of(group) ||
+           BELAY__LOCKED(places, belay__wait_queue_try_take(&places->queue, one_place(group)));
 }
 
 BELAY__NOINLINE void belay__limit_give_back(struct belay__group *group)
 {
-    struct belay__group_extension *extension = belay__group_extension_if_any(group);
-
-    if (!extension->options.limit)
-        return;
-    belay__spin_lock(&extension->lock);
-    if (extension->line.first) {
-        belay_wait *wait = BELAY_CONTAINER_OF(extension->line.first, belay_wait, link);
-
-        belay_list_remove(&extension->line, &wait->link);
-        BELAY_WAIT_DATA(wait, struct applicant)->placed = true;
-        belay_wake(wait);
-    } else {
-        extension->places_taken--;
-    }
-    belay__spin_unlock(&extension->lock);
+    if (limit_of(group))
+        belay__sync_give(places_of(group), 1);
 }
 
 /* Starts the child if `status` is 0, and otherwise frees it. */
-static int conclude(struct belay__group *group, const struct applicant *applicant, int status)
+static int finish_spawn(struct belay__group *group, struct belay__tcb *child, bool referenced,
+                        int status)
 {
     if (status)
-        belay__task_free(belay__this_worker, applicant->task);
+        belay__task_free(belay__this_worker, child);
     else
-        status = belay__group_start(group, applicant->task, belay__this_worker, NULL);
-    if (applicant->held)
+        status = belay__group_start(group, child, belay__this_worker, NULL);
+    if (referenced)
         belay__group_release(group);
     return status;
 }
 
 static int resume(belay_wait *wait, bool cancelled)
 {
-    struct belay__group *group = wait->object;
-    struct belay__group_extension *extension = belay__group_extension_if_any(group);
-    struct applicant *applicant = BELAY_WAIT_DATA(wait, struct applicant);
+    struct pending_spawn *spawn = BELAY_WAIT_DATA(wait, struct pending_spawn);
+    int status = belay__sync_resume(places_of(wait->object), wait, cancelled);
 
-    belay__spin_lock(&extension->lock);
-    bool placed = applicant->placed;
-    if (cancelled && !placed)
-        belay_list_remove(&extension->line, &wait->link);
-    belay__spin_unlock(&extension->lock);
-
-    if (!cancelled)
-        return placed ? conclude(group, applicant, 0) : BELAY_STILL_WAITING;
-    if (placed)
-        belay__limit_give_back(group);
-    return conclude(group, applicant, BELAY_CANCELLED);
+    if (status == BELAY_STILL_WAITING)
+        return status;
+    return finish_spawn(wait->object, spawn->waiter.payload, spawn->referenced, status);
 }
 
-static const belay_wait_type place_wait = {"place in a group", resume};
-
-/* Returns 0 with a place, BELAY__PENDING in line, or an error. */
-static int apply(belay_await *await, struct belay__group *group, const struct applicant *applicant)
+/* Returns 0 with a place, BELAY_STILL_WAITING or an error. */
+static int wait_for_place(belay_await *await, struct belay__group *group, struct belay__tcb *child,
+                          bool referenced)
 {
-    if (!group->has_options || belay__limit_try_take(group))
-        return 0;
+    static const belay_wait_type type = {"place in a group", resume};
+    belay_wait *wait = belay_wait_begin(await, &type, group);
 
-    struct belay__group_extension *extension = belay__group_extension_if_any(group);
-    belay_wait *wait = belay_wait_begin(await, &place_wait, group);
     if (!wait)
         return -ENOMEM;
-    *BELAY_WAIT_DATA(wait, struct applicant) = *applicant;
-    belay__spin_lock(&extension->lock);
-    bool placed = take_place(extension);
-    if (!placed)
-        belay_list_append(&extension->line, &wait->link);
-    belay__spin_unlock(&extension->lock);
-    return placed ? 0 : BELAY__PENDING;
+    *BELAY_WAIT_DATA(wait, struct pending_spawn) =
+        (struct pending_spawn){.waiter.payload = child, .referenced = referenced};
+    return belay__sync_wait(places_of(group), wait, one_place(group));
 }
 
 belay_op belay__spawn_wait(belay_await *await, belay_group *group, void *self)
@@ -107,12 +81,14 @@ belay_op belay__spawn_wait(belay_await *await, belay_group *group, void *self)
     if (!self)
         return belay_ready(-ENOMEM);
 
-    struct applicant applicant = {.task = belay__task_of(self)};
+    struct belay__tcb *child = belay__task_of(self);
+    bool referenced = false;
     struct belay__group *open = NULL;
     int status = belay__checkpoint(belay__worker_of(await)->task);
     if (!status)
-        status = belay__group_reach(group, &open, &applicant.held);
-    if (!status)
-        status = apply(await, open, &applicant);
-    return belay__op(status == BELAY__PENDING ? status : conclude(open, &applicant, status));
+        status = belay__group_reach(group, &open, &referenced);
+    if (!status && open->has_options && !belay__limit_try_take(open))
+        status = wait_for_place(await, open, child, referenced);
+    return belay__op(status == BELAY__PENDING ? status
+                                              : finish_spawn(open, child, referenced, status));
 }

@@ -9,6 +9,7 @@
 #define BELAY_SCHED_STATE_GROUP_H
 
 #include <belay/group.h>
+#include <belay/sync.h>
 
 #include "sched/base/spin.h"
 #include "sched/state/task.h"
@@ -34,9 +35,7 @@ struct belay__group_extension {
     atomic_int spawns;
     atomic_int winner; /* the first to set it from -1 then writes `winning_status` for the joiner */
     int winning_status;
-    belay__spinlock lock; /* for the next two */
-    unsigned places_taken;
-    belay_list line;
+    belay__sync places; /* under the limit */
     struct belay__scope_timers timers;
 };
 

@@ -15,8 +15,8 @@ belay_channel *belay__channel_new(size_t item_size, size_t capacity,
     if (!channel)
         return NULL;
     *channel = (belay_channel){
-        .lines[BELAY__SENDER].balance =
-            capacity < BELAY__ENDLESS ? (int64_t)capacity : BELAY__ENDLESS,
+        .queues[BELAY__SENDER].available =
+            capacity < BELAY__UNLIMITED ? (int64_t)capacity : BELAY__UNLIMITED,
         .references = 1,
         .item_size = item_size,
         .is_rendezvous = capacity == 0,
@@ -37,18 +37,19 @@ belay_channel *belay__oneshot_new(size_t item_size, const belay_channel_options 
     return channel;
 }
 
-void belay__channel_shut(belay_channel *channel)
+void belay__channel_close_locked(belay_channel *channel)
 {
+    belay__assert_spin_locked(&channel->lock);
     channel->closed = true;
-    belay__line_set(&channel->lines[BELAY__SENDER], BELAY__ENDLESS);
+    belay__wait_queue_set(&channel->queues[BELAY__SENDER], BELAY__UNLIMITED);
     if (channel->buffer.length == 0)
-        belay__line_set(&channel->lines[BELAY__RECEIVER], BELAY__ENDLESS);
+        belay__wait_queue_set(&channel->queues[BELAY__RECEIVER], BELAY__UNLIMITED);
 }
 
 void belay_channel_close(belay_channel *channel)
 {
     belay__spin_lock(&channel->lock);
-    belay__channel_shut(channel);
+    belay__channel_close_locked(channel);
     belay__spin_unlock(&channel->lock);
 }
 
@@ -60,7 +61,7 @@ void belay_channel_discard(belay_channel *channel)
     belay__spin_lock(&channel->lock);
     struct belay__buffer unwanted = channel->buffer;
     channel->buffer = (struct belay__buffer){0};
-    belay__channel_shut(channel);
+    belay__channel_close_locked(channel);
     belay__spin_unlock(&channel->lock);
 
     while (options.dispose && unwanted.length > 0)
@@ -99,8 +100,8 @@ void belay_channel_release(belay_channel *channel)
         belay__channel_unlock_and_free(channel);
         return;
     }
-    channel->forgotten = true;
-    belay__channel_shut(channel);
+    channel->orphaned = true;
+    belay__channel_close_locked(channel);
     belay__spin_unlock(&channel->lock);
     belay__report(BELAY_REPORT_MISUSE, -EBUSY,
                   "the last reference to a channel was released during a wait on it");

@@ -1,43 +1,29 @@
 /*
- * Events. Waiting takes nothing from the balance, so one set grants to the whole line.
+ * Events. Waiting takes nothing from the count, so one set wakes every waiter.
  */
-#include "sched/sync/gate.h"
+#include "sched/sync/select.h"
 
-static const struct belay__demand is_set = {.needs = 1, .takes = 0};
+static const struct belay__request is_set = {.needs = 1, .takes = 0};
 
 static int resume(belay_wait *wait, bool cancelled)
 {
-    belay__gate *gate = wait->object;
-
-    belay__gate_lock(gate);
-    int status = belay__line_resume(&gate->line, belay__waiter_of_wait(wait), cancelled);
-    belay__gate_unlock(gate);
-    return status;
+    return belay__sync_resume(wait->object, wait, cancelled);
 }
 
 belay_op belay_event_wait_op(belay_await *await, belay_event *event)
 {
     static const belay_wait_type type = {"event", resume};
-    belay__gate *gate = &event->belay__private;
+    belay__sync *sync = &event->belay__private;
     belay_wait *wait;
-    int status = belay__gate_approach(await, gate, &type, &wait);
+    int status = belay__sync_begin(await, sync, &type, &wait);
 
-    if (status < 0)
-        return belay_ready(status);
-    belay__gate_lock(gate);
-    bool passed = belay__line_take(&gate->line, is_set);
-    if (!passed)
-        belay__line_join(&gate->line, belay__waiter_of_wait(wait), is_set,
-                         belay__task_sleeper(wait));
-    belay__gate_unlock(gate);
-    return passed ? belay_ready(0) : belay_park();
+    return belay__op(status < 0 ? status : belay__sync_wait(sync, wait, is_set));
 }
 
-static void store(belay__gate *gate, bool set)
+static void store(belay__sync *sync, bool set)
 {
-    belay__gate_lock(gate);
-    belay__line_set(&gate->line, set);
-    belay__gate_unlock(gate);
+    belay__wait_queue_set(belay__sync_lock(sync), set);
+    belay__sync_unlock(sync);
 }
 
 void belay_event_set(belay_event *event)
@@ -52,7 +38,9 @@ void belay_event_clear(belay_event *event)
 
 bool belay_event_is_set(belay_event *event)
 {
-    return belay__gate_balance(&event->belay__private) != 0;
+    belay__sync *sync = &event->belay__private;
+
+    return BELAY__LOCKED(sync, sync->queue.available) != 0;
 }
 
 static int attempt_case(const belay_case *what)
@@ -62,22 +50,19 @@ static int attempt_case(const belay_case *what)
 
 static void watch_case(belay_watch *watch)
 {
-    belay__gate *gate = watch->what.object;
+    belay__wait_queue *queue = belay__sync_lock(watch->what.object);
 
-    belay__gate_lock(gate);
-    belay__line_join(&gate->line, belay__waiter_of_watch(watch), is_set,
-                     belay__select_sleeper(watch));
-    belay__line_serve(&gate->line);
-    belay__gate_unlock(gate);
+    belay__wait_queue_add(queue, belay__waiter_of_watch(watch), is_set, belay__select_waker(watch));
+    belay__wait_queue_grant(queue);
+    belay__sync_unlock(watch->what.object);
 }
 
 static int unwatch_case(belay_watch *watch, bool take)
 {
-    belay__gate *gate = watch->what.object;
+    belay__wait_queue *queue = belay__sync_lock(watch->what.object);
+    bool taken = belay__wait_queue_leave(queue, belay__waiter_of_watch(watch), take);
 
-    belay__gate_lock(gate);
-    bool taken = belay__line_leave(&gate->line, belay__waiter_of_watch(watch), take);
-    belay__gate_unlock(gate);
+    belay__sync_unlock(watch->what.object);
     return taken ? 0 : BELAY_STILL_WAITING;
 }
 

@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-/* Uses up the ticks that are due, and gives their count; or BELAY_STILL_WAITING. */
+/* Uses up the ticks that are due, and returns their count; or BELAY_STILL_WAITING. */
 static int take_ticks(belay_interval *interval)
 {
     if (interval->period_ns <= 0)

@@ -7,16 +7,16 @@ static const struct belay__permit_kind owner = BELAY__PERMIT_KIND("mutex", true)
 static const struct belay__permit_kind reader = BELAY__PERMIT_KIND("read lock", true);
 static const struct belay__permit_kind writer = BELAY__PERMIT_KIND("write lock", true);
 
-static const struct belay__demand shared = {.needs = 1 - BELAY__EXCLUSIVE, .takes = 1};
+static const struct belay__request shared = {.needs = 1 - BELAY__EXCLUSIVE, .takes = 1};
 
 belay_op belay_mutex_lock_op(belay_await *await, belay_mutex *mutex)
 {
-    return belay__permit_acquire(await, &mutex->belay__private, &owner, BELAY__DEMAND_EXCLUSIVE);
+    return belay__permit_acquire(await, &mutex->belay__private, &owner, BELAY__REQUEST_EXCLUSIVE);
 }
 
 int belay_mutex_try_lock(belay_mutex *mutex)
 {
-    return belay__permit_try_acquire(&mutex->belay__private, &owner, BELAY__DEMAND_EXCLUSIVE);
+    return belay__permit_try_acquire(&mutex->belay__private, &owner, BELAY__REQUEST_EXCLUSIVE);
 }
 
 int belay_mutex_unlock(belay_mutex *mutex)
@@ -26,7 +26,7 @@ int belay_mutex_unlock(belay_mutex *mutex)
 
 bool belay_mutex_is_held(const belay_mutex *mutex)
 {
-    return belay__gate_hold(&mutex->belay__private) != NULL;
+    return belay__permit_find_hold(&mutex->belay__private) != NULL;
 }
 
 belay_op belay_rwlock_read_op(belay_await *await, belay_rwlock *lock)
@@ -36,7 +36,7 @@ belay_op belay_rwlock_read_op(belay_await *await, belay_rwlock *lock)
 
 belay_op belay_rwlock_write_op(belay_await *await, belay_rwlock *lock)
 {
-    return belay__permit_acquire(await, &lock->belay__private, &writer, BELAY__DEMAND_EXCLUSIVE);
+    return belay__permit_acquire(await, &lock->belay__private, &writer, BELAY__REQUEST_EXCLUSIVE);
 }
 
 int belay_rwlock_try_read(belay_rwlock *lock)
@@ -46,7 +46,7 @@ int belay_rwlock_try_read(belay_rwlock *lock)
 
 int belay_rwlock_try_write(belay_rwlock *lock)
 {
-    return belay__permit_try_acquire(&lock->belay__private, &writer, BELAY__DEMAND_EXCLUSIVE);
+    return belay__permit_try_acquire(&lock->belay__private, &writer, BELAY__REQUEST_EXCLUSIVE);
 }
 
 int belay_rwlock_unlock(belay_rwlock *lock)

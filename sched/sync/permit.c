@@ -19,93 +19,79 @@ void belay__permit_free(struct belay__permit *permit)
     belay__free(permit, sizeof *permit);
 }
 
-/* Holds or frees the permit of an acquire, according to its status, which it returns. */
-static int conclude(struct belay__permit *permit, belay__gate *gate, int status)
+/* Holds the permit if `status` is 0, and frees it after an error. Returns the acquire's status. */
+static int finish_acquire(struct belay__permit *permit, belay__sync *sync, int status)
 {
-    if (status >= 0)
-        belay__permit_hold(permit, gate);
-    else if (status != BELAY_STILL_WAITING)
+    if (status == 0) {
+        belay__permit_hold(permit, sync);
+        return belay__check_poison(sync, permit->share);
+    }
+    if (status != BELAY_STILL_WAITING)
         belay__permit_free(permit);
     return status;
 }
 
 int belay__permit_resume(belay_wait *wait, bool cancelled)
 {
-    belay__gate *gate = wait->object;
-    struct belay__waiter *waiter = belay__waiter_of_wait(wait);
+    int status = belay__sync_resume(wait->object, wait, cancelled);
 
-    belay__gate_lock(gate);
-    int status = belay__line_resume(&gate->line, waiter, cancelled);
-    if (status == 0)
-        status = belay__gate_greet(gate, waiter->demand.takes);
-    belay__gate_unlock(gate);
-    return conclude(waiter->payload, gate, status);
+    return finish_acquire(belay__waiter_of_wait(wait)->payload, wait->object, status);
 }
 
-belay_op belay__permit_acquire(belay_await *await, belay__gate *gate,
-                               const struct belay__permit_kind *kind, struct belay__demand demand)
+belay_op belay__permit_acquire(belay_await *await, belay__sync *sync,
+                               const struct belay__permit_kind *kind, struct belay__request request)
 {
     belay_wait *wait;
-    int status = belay__gate_approach(await, gate, &kind->wait, &wait);
+    int status = belay__sync_begin(await, sync, &kind->wait, &wait);
 
     if (status < 0)
         return belay_ready(status);
-    struct belay__permit *permit = permit_new(kind, demand.takes);
+    struct belay__permit *permit = permit_new(kind, request.takes);
     if (!permit)
         return belay_ready(-ENOMEM);
 
-    belay__gate_lock(gate);
-    if (belay__line_take(&gate->line, demand)) {
-        status = belay__gate_greet(gate, demand.takes);
-    } else if (kind->is_lock && belay__gate_hold(gate)) {
+    belay__wait_queue *queue = belay__sync_lock(sync);
+    if (belay__wait_queue_try_take(queue, request)) {
+        status = 0;
+    } else if (kind->is_lock && belay__permit_find_hold(sync)) {
         status = -EDEADLK;
     } else {
         struct belay__waiter *waiter = belay__waiter_of_wait(wait);
 
         waiter->payload = permit;
-        belay__line_join(&gate->line, waiter, demand, belay__task_sleeper(wait));
+        belay__wait_queue_add(queue, waiter, request, belay__task_waker(wait));
         status = BELAY_STILL_WAITING;
     }
-    belay__gate_unlock(gate);
-    return belay__op(conclude(permit, gate, status));
+    belay__sync_unlock(sync);
+    return belay__op(finish_acquire(permit, sync, status));
 }
 
-int belay__permit_try_acquire(belay__gate *gate, const struct belay__permit_kind *kind,
-                              struct belay__demand demand)
+int belay__permit_try_acquire(belay__sync *sync, const struct belay__permit_kind *kind,
+                              struct belay__request request)
 {
     if (!belay__frame_here())
         return -EPERM;
-    struct belay__permit *permit = permit_new(kind, demand.takes);
+    struct belay__permit *permit = permit_new(kind, request.takes);
     if (!permit)
         return -ENOMEM;
 
     /* With no wait begun the hold can fail, so it comes before anything is taken. */
-    int status = belay__permit_hold(permit, gate);
+    int status = belay__permit_hold(permit, sync);
     if (status == 0) {
-        belay__gate_lock(gate);
-        bool taken = belay__line_take(&gate->line, demand);
-        status = taken ? belay__gate_greet(gate, demand.takes) : -EAGAIN;
-        belay__gate_unlock(gate);
-        if (taken)
-            return status;
+        if (BELAY__LOCKED(sync, belay__wait_queue_try_take(&sync->queue, request)))
+            return belay__check_poison(sync, request.takes);
+        status = -EAGAIN;
         belay_hold_end(&permit->hold);
     }
     belay__permit_free(permit);
     return status;
 }
 
-void belay__gate_give(belay__gate *gate, int64_t share, bool poison)
+static void give_back(struct belay__permit *permit, belay__sync *sync, bool abandoned)
 {
-    belay__gate_lock(gate);
-    if (poison)
-        gate->poisoned = true;
-    belay__line_give(&gate->line, share);
-    belay__gate_unlock(gate);
-}
-
-static void give_back(struct belay__permit *permit, belay__gate *gate, bool abandoned)
-{
-    belay__gate_give(gate, permit->share, abandoned && permit->share == BELAY__EXCLUSIVE);
+    if (abandoned && permit->share == BELAY__EXCLUSIVE)
+        sync->poisoned = true;
+    belay__sync_give(sync, permit->share);
     belay__permit_free(permit);
 }
 
@@ -119,9 +105,9 @@ void belay__permit_abandon(belay_hold *hold)
     give_back(permit_of(hold), hold->object, true);
 }
 
-struct belay__permit *belay__permit_find(belay__gate *gate, const char *call)
+struct belay__permit *belay__permit_find(belay__sync *sync, const char *call)
 {
-    belay_hold *hold = belay__gate_hold(gate);
+    belay_hold *hold = belay__permit_find_hold(sync);
 
     if (BELAY__LIKELY(hold))
         return permit_of(hold);
@@ -131,13 +117,13 @@ struct belay__permit *belay__permit_find(belay__gate *gate, const char *call)
     return NULL;
 }
 
-int belay__permit_release(belay__gate *gate, const char *call)
+int belay__permit_release(belay__sync *sync, const char *call)
 {
-    struct belay__permit *permit = belay__permit_find(gate, call);
+    struct belay__permit *permit = belay__permit_find(sync, call);
 
     if (!permit)
         return -EPERM;
     belay_hold_end(&permit->hold);
-    give_back(permit, gate, belay_is_dropping());
+    give_back(permit, sync, belay_is_dropping());
     return 0;
 }

@@ -2,44 +2,44 @@
  * Channels with no buffer. Whoever comes second copies the item, which commits both sides at once.
  *
  * A parked select must first be claimed, since it waits on other things too. One that is already
- * decided is taken out of line; should it start again, it attempts this channel afresh.
+ * decided is removed from the queue; should it start again, it attempts this channel afresh.
  */
 #include "sched/sync/channel.h"
-#include "sched/sync/select.h"
 
-static belay__line *other_line(belay_channel *channel, enum belay__side side)
+static belay__wait_queue *other_queue(belay_channel *channel, enum belay__side side)
 {
-    return &channel->lines[side == BELAY__SENDER ? BELAY__RECEIVER : BELAY__SENDER];
+    belay__assert_spin_locked(&channel->lock);
+    return &channel->queues[side == BELAY__SENDER ? BELAY__RECEIVER : BELAY__SENDER];
 }
 
 static belay_watch *watch_of(const struct belay__waiter *waiter)
 {
-    return waiter->sleeper.kind == BELAY__SELECT_SLEEPS ? waiter->sleeper.watch : NULL;
+    return waiter->waker.wake == belay__wake_select ? waiter->waker.target : NULL;
 }
 
-static void pass_over(belay__line *line, struct belay__waiter *waiter)
+static void skip(belay__wait_queue *queue, struct belay__waiter *waiter)
 {
-    belay_list_remove(&line->waiters, &waiter->link);
-    waiter->standing = BELAY__PASSED_OVER;
+    belay_list_remove(&queue->waiters, &waiter->link);
+    waiter->state = BELAY__SKIPPED;
 }
 
 bool belay__rendezvous_meet(belay_channel *channel, enum belay__side side, void *item)
 {
-    belay__line *line = other_line(channel, side);
+    belay__wait_queue *queue = other_queue(channel, side);
 
-    while (line->waiters.first) {
-        struct belay__waiter *partner = belay__waiter_of_link(line->waiters.first);
+    while (queue->waiters.first) {
+        struct belay__waiter *partner = belay__waiter_of_link(queue->waiters.first);
         belay_watch *watch = watch_of(partner);
 
         if (watch && !belay__watch_claim(watch)) {
-            pass_over(line, partner);
+            skip(queue, partner);
             continue;
         }
         if (side == BELAY__SENDER)
             belay__copy_item(partner->payload, item, channel->item_size);
         else
             belay__copy_item(item, partner->payload, channel->item_size);
-        belay__line_call(line, partner, BELAY__MET);
+        belay__wait_queue_wake(queue, partner, BELAY__COMPLETED);
         return true;
     }
     return false;
@@ -48,15 +48,15 @@ bool belay__rendezvous_meet(belay_channel *channel, enum belay__side side, void 
 bool belay__rendezvous_has_partner(belay_channel *channel, enum belay__side side,
                                    const belay_watch *watch)
 {
-    belay__line *line = other_line(channel, side);
+    belay__wait_queue *queue = other_queue(channel, side);
 
-    for (belay_link *link = line->waiters.first; link;) {
+    for (belay_link *link = queue->waiters.first; link;) {
         struct belay__waiter *partner = belay__waiter_of_link(link);
         const belay_watch *other = watch_of(partner);
 
         link = link->next;
         if (other && belay__watch_is_decided(other))
-            pass_over(line, partner);
+            skip(queue, partner);
         else if (!other || other->belay__select != watch->belay__select)
             return true;
     }

@@ -2,8 +2,8 @@
  * Select. It holds one object's lock at a time, so it needs no order among them, and any kind of
  * object can take part.
  *
- * A *round* attempts each case, watches them all, and parks. Wakers only reserve, and the task
- * itself chooses among the reservations, so exactly one takes effect. The exception is a
+ * A *round* attempts each case, watches them all, and parks. A wake is only a grant, and the
+ * task itself chooses among the grants, so exactly one takes effect. The exception is a
  * rendezvous, in which the other side commits both. For its sake each round has one `winner`:
  *
  *   NULL -> a watch   belay__watch_claim(): that case has happened, even if a cancel follows
@@ -37,12 +37,18 @@ void belay_watch_wake(belay_watch *watch)
     struct selection *selection = watch->belay__select;
 
     watch->belay__woken = true;
-    /* Relaxed: the home's lock in belay_wake() carries it to has_news() in the task's next turn. */
+    /* Relaxed: the home's lock in belay_wake() carries it to was_woken() in the task's next turn.
+     */
     atomic_store_explicit(&selection->woken, true, memory_order_relaxed);
     belay_wake(selection->wait);
 }
 
-/* Gives the winner that there already was, or NULL if `watch` has become it. */
+void belay__wake_select(void *watch)
+{
+    belay_watch_wake(watch);
+}
+
+/* Returns the earlier winner, or NULL if `watch` has become it. */
 static belay_watch *decide(struct selection *selection, belay_watch *watch)
 {
     belay_watch *winner = NULL;
@@ -62,7 +68,7 @@ bool belay__watch_is_decided(const belay_watch *watch)
 {
     struct selection *selection = watch->belay__select;
 
-    /* Relaxed: a caller that is told no too late finds out from belay__watch_claim(). */
+    /* Relaxed: if this is stale, the caller's belay__watch_claim() fails instead. */
     return atomic_load_explicit(&selection->winner, memory_order_relaxed) != NULL;
 }
 
@@ -80,8 +86,8 @@ static size_t nth_index(size_t start, size_t n, size_t count)
     return start + n < count ? start + n : start + n - count;
 }
 
-/* Gives the index of a case that had a status, storing that; or BELAY_STILL_WAITING. */
-static int announce(int *result, size_t index, int status)
+/* If the case has happened, stores its status and returns its index; else BELAY_STILL_WAITING. */
+static int choose(int *result, size_t index, int status)
 {
     if (status == BELAY_STILL_WAITING)
         return status;
@@ -100,7 +106,7 @@ static int attempt_all(const belay_case *cases, size_t stride, size_t count, siz
         const belay_case *what = (const void *)((const char *)cases + index * stride);
 
         if (what->type)
-            chosen = announce(result, index, what->type->attempt(what));
+            chosen = choose(result, index, what->type->attempt(what));
     }
     return chosen;
 }
@@ -120,7 +126,7 @@ static void watch_all(struct selection *selection)
     }
 }
 
-/* Gives the case's result if it has happened, and otherwise BELAY_STILL_WAITING. */
+/* Returns the case's result if it has happened, and otherwise BELAY_STILL_WAITING. */
 static int end_watch(belay_watch *watch, bool take)
 {
     const belay_case_type *type = watch->what.type;
@@ -136,7 +142,7 @@ static int end_watch(belay_watch *watch, bool take)
     return take ? type->attempt(&watch->what) : BELAY_STILL_WAITING;
 }
 
-/* Gives the index of the case that has happened, or BELAY_STILL_WAITING. */
+/* Returns the index of the case that has happened, or BELAY_STILL_WAITING. */
 static int end_round(struct selection *selection, bool cancelled)
 {
     const belay_watch *winner = decide(selection, &nobody);
@@ -148,14 +154,14 @@ static int end_round(struct selection *selection, bool cancelled)
         int status = end_watch(&selection->watches[index], take);
 
         if (status != BELAY_STILL_WAITING)
-            chosen = announce(selection->result, index, status);
+            chosen = choose(selection->result, index, status);
     }
     return chosen;
 }
 
-static bool has_news(struct selection *selection)
+static bool was_woken(struct selection *selection)
 {
-    /* Relaxed: see belay_watch_wake(). What the news is, each object's lock tells. */
+    /* Relaxed: see belay_watch_wake(). Each object's lock orders what happened to it. */
     return atomic_load_explicit(&selection->woken, memory_order_relaxed) ||
            (selection->deadline_ns != BELAY_FOREVER && belay_now() >= selection->deadline_ns);
 }
@@ -169,7 +175,7 @@ static int resume(belay_wait *wait, bool cancelled)
 {
     struct selection *selection = wait->object;
 
-    if (!cancelled && !has_news(selection) && !belay__is_last_look())
+    if (!cancelled && !was_woken(selection) && !belay__is_last_look())
         return BELAY_STILL_WAITING;
     int chosen = end_round(selection, cancelled);
     if (chosen < 0)

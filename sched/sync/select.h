@@ -1,10 +1,25 @@
 /*
- * How a rendezvous commits a parked select from outside. Both need the lock that guards the watch.
+ * What the kinds of case that use a wait queue need from a select. The caller has the queue's lock.
  */
 #ifndef BELAY_SCHED_SYNC_SELECT_H
 #define BELAY_SCHED_SYNC_SELECT_H
 
 #include <belay/select.h>
+
+#include "sched/ready/wait_queue.h"
+
+void belay__wake_select(void *watch);
+
+static inline struct belay__waker belay__select_waker(belay_watch *watch)
+{
+    return (struct belay__waker){watch, belay__wake_select};
+}
+
+static inline struct belay__waiter *belay__waiter_of_watch(belay_watch *watch)
+{
+    _Static_assert(sizeof(struct belay__waiter) <= sizeof watch->data, "a watch holds a waiter");
+    return (struct belay__waiter *)(void *)watch->data;
+}
 
 /* Decides the select for this case, unless it is decided. The caller must then make it happen. */
 bool belay__watch_claim(belay_watch *watch);

@@ -1,28 +1,28 @@
 /*
- * Semaphores. The balance is the count of free permits.
+ * Semaphores. The queue's count is that of the free permits.
  */
 #include "sched/sync/permit.h"
 
 static const struct belay__permit_kind permits = BELAY__PERMIT_KIND("semaphore", false);
 
-static struct belay__demand demand_for(unsigned count)
+static struct belay__request request_for(unsigned count)
 {
-    return (struct belay__demand){.needs = count, .takes = count};
+    return (struct belay__request){.needs = count, .takes = count};
 }
 
 void belay_semaphore_add(belay_semaphore *semaphore, unsigned count)
 {
-    belay__gate_give(&semaphore->belay__private, count, false);
+    belay__sync_give(&semaphore->belay__private, count);
 }
 
 belay_op belay_semaphore_acquire_op(belay_await *await, belay_semaphore *semaphore, unsigned count)
 {
-    return belay__permit_acquire(await, &semaphore->belay__private, &permits, demand_for(count));
+    return belay__permit_acquire(await, &semaphore->belay__private, &permits, request_for(count));
 }
 
 int belay_semaphore_try_acquire(belay_semaphore *semaphore, unsigned count)
 {
-    return belay__permit_try_acquire(&semaphore->belay__private, &permits, demand_for(count));
+    return belay__permit_try_acquire(&semaphore->belay__private, &permits, request_for(count));
 }
 
 int belay_semaphore_release(belay_semaphore *semaphore)
@@ -43,5 +43,7 @@ int belay_semaphore_forget(belay_semaphore *semaphore)
 
 uint64_t belay_semaphore_available(belay_semaphore *semaphore)
 {
-    return (uint64_t)belay__gate_balance(&semaphore->belay__private);
+    belay__sync *sync = &semaphore->belay__private;
+
+    return (uint64_t)BELAY__LOCKED(sync, sync->queue.available);
 }

@@ -8,17 +8,15 @@
 
 #include <belay/runtime.h>
 
-#define SPECIALISED static inline __attribute__((always_inline))
-
-SPECIALISED int resume(belay_wait *wait, enum belay__side side, bool cancelled)
+BELAY__INLINE int resume(belay_wait *wait, enum belay__side side, bool cancelled)
 {
     belay_channel *channel = wait->object;
     struct belay__waiter *waiter = belay__waiter_of_wait(wait);
     int status = (int)side;
 
     belay__spin_lock(&channel->lock);
-    if (waiter->standing != BELAY__MET) {
-        status = belay__line_resume(&channel->lines[side], waiter, cancelled);
+    if (waiter->state != BELAY__COMPLETED) {
+        status = belay__wait_queue_resume(&channel->queues[side], waiter, cancelled);
         if (status == 0)
             status = belay__channel_commit(channel, side, waiter->payload);
     }
@@ -39,8 +37,8 @@ BELAY__HOT static int resume_receive(belay_wait *wait, bool cancelled)
     return resume(wait, BELAY__RECEIVER, cancelled);
 }
 
-SPECIALISED int transfer(belay_await *await, belay_channel *channel, enum belay__side side,
-                         void *item, size_t size)
+BELAY__INLINE int transfer(belay_await *await, belay_channel *channel, enum belay__side side,
+                           void *item, size_t size)
 {
     static const belay_wait_type types[] = {
         [BELAY__SENDER] = {"channel send", resume_send},
@@ -59,8 +57,8 @@ SPECIALISED int transfer(belay_await *await, belay_channel *channel, enum belay_
         belay_wait *wait = belay_wait_begin(await, &types[side], channel);
 
         if (wait)
-            belay__channel_join(channel, side, item, belay__waiter_of_wait(wait),
-                                belay__task_sleeper(wait));
+            belay__channel_add_waiter(channel, side, item, belay__waiter_of_wait(wait),
+                                      belay__task_waker(wait));
         else
             status = -ENOMEM;
     }
@@ -80,7 +78,7 @@ BELAY__HOT belay_op belay_channel_receive_op(belay_await *await, belay_channel *
     return belay__op(transfer(await, channel, BELAY__RECEIVER, item, size));
 }
 
-/* Gives `otherwise` where an operation would wait. */
+/* Returns `otherwise` where an operation would wait. */
 static int attempt(belay_channel *channel, enum belay__side side, void *item, size_t size,
                    int otherwise)
 {
@@ -102,6 +100,11 @@ int belay_channel_try_receive_sized(belay_channel *channel, void *item, size_t s
     return attempt(channel, BELAY__RECEIVER, item, size, -EAGAIN);
 }
 
+static void wake_thread(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
 /* Called locked, and unlocks. */
 static int wait_as_thread(belay_channel *channel, enum belay__side side, void *item,
                           int64_t limit_ns)
@@ -110,8 +113,8 @@ static int wait_as_thread(belay_channel *channel, enum belay__side side, void *i
     sem_t woken;
 
     sem_init(&woken, 0, 0);
-    belay__channel_join(channel, side, item, &waiter,
-                        (struct belay__sleeper){.kind = BELAY__THREAD_SLEEPS, .thread = &woken});
+    belay__channel_add_waiter(channel, side, item, &waiter,
+                              (struct belay__waker){&woken, wake_thread});
     belay__spin_unlock(&channel->lock);
     if (limit_ns > 0)
         belay__sem_wait_until(&woken, belay_time_add(belay_now(), limit_ns));
@@ -171,10 +174,10 @@ static void watch_case(belay_watch *watch)
     enum belay__side side = side_of(&watch->what);
 
     belay__spin_lock(&channel->lock);
-    belay__channel_join(channel, side, watch->what.item, belay__waiter_of_watch(watch),
-                        belay__select_sleeper(watch));
-    belay__line_serve(&channel->lines[side]);
-    /* A partner has come since the attempt. Others may claim this select by now, so not here. */
+    belay__channel_add_waiter(channel, side, watch->what.item, belay__waiter_of_watch(watch),
+                              belay__select_waker(watch));
+    belay__wait_queue_grant(&channel->queues[side]);
+    /* A partner has come since the attempt. Others can claim this select now, so only wake it. */
     if (channel->is_rendezvous && belay__rendezvous_has_partner(channel, side, watch))
         belay_watch_wake(watch);
     belay__spin_unlock(&channel->lock);

@@ -158,13 +158,13 @@ BELAY_STATIC_TASK(hold_regardless)
 
 static void audit_guarded(int status)
 {
-    static const belay__line idle;
+    static const belay__wait_queue idle;
 
     (void)status;
-    EXPECT(!memcmp(&guarded.mutex.belay__private.line, &idle, sizeof idle));
-    EXPECT(!memcmp(&guarded.rwlock.belay__private.line, &idle, sizeof idle));
-    EXPECT(!guarded.condition.belay__private.line.waiters.first);
-    EXPECT(!guarded.event.belay__private.line.waiters.first);
+    EXPECT(!memcmp(&guarded.mutex.belay__private.queue, &idle, sizeof idle));
+    EXPECT(!memcmp(&guarded.rwlock.belay__private.queue, &idle, sizeof idle));
+    EXPECT(!guarded.condition.belay__private.queue.waiters.first);
+    EXPECT(!guarded.event.belay__private.queue.waiters.first);
     EXPECT_EQ(belay_semaphore_available(&guarded.semaphore), guarded.has_permits ? PERMITS : 0);
     guarded = (struct guarded){0};
 }

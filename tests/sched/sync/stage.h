@@ -8,8 +8,8 @@
 #ifndef TESTS_SCHED_SYNC_STAGE_H
 #define TESTS_SCHED_SYNC_STAGE_H
 
+#include "sched/ready/wait_queue.h"
 #include "sched/sync/channel.h"
-#include "sched/sync/gate.h"
 #include "tests/support/tasks.h"
 
 #include <belay.h>
@@ -93,33 +93,33 @@ BELAY_STATIC_TASK(perform)
     BELAY_END;
 }
 
-static inline size_t line_length(const belay__line *line)
+static inline size_t queue_length(const belay__wait_queue *queue)
 {
     size_t length = 0;
 
-    for (const belay_link *link = line->waiters.first; link; link = link->next)
+    for (const belay_link *link = queue->waiters.first; link; link = link->next)
         length++;
     return length;
 }
 
-static inline size_t gate_waiters(belay__gate *gate)
+static inline size_t sync_waiters(belay__sync *sync)
 {
-    belay__gate_lock(gate);
-    size_t count = line_length(&gate->line);
-    belay__gate_unlock(gate);
+    belay__sync_lock(sync);
+    size_t count = queue_length(&sync->queue);
+    belay__sync_unlock(sync);
     return count;
 }
 
 static inline size_t channel_waiters(belay_channel *channel)
 {
     belay__spin_lock(&channel->lock);
-    size_t count = line_length(&channel->lines[0]) + line_length(&channel->lines[1]);
+    size_t count = queue_length(&channel->queues[0]) + queue_length(&channel->queues[1]);
     belay__spin_unlock(&channel->lock);
     return count;
 }
 
-/* How many stand in line, ungranted, at a lock, semaphore, event or condition. */
-#define WAITERS(object) gate_waiters(&(object).belay__private)
+/* How many are queued, with no grant, at a lock, semaphore, event or condition. */
+#define WAITERS(object) sync_waiters(&(object).belay__private)
 
 #define UNTIL(condition) \
     while (!(condition)) \
