@@ -3,7 +3,7 @@
  * may wait for the disk. So its calls run on the blocking pool, and complete as a driver's would.
  */
 #include "io/stream/stream.h"
-#include "sched/base/sigpipe.h"
+#include "sched/base/libc.h"
 #include "sched/runtime/blocking.h"
 #include "sched/state/report.h"
 

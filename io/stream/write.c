@@ -10,7 +10,7 @@
  */
 #include "io/stream/stream.h"
 #include "sched/base/backoff.h"
-#include "sched/base/sigpipe.h"
+#include "sched/base/libc.h"
 #include "sched/state/runtime.h"
 
 #include <limits.h>

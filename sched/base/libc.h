@@ -1,5 +1,5 @@
 /*
- * The extensions of glibc that belay uses and musl lacks. With glibc, this adds nothing.
+ * What the C library lacks: a write with no SIGPIPE, and on musl, the extensions of glibc.
  */
 #ifndef BELAY_SCHED_BASE_LIBC_H
 #define BELAY_SCHED_BASE_LIBC_H
@@ -7,11 +7,44 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
+
+static inline sigset_t belay__sigpipe_only(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    return set;
+}
+
+/*
+ * For one write that cannot take MSG_NOSIGNAL: ignoring the signal, or blocking it for good, would
+ * pass to every child process. Returns the thread's mask, for belay__sigpipe_restore().
+ */
+static inline sigset_t belay__sigpipe_block(void)
+{
+    sigset_t sigpipe = belay__sigpipe_only(), before;
+
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    return before;
+}
+
+/* Only a write that fell short can have raised the signal. This may change errno. */
+static inline void belay__sigpipe_restore(const sigset_t *before, bool fell_short)
+{
+    sigset_t sigpipe = belay__sigpipe_only();
+
+    if (fell_short)
+        sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+}
 
 #ifndef TEMP_FAILURE_RETRY
 #define TEMP_FAILURE_RETRY(call)                       \

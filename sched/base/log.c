@@ -12,7 +12,6 @@
 
 #include "sched/base/clock.h"
 #include "sched/base/libc.h"
-#include "sched/base/sigpipe.h"
 
 #define STUCK_NS BELAY_MS(250) /* stderr has stopped moving if it takes nothing for this long */
 #define LONGEST_WAIT_NS BELAY_SEC(1)

@@ -11,8 +11,8 @@
 
 #include <belay/list.h>
 
+#include "sched/base/atomics.h"
 #include "sched/base/attributes.h"
-#include "sched/base/ck.h"
 
 enum {
     BELAY__PAGE_BYTES = 4096, /* the kernel's may be a multiple */

@@ -6,9 +6,9 @@
 
 #include <belay/base.h>
 
+#include "sched/base/atomics.h"
 #include "sched/base/attributes.h"
 #include "sched/base/checks.h"
-#include "sched/base/ck.h"
 
 /* Zero is unlocked. It is one `unsigned`, so public structs can reserve room for it. */
 typedef ck_spinlock_fas_t belay__spinlock;

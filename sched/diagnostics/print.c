@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "sched/base/sigpipe.h"
+#include "sched/base/libc.h"
 #include "sched/diagnostics/snapshot.h"
 
 /* Past this, indenting would make the text grow as the square of the depth. */

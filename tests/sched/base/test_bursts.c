@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "sched/base/ck.h"
+#include "sched/base/atomics.h"
 #include "tests/support/tasks.h"
 
 enum { BURST_BYTES = 32 << 20, SURVIVORS = 100, SMALL = 200, LARGE = 40000 };

@@ -1,5 +1,5 @@
-/* Under ThreadSanitizer, these fail if sched/base/ck.h stops showing it ck's ordering. */
-#include "sched/base/ck.h"
+/* Under ThreadSanitizer, these fail if sched/base/atomics.h stops showing it ck's ordering. */
+#include "sched/base/atomics.h"
 #include "tests/support/harness.h"
 
 #include <pthread.h>

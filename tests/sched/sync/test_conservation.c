@@ -2,7 +2,7 @@
  * Numbered items go through channels while senders and receivers are cancelled and timed out at
  * random. Each must end in exactly one place: received, still with its sender, or disposed of.
  */
-#include "sched/base/ck.h"
+#include "sched/base/atomics.h"
 #include "tests/support/tasks.h"
 
 #include <belay.h>
