@@ -1,263 +1,307 @@
 /*
- * The report on cancels: those that are unanswered, from a snapshot; and the hits in the trace,
- * once sorted by await and once by cancel.
+ * Reports on cancels. The dump lists the unanswered ones, from a snapshot, and then the trace's
+ * hits, by await and by cancel. The watchdog's report names the tasks that hold up overdue ones.
  */
-#include <inttypes.h>
-#include <stdlib.h>
+#include <sys/param.h>
 
-#include "sched/diagnostics/print.h"
-#include "sched/diagnostics/snapshot.h"
+#include "sched/diagnostics/json.h"
 #include "sched/diagnostics/trace.h"
-#include "sched/state/worker.h"
+#include "sched/state/report.h"
+
+enum { MOST_NAMED = 8 }; /* with the line about the rest, within the default hook's ten a second */
 
 /* Neighbours in a sorted trace that compare equal, and the worst of their times. */
 struct run {
-    const struct belay__hit *first;
-    const struct belay__hit *end;
-    int64_t delivery_ns;
-    int64_t exit_ns;
+    struct belay__hit *first, *end;
+    int64_t delivery_ns, exit_ns;
 };
 
 typedef int comparison(const void *a, const void *b);
 
-static int64_t most(int64_t a, int64_t b)
+/* Moves `run` on to the next run within `all`. Returns false at the end. A zeroed run starts. */
+static bool next_run(struct run *run, struct run all, comparison *compare)
 {
-    return a > b ? a : b;
-}
+    struct belay__hit *first = run->end ?: all.first;
 
-static struct run run_from(const struct belay__hit *first, const struct belay__hit *end,
-                           comparison *compare)
-{
-    struct run run = {.first = first, .end = first};
+    *run = (struct run){.first = first, .end = first};
+    for (; run->end != all.end && compare(first, run->end) == 0; run->end++) {
+        int64_t requested_ns = run->end->cancel.requested_ns;
 
-    for (; run.end < end && compare(first, run.end) == 0; run.end++) {
-        int64_t requested_ns = run.end->cancel.requested_ns;
-
-        run.delivery_ns = most(run.delivery_ns, run.end->delivered_ns - requested_ns);
-        run.exit_ns = most(run.exit_ns, run.end->ended_ns - requested_ns);
+        run->delivery_ns = MAX(run->delivery_ns, run->end->delivered_ns - requested_ns);
+        run->exit_ns = MAX(run->exit_ns, run->end->ended_ns - requested_ns);
     }
-    return run;
+    return run->end != first;
 }
 
-static int compare_mentions(const struct belay__mention *a, const struct belay__mention *b)
+static struct run sorted(const struct belay__records *trace, comparison *order)
 {
-    return a->name != b->name ? BELAY__ORDER((uintptr_t)a->name, (uintptr_t)b->name)
-                              : BELAY__ORDER((uintptr_t)a->site, (uintptr_t)b->site);
+    struct belay__hit *hits = trace->records;
+
+    if (!hits)
+        return (struct run){0};
+    qsort(hits, trace->count, sizeof *hits, order);
+    return (struct run){.first = hits, .end = hits + trace->count};
 }
+
+#define BY_LOCATION(a, b) \
+    (BELAY__ORDER_POINTERS((a).name, (b).name) ?: BELAY__ORDER_POINTERS((a).site, (b).site))
 
 static int by_await(const void *a, const void *b)
 {
-    return compare_mentions(&((const struct belay__hit *)a)->at,
-                            &((const struct belay__hit *)b)->at);
+    return BY_LOCATION(((const struct belay__hit *)a)->at, ((const struct belay__hit *)b)->at);
 }
 
-/* Newest first. Stamps differ on one worker, and the origin parts those of two that coincide. */
+/* Newest first. One worker's times all differ; the origin separates two workers' that coincide. */
 static int by_cancel(const void *left, const void *right)
 {
-    const struct belay__fact *a = &((const struct belay__hit *)left)->cancel;
-    const struct belay__fact *b = &((const struct belay__hit *)right)->cancel;
+    const struct belay__hit *a = left, *b = right;
 
-    if (a->requested_ns != b->requested_ns)
-        return BELAY__ORDER(b->requested_ns, a->requested_ns);
-    return compare_mentions(&(struct belay__mention){a->name, a->site},
-                            &(struct belay__mention){b->name, b->site});
+    return BELAY__ORDER(b->cancel.requested_ns, a->cancel.requested_ns)
+               ?: BY_LOCATION(a->cancel, b->cancel);
 }
 
 static int by_cancel_and_task(const void *left, const void *right)
 {
     const struct belay__hit *a = left, *b = right;
-    int order = by_cancel(a, b);
+    int order = by_cancel(a, b) ?: by_await(a, b) ?: BY_LOCATION(a->slowest, b->slowest);
 
-    if (!order)
-        order = by_await(a, b);
-    if (!order)
-        order = compare_mentions(&a->slowest, &b->slowest);
-    if (!order)
-        order = BELAY__ORDER((uintptr_t)a->task, (uintptr_t)b->task);
-    if (!order)
-        order = BELAY__ORDER(a->held_count + a->held_more, b->held_count + b->held_more);
+    order = order ?: BELAY__ORDER_POINTERS(a->task, b->task);
+    order = order ?: BELAY__ORDER(a->held_count + a->held_more, b->held_count + b->held_more);
     for (unsigned i = 0; !order && i < a->held_count; i++)
-        order = compare_mentions(&a->held[i], &b->held[i]);
+        order = BY_LOCATION(a->held[i], b->held[i]);
     return order;
 }
 
-/* Parents end after their children, so each answers only for the time since. */
+/* Parents end after their children, so each is charged only for the time since. */
 static int64_t own_share_ns(const struct belay__hit *hit)
 {
-    return hit->ended_ns - most(hit->children_ended_ns, hit->cancel.requested_ns);
+    return hit->ended_ns - MAX(hit->children_ended_ns, hit->cancel.requested_ns);
 }
 
-static const struct belay__hit *straggler_of(struct run cancel)
+static struct run straggler_of(struct run cancel)
 {
-    const struct belay__hit *straggler = cancel.first;
+    struct belay__hit *slowest = cancel.first;
+    struct run run = {0};
 
-    for (const struct belay__hit *hit = cancel.first; hit < cancel.end; hit++)
-        if (own_share_ns(hit) > own_share_ns(straggler))
-            straggler = hit;
-    return straggler;
+    for (struct belay__hit *hit = cancel.first; hit < cancel.end; hit++)
+        if (own_share_ns(hit) > own_share_ns(slowest))
+            slowest = hit;
+    next_run(&run, (struct run){.first = slowest, .end = slowest + 1}, by_cancel);
+    return run;
 }
 
-/* Writes whichever suits the format. */
-static void say(struct belay__printer *out, const char *text, const char *json)
+/* These point to the fact that a location stands for, until the end of the block. */
+#define FACT(of_kind, at) (&(struct belay__fact){of_kind, .name = (at).name, .site = (at).site})
+#define FRAME(at) FACT(BELAY__FACT_FRAME, at)
+#define HELD(at) FACT((at).site ? BELAY__FACT_DEFER : BELAY__FACT_HOLD, at)
+
+struct report {
+    bool tracing;
+    struct belay__snapshot snapshot;
+    struct belay__records trace;
+};
+
+static void print_times(struct belay__printer *out, const char *before, struct run run)
 {
-    belay__print(out, "%s", out->json ? json : text);
+    belay__print(out, "%s%td hit", before, run.end - run.first);
+    belay__print_duration(out, ", delivered in ", run.delivery_ns);
+    belay__print_duration(out, ", ended in ", run.exit_ns);
 }
 
-static void print_mention(struct belay__printer *out, unsigned kind, struct belay__mention mention)
-{
-    belay__print_fact(out, &(struct belay__fact){
-                               .kind = (uint8_t)kind, .name = mention.name, .site = mention.site});
-}
-
-static void print_times(struct belay__printer *out, struct run run)
-{
-    if (out->json) {
-        belay__print(out, "\"count\":%td,\"delivery_ns\":%" PRId64 ",\"exit_ns\":%" PRId64,
-                     run.end - run.first, run.delivery_ns, run.exit_ns);
-        return;
-    }
-    belay__print(out, "%td hit, delivered in ", run.end - run.first);
-    belay__print_duration(out, run.delivery_ns);
-    belay__print(out, ", ended in ");
-    belay__print_duration(out, run.exit_ns);
-}
-
-static void print_held(struct belay__printer *out, const struct belay__hit *hit)
-{
-    say(out, "", ",\"held\":[");
-    for (unsigned i = 0; i < hit->held_count; i++) {
-        say(out, "\n      ", i ? "," : "");
-        print_mention(out, hit->held[i].site ? BELAY__FACT_DEFER : BELAY__FACT_HOLD, hit->held[i]);
-    }
-    if (hit->held_more)
-        say(out, "\n      and perhaps more", "],\"held_more\":true");
-    else
-        say(out, "", "]");
-}
-
-static void print_tasks(struct belay__printer *out, struct run tasks, bool straggler)
+static void print_tasks(struct belay__printer *out, const char *before, struct run tasks)
 {
     const struct belay__hit *hit = tasks.first;
 
-    say(out, straggler ? "    straggler " : "    task ", "{\"task\":");
-    belay__print_string(out, hit->task);
-    say(out, ": ", ",");
-    print_times(out, tasks);
-    say(out, "\n      ", ",\"at\":");
-    print_mention(out, BELAY__FACT_FRAME, hit->at);
-    print_held(out, hit);
-    if (hit->slowest.name) {
-        say(out, "\n      then ", ",\"then\":");
-        print_mention(out, BELAY__FACT_FRAME, hit->slowest);
+    belay__print_string(out, before, hit->task);
+    print_times(out, ": ", tasks);
+    belay__print_fact(out, "\n      ", FRAME(hit->at));
+    for (unsigned i = 0; i < hit->held_count; i++)
+        belay__print_fact(out, "\n      ", HELD(hit->held[i]));
+    if (hit->held_more)
+        belay__print(out, "\n      and perhaps more");
+    if (hit->slowest.name)
+        belay__print_fact(out, "\n      then ", FRAME(hit->slowest));
+}
+
+static void print_text(struct belay__printer *out, const struct report *report)
+{
+    belay__print(out, "tracing: %s, hits: %zu, overwritten: %" PRIu64 "\nunanswered:\n",
+                 report->tracing ? "on" : "off", report->trace.count, report->trace.lost);
+    for (const struct belay__fold *fold = report->snapshot.folds; fold; fold = fold->next) {
+        if (!fold->holds_up)
+            continue;
+        belay__print_cancel(out, "  ", fold->holds_up);
+        belay__print(out, ", held up by\n");
+        for (size_t place = 0; place < fold->size; place++)
+            belay__print_entry(out, fold, place, 2);
     }
-    say(out, "\n", "}");
-}
 
-static void print_cancel(struct belay__printer *out, struct run cancel)
-{
-    const struct belay__hit *straggler = straggler_of(cancel);
-
-    say(out, "  ", "\n{\"cancel\":");
-    belay__print_cancel(out, &straggler->cancel);
-    say(out, ": ", ",");
-    print_times(out, cancel);
-    say(out, "\n", ",\"straggler\":");
-    if (out->json || cancel.end - cancel.first > 1)
-        print_tasks(out, run_from(straggler, straggler + 1, by_cancel), true);
-    say(out, "", ",\"tasks\":[");
-    for (struct run tasks = {.end = cancel.first}; tasks.end < cancel.end;) {
-        say(out, "", tasks.first ? "," : "");
-        tasks = run_from(tasks.end, cancel.end, by_cancel_and_task);
-        print_tasks(out, tasks, false);
+    belay__print(out, "awaits:");
+    for (struct run all = sorted(&report->trace, by_await), await = {0};
+         next_run(&await, all, by_await);) {
+        belay__print_fact(out, "\n  ", FRAME(await.first->at));
+        print_times(out, "\n    ", await);
     }
-    say(out, "", "]}");
-}
 
-static void print_await(struct belay__printer *out, struct run await)
-{
-    say(out, "  ", "\n{\"at\":");
-    print_mention(out, BELAY__FACT_FRAME, await.first->at);
-    say(out, "\n    ", ",");
-    print_times(out, await);
-    say(out, "\n", "}");
-}
+    belay__print(out, "\ncancels:");
+    for (struct run all = sorted(&report->trace, by_cancel_and_task), cancel = {0};
+         next_run(&cancel, all, by_cancel);) {
+        struct run straggler = straggler_of(cancel);
 
-static void print_runs(struct belay__printer *out, const struct belay__records *trace,
-                       comparison *order, comparison *part,
-                       void (*print)(struct belay__printer *out, struct run run))
-{
-    if (!trace->count)
-        return;
-
-    const struct belay__hit *end = (const struct belay__hit *)trace->records + trace->count;
-    qsort(trace->records, trace->count, sizeof *end, order);
-    for (struct run run = {.end = trace->records}; run.end < end;) {
-        say(out, "", run.first ? "," : "");
-        run = run_from(run.end, end, part);
-        print(out, run);
+        belay__print_cancel(out, "\n  ", &straggler.first->cancel);
+        print_times(out, ": ", cancel);
+        if (cancel.end - cancel.first > 1)
+            print_tasks(out, "\n    straggler ", straggler);
+        for (struct run tasks = {0}; next_run(&tasks, cancel, by_cancel_and_task);)
+            print_tasks(out, "\n    task ", tasks);
     }
+    belay__print(out, "\n");
 }
 
-static void print_holdup(struct belay__printer *out, const struct belay__fold *fold)
+static void write_times(struct belay__json *json, struct run run)
 {
-    say(out, "  ", "\n{\"cancel\":");
-    belay__print_cancel(out, belay__fold_holds_up(fold));
-    say(out, ", held up by\n", ",");
-    if (out->json)
-        belay__print_fold(out, fold);
-    for (size_t place = 0; !out->json && place < fold->size; place++)
-        belay__print_entry(out, fold, place, 2);
-    say(out, "", "}");
+    belay__json_int(json, "count", run.end - run.first);
+    belay__json_int(json, "delivery_ns", run.delivery_ns);
+    belay__json_int(json, "exit_ns", run.exit_ns);
 }
 
-static void print_unanswered(struct belay__printer *out, const struct belay__snapshot *snapshot)
+static void write_tasks(struct belay__json *json, const char *key, struct run tasks)
 {
-    const char *separator = "";
+    const struct belay__hit *hit = tasks.first;
 
-    for (belay_link *link = snapshot->found.first; link; link = link->next) {
-        if (belay__fold_holds_up(belay__fold_found(link))) {
-            say(out, "", separator);
-            print_holdup(out, belay__fold_found(link));
-            separator = ",";
-        }
+    belay__json_object(json, key);
+    belay__json_string(json, "task", hit->task ?: "?");
+    write_times(json, tasks);
+    belay__json_fact(json, "at", FRAME(hit->at));
+    belay__json_array(json, "held");
+    for (unsigned i = 0; i < hit->held_count; i++)
+        belay__json_fact(json, NULL, HELD(hit->held[i]));
+    belay__json_end(json);
+    if (hit->held_more)
+        belay__json_bool(json, "held_more", true);
+    if (hit->slowest.name)
+        belay__json_fact(json, "then", FRAME(hit->slowest));
+    belay__json_end(json);
+}
+
+static void write_cancel(struct belay__json *json, struct run cancel)
+{
+    struct run straggler = straggler_of(cancel);
+
+    belay__json_object(json, NULL);
+    belay__json_cancel(json, &straggler.first->cancel);
+    write_times(json, cancel);
+    write_tasks(json, "straggler", straggler);
+    belay__json_array(json, "tasks");
+    for (struct run tasks = {0}; next_run(&tasks, cancel, by_cancel_and_task);)
+        write_tasks(json, NULL, tasks);
+    belay__json_end(json);
+    belay__json_end(json);
+}
+
+static void write_json(struct belay__json *json, const struct report *report)
+{
+    belay__json_object(json, NULL);
+    belay__json_bool(json, "tracing", report->tracing);
+    belay__json_int(json, "hits", (int64_t)report->trace.count);
+    belay__json_int(json, "lost", (int64_t)report->trace.lost);
+
+    belay__json_array(json, "unanswered");
+    for (const struct belay__fold *fold = report->snapshot.folds; fold; fold = fold->next) {
+        if (!fold->holds_up)
+            continue;
+        belay__json_object(json, NULL);
+        belay__json_cancel(json, fold->holds_up);
+        belay__json_fold(json, fold);
+        belay__json_end(json);
     }
+    belay__json_end(json);
+
+    belay__json_array(json, "awaits");
+    for (struct run all = sorted(&report->trace, by_await), await = {0};
+         next_run(&await, all, by_await);) {
+        belay__json_object(json, NULL);
+        belay__json_fact(json, "at", FRAME(await.first->at));
+        write_times(json, await);
+        belay__json_end(json);
+    }
+    belay__json_end(json);
+
+    belay__json_array(json, "cancels");
+    for (struct run all = sorted(&report->trace, by_cancel_and_task), cancel = {0};
+         next_run(&cancel, all, by_cancel);)
+        write_cancel(json, cancel);
+    belay__json_end(json);
+    belay__json_end(json);
 }
 
-static void print_report(struct belay__printer *out, bool tracing,
-                         const struct belay__snapshot *snapshot, const struct belay__records *trace)
+static int write_report(struct belay__printer *out, belay_runtime *runtime, belay_format format)
 {
-    if (out->json)
-        belay__print(out, "{\"tracing\":%s,\"hits\":%zu,\"lost\":%" PRIu64,
-                     tracing ? "true" : "false", trace->count, trace->lost);
-    else
-        belay__print(out, "tracing: %s, hits: %zu, overwritten: %" PRIu64 "\n",
-                     tracing ? "on" : "off", trace->count, trace->lost);
-    say(out, "unanswered:\n", ",\"unanswered\":[");
-    print_unanswered(out, snapshot);
-    say(out, "awaits:\n", "],\"awaits\":[");
-    print_runs(out, trace, by_await, by_await, print_await);
-    say(out, "cancels:\n", "],\"cancels\":[");
-    print_runs(out, trace, by_cancel_and_task, by_cancel, print_cancel);
-    say(out, "", "]}\n");
+    struct report report = {.tracing = belay__relaxed(runtime->tracing) & BELAY_TRACE_CANCELS};
+    /* In this order, a task that ends meanwhile appears in both rather than in neither. */
+    int error = belay__snapshot_take(&report.snapshot, runtime)
+                    ?: belay__rings_copy(runtime, &belay__hits, &report.trace);
+
+    out->now_ns = belay_now();
+    if (!error && format == BELAY_JSON)
+        write_json(&(struct belay__json){.out = out}, &report);
+    else if (!error)
+        print_text(out, &report);
+    belay__snapshot_free(&report.snapshot);
+    free(report.trace.records);
+    return error;
 }
 
 int belay_dump_cancels(belay_runtime *runtime, FILE *out, belay_format format)
 {
-    struct belay__printer printer;
-    struct belay__snapshot snapshot = {0};
-    struct belay__records trace = {0};
-    int error = belay__print_begin(&printer, runtime, out, format);
+    return belay__dump(runtime, out, format, write_report);
+}
 
-    /* In this order, a task that ends meanwhile is in both, and not in neither. */
-    if (!error)
-        error = belay__snapshot_take(&snapshot, runtime);
-    if (!error)
-        error = belay__rings_copy(runtime, &belay__hits, &trace);
-    printer.now_ns = belay_now();
-    if (!error)
-        print_report(&printer, belay__relaxed(runtime->tracing) & BELAY_TRACE_CANCELS, &snapshot,
-                     &trace);
+static void report_holdup(belay_runtime *runtime, const struct belay__fold *fold)
+{
+    const struct belay__fact *newest = belay__fold_fact(fold, BELAY__FACT_FRAME);
+    const struct belay__fact *wait = belay__fold_fact(fold, BELAY__FACT_WAIT);
+    belay__frame frame = {.type = newest ? newest->object : NULL, .site = BELAY__NO_SITE};
+    char text[512] = "";
+    struct belay__printer out = {.file = fmemopen(text, sizeof text - 1, "w"),
+                                 .now_ns = belay_now()};
+
+    if (!out.file)
+        return;
+    belay__print_cancel(&out, "", fold->holds_up);
+    belay__print(&out, ", and still held up by ");
+    if (fold->count > 1)
+        belay__print(&out, "%zu x ", fold->count);
+    belay__print_fact(&out, "", belay__fold_fact(fold, BELAY__FACT_TASK));
+    if (belay__fold_fact(fold, BELAY__SHIELD))
+        belay__print(&out, ", shield");
+    if (wait)
+        belay__print_fact(&out, ", ", wait);
+    (void)fclose(out.file);
+    if (newest && newest->site)
+        frame.site = (uint32_t)(uintptr_t)newest->site;
+    belay__report_to(&runtime->settings, frame.type ? &frame : NULL, BELAY_REPORT_STALL, 0, "%s",
+                     text);
+}
+
+void belay__report_overdue(belay_runtime *runtime, int64_t since_ns, int64_t until_ns)
+{
+    struct belay__snapshot snapshot = {.by_cancel = true};
+    size_t named = 0, unnamed = 0;
+
+    (void)belay__snapshot_take(&snapshot, runtime); /* a part of it is better than nothing */
+    for (const struct belay__fold *fold = snapshot.folds; fold; fold = fold->next) {
+        const struct belay__fact *cancel = fold->holds_up;
+
+        if (!cancel || cancel->requested_ns < since_ns || cancel->requested_ns >= until_ns)
+            continue;
+        if (named++ < MOST_NAMED)
+            report_holdup(runtime, fold);
+        else
+            unnamed += fold->count;
+    }
     belay__snapshot_free(&snapshot);
-    free(trace.records);
-    return belay__print_end(&printer, error);
+    if (unnamed)
+        belay__report_to(&runtime->settings, NULL, BELAY_REPORT_STALL, 0,
+                         "more tasks are holding up cancels: %zu", unnamed);
 }

@@ -2,8 +2,7 @@
  * The task dump: a snapshot as an indented tree, or as a flat list in JSON, which no parser's limit
  * on nesting can refuse. tools/gdb/belay.py prints the same text.
  */
-#include "sched/diagnostics/print.h"
-#include "sched/diagnostics/snapshot.h"
+#include "sched/diagnostics/json.h"
 
 enum { LEVELS_PER_TASK = 3 }; /* the task, a frame and a group */
 
@@ -12,6 +11,7 @@ static const struct belay__fold *fold_of(belay_link *link)
     return BELAY_CONTAINER_OF(link, struct belay__fold, link);
 }
 
+/* Depth first, without recursion, since the program decides how deep the tree is. */
 static void print_below_root(struct belay__printer *out, const struct belay__fold *root)
 {
     const struct belay__fold *fold = fold_of(root->entries[0].members.first);
@@ -42,41 +42,47 @@ static void print_text(struct belay__printer *out, const struct belay__snapshot 
         if (!root->members.first)
             continue;
         if (root->cancel) {
-            belay__print_cancel(out, root->cancel);
+            belay__print_cancel(out, "", root->cancel);
             belay__print(out, ":\n");
         }
         print_below_root(out, fold_of(link));
     }
 }
 
-static void print_json(struct belay__printer *out, const struct belay__snapshot *snapshot)
+static void write_json(struct belay__json *json, const struct belay__snapshot *snapshot)
 {
-    belay__print(out, "{\"tasks\":%zu,\"folds\":[", snapshot->tasks);
-    for (belay_link *link = snapshot->found.first; link; link = link->next) {
-        const struct belay__fold *fold = belay__fold_found(link);
-
-        belay__print(out, "%s\n{\"id\":%zu,", link->previous ? "," : "", fold->id);
-        if (fold->parent)
-            belay__print(out, "\"parent\":%zu,\"group\":%zu,", fold->parent->id, fold->place);
-        belay__print_fold(out, fold);
-        belay__print(out, "}");
+    belay__json_object(json, NULL);
+    belay__json_int(json, "tasks", (int64_t)snapshot->tasks);
+    belay__json_array(json, "folds");
+    for (const struct belay__fold *fold = snapshot->folds; fold; fold = fold->next) {
+        belay__json_object(json, NULL);
+        belay__json_int(json, "id", (int64_t)fold->id);
+        if (fold->parent) {
+            belay__json_int(json, "parent", (int64_t)fold->parent->id);
+            belay__json_int(json, "group", (int64_t)fold->place);
+        }
+        belay__json_fold(json, fold);
+        belay__json_end(json);
     }
-    belay__print(out, "\n]}\n");
+    belay__json_end(json);
+    belay__json_end(json);
+}
+
+static int write_tasks(struct belay__printer *out, belay_runtime *runtime, belay_format format)
+{
+    struct belay__snapshot snapshot = {0};
+    int error = belay__snapshot_take(&snapshot, runtime);
+
+    out->now_ns = belay_now();
+    if (!error && format == BELAY_JSON)
+        write_json(&(struct belay__json){.out = out}, &snapshot);
+    else if (!error)
+        print_text(out, &snapshot);
+    belay__snapshot_free(&snapshot);
+    return error;
 }
 
 int belay_dump_tasks(belay_runtime *runtime, FILE *out, belay_format format)
 {
-    struct belay__printer printer;
-    struct belay__snapshot snapshot = {0};
-    int error = belay__print_begin(&printer, runtime, out, format);
-
-    if (!error)
-        error = belay__snapshot_take(&snapshot, runtime);
-    printer.now_ns = belay_now();
-    if (!error && printer.json)
-        print_json(&printer, &snapshot);
-    else if (!error)
-        print_text(&printer, &snapshot);
-    belay__snapshot_free(&snapshot);
-    return belay__print_end(&printer, error);
+    return belay__dump(runtime, out, format, write_tasks);
 }

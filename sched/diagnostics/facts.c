@@ -5,21 +5,27 @@
 #include "sched/scope/handle.h"
 #include "sched/scope/hold.h"
 
+const char *const belay__fact_kinds[] = {
+    [BELAY__GROUP] = "group",      [BELAY__TIMEOUT] = "timeout", [BELAY__SHIELD] = "shield",
+    [BELAY__WITHIN] = "within",    [BELAY__FACT_TASK] = "task",  [BELAY__FACT_FRAME] = "frame",
+    [BELAY__FACT_DEFER] = "defer", [BELAY__FACT_WAIT] = "wait",  [BELAY__FACT_HOLD] = "hold",
+};
 const char belay__join_name[] = "join";
 
-struct teller {
+struct cursor {
     struct belay__worker *home;
     struct belay__tcb *task;
-    struct belay__listener *listener;
-    bool wanted;                /* the listener has not had enough */
-    bool still;                 /* it is not running on another thread */
-    struct belay__scope *level; /* the wrap, or the task's group, whose inside is being told */
-    struct belay__scope *scope; /* the next to tell, or NULL */
+    bool (*visit)(void *context, const struct belay__fact *fact);
+    void *context;
+    bool wanted;                /* `visit` has not returned false */
+    bool stable;                /* the task is not running on another thread */
+    struct belay__scope *level; /* the wrap, or the task's group, whose inside is being described */
+    struct belay__scope *scope; /* the next to describe, or NULL */
 };
 
-static void tell(struct teller *teller, struct belay__fact fact)
+static void emit(struct cursor *cursor, struct belay__fact fact)
 {
-    teller->wanted = teller->wanted && teller->listener->note(teller->listener, &fact);
+    cursor->wanted = cursor->wanted && cursor->visit(cursor->context, &fact);
 }
 
 static int64_t if_due(int64_t due_ns)
@@ -49,85 +55,85 @@ struct belay__fact belay__fact_of_scope(struct belay__scope *scope)
 }
 
 /* Goes on from `sibling` to the next group at this level, or else to the wrap that is the level. */
-static void seek_scope(struct teller *teller, struct belay__scope *sibling)
+static void seek_scope(struct cursor *cursor, struct belay__scope *sibling)
 {
     while (sibling && sibling->kind != BELAY__GROUP)
         sibling = belay__scope_at(sibling->sibling.next);
-    teller->scope = sibling || teller->level->kind == BELAY__GROUP ? sibling : teller->level;
+    cursor->scope = sibling || cursor->level->kind == BELAY__GROUP ? sibling : cursor->level;
 }
 
-static void enter_level(struct teller *teller, struct belay__scope *level)
+static void enter_level(struct cursor *cursor, struct belay__scope *level)
 {
-    teller->level = level;
-    seek_scope(teller, belay__scope_at(*belay__scopes_inside(teller->task, level)));
+    cursor->level = level;
+    seek_scope(cursor, belay__scope_at(*belay__scopes_inside(cursor->task, level)));
 }
 
-static void tell_next_scope(struct teller *teller)
+static void emit_next_scope(struct cursor *cursor)
 {
-    struct belay__scope *scope = teller->scope;
+    struct belay__scope *scope = cursor->scope;
     struct belay__fact fact = belay__fact_of_scope(scope);
 
-    /* A running task may be between linking a within and grafting it. */
-    if (scope->kind == BELAY__WITHIN && teller->still && !fact.reason.cause) {
+    /* A running task may be between opening a within and linking it to its source. */
+    if (scope->kind == BELAY__WITHIN && cursor->stable && !fact.reason.cause) {
         belay_scope *handle = belay__handle_of(belay__relaxed(belay__linked_of(scope)->source));
         fact.due_ns = if_due(belay__relaxed(handle->timers.deadline.due_ns));
     }
-    tell(teller, fact);
-    if (scope == teller->level)
-        enter_level(teller, scope->parent);
+    emit(cursor, fact);
+    if (scope == cursor->level)
+        enter_level(cursor, scope->parent);
     else
-        seek_scope(teller, belay__scope_at(scope->sibling.next));
+        seek_scope(cursor, belay__scope_at(scope->sibling.next));
 }
 
-static void tell_frame(struct teller *teller, const belay__frame *frame)
+static void emit_frame(struct cursor *cursor, const belay__frame *frame)
 {
-    tell(teller, (struct belay__fact){.kind = BELAY__FACT_FRAME,
+    emit(cursor, (struct belay__fact){.kind = BELAY__FACT_FRAME,
                                       .name = frame->type->name,
                                       .site = belay__frame_site(frame),
                                       .object = frame->type});
 }
 
-static void tell_defers(struct teller *teller, const belay__frame *frame, uint64_t defers)
+static void emit_defers(struct cursor *cursor, const belay__frame *frame, uint64_t defers)
 {
     while (defers) {
         unsigned mark = belay__last_defer(defers);
 
         defers &= ~(UINT64_C(1) << mark);
-        tell(teller, (struct belay__fact){.kind = BELAY__FACT_DEFER,
+        emit(cursor, (struct belay__fact){.kind = BELAY__FACT_DEFER,
                                           .site = belay__defer_site(frame, mark)});
     }
 }
 
-static void tell_frames(struct teller *teller)
+static void emit_frames(struct cursor *cursor)
 {
-    struct belay__tcb *task = teller->task;
+    struct belay__tcb *task = cursor->task;
     const struct belay__spill *spills = task->extension ? task->extension->spills : NULL;
 
-    for (belay__frame *frame = task->frame; frame && teller->wanted;
+    for (belay__frame *frame = task->frame; frame && cursor->wanted;
          frame = belay__frame_caller(task, frame)) {
-        while (teller->scope && teller->scope->frame == frame)
-            tell_next_scope(teller);
-        tell_defers(teller, frame, belay__defers_all(frame->marks, &spills));
-        tell_frame(teller, frame);
+        while (cursor->scope && cursor->scope->frame == frame)
+            emit_next_scope(cursor);
+        emit_defers(cursor, frame, belay__defers_all(frame->marks, &spills));
+        emit_frame(cursor, frame);
     }
 }
 
-static void tell_holds(struct teller *teller)
+static void emit_holds(struct cursor *cursor)
 {
-    for (belay_hold *hold = belay__hold_newest(teller->task); hold && teller->wanted;
+    for (belay_hold *hold = belay__hold_newest(cursor->task); hold && cursor->wanted;
          hold = belay__hold_older(hold))
-        tell(teller, (struct belay__fact){.kind = BELAY__FACT_HOLD,
+        emit(cursor, (struct belay__fact){.kind = BELAY__FACT_HOLD,
                                           .name = hold->type->name,
                                           .object = hold->object});
 }
 
-static void tell_wait(struct teller *teller)
+static void emit_wait(struct cursor *cursor)
 {
-    struct belay__tcb *task = teller->task;
+    struct belay__tcb *task = cursor->task;
     struct belay__fact fact = {.kind = BELAY__FACT_WAIT};
 
     if (task->state == BELAY__SLEEPING) {
-        uint64_t due_ns = belay__timer_due(&task->timer) << teller->home->wheel.tick_shift;
+        uint64_t due_ns = belay__timer_due(&task->timer) << cursor->home->wheel.tick_shift;
 
         fact.name = "sleep";
         fact.due_ns = due_ns < BELAY_FOREVER ? (int64_t)due_ns : 0;
@@ -141,60 +147,42 @@ static void tell_wait(struct teller *teller)
     } else {
         fact.name = belay__join_name;
     }
-    tell(teller, fact);
-}
-
-/* Its scopes change only under the lock, but its frames come and go. */
-static void tell_of_runner(struct teller *teller)
-{
-    belay__frame newest;
-
-    while (teller->scope)
-        tell_next_scope(teller);
-    if (belay__sample_frame(teller->home, teller->task, &newest))
-        tell_frame(teller, &newest);
+    emit(cursor, fact);
 }
 
 void belay__describe(struct belay__worker *home, struct belay__tcb *task,
-                     struct belay__listener *listener)
+                     bool (*visit)(void *context, const struct belay__fact *fact), void *context)
 {
     bool running = task->state == BELAY__RUNNING;
-    struct teller teller = {.home = home,
-                            .task = task,
-                            .listener = listener,
-                            .wanted = true,
-                            .still = !running || home == belay__this_worker};
+    struct cursor cursor = {home,           task,
+                            visit,          context,
+                            .wanted = true, .stable = !running || home == belay__this_worker};
+    belay__frame newest;
 
-    enter_level(&teller, task->scope);
-    if (teller.still) {
-        tell_holds(&teller);
-        tell_wait(&teller);
-        tell_frames(&teller);
-    } else {
-        tell_of_runner(&teller);
+    assert(belay__lock_is_held(&home->lock) || task == belay__task_here());
+    enter_level(&cursor, task->scope);
+    if (cursor.stable) {
+        emit_holds(&cursor);
+        emit_wait(&cursor);
+        emit_frames(&cursor);
     }
-    while (teller.scope && teller.wanted)
-        tell_next_scope(&teller);
-    tell(&teller,
+    while (cursor.scope && cursor.wanted)
+        emit_next_scope(&cursor);
+    /* A running task's scopes change only under the lock, but its frames come and go. */
+    if (!cursor.stable && belay__sample_frame(home, task, &newest))
+        emit_frame(&cursor, &newest);
+    emit(&cursor,
          (struct belay__fact){.kind = BELAY__FACT_TASK,
                               .name = belay__task_first_frame(task)->type->name,
                               .state = task->state < BELAY__LISTS ? BELAY__WOKEN : task->state,
                               .worker = running ? home->index : 0});
 }
 
-static uint64_t small_members(const struct belay__fact *fact)
+const char *belay__fact_state(const struct belay__fact *fact)
 {
-    return (uint64_t)fact->kind << 40 | (uint64_t)fact->state << 32 | (uint64_t)fact->worker << 16 |
-           (uint64_t)fact->reason.cause << 8 | fact->dropped;
-}
-
-int belay__facts_compare(const struct belay__fact *a, const struct belay__fact *b)
-{
-    int order = BELAY__ORDER(small_members(a), small_members(b));
-
-    if (!order)
-        order = BELAY__ORDER(a->reason.code, b->reason.code);
-    if (!order)
-        order = BELAY__ORDER((uintptr_t)a->name, (uintptr_t)b->name);
-    return order ? order : BELAY__ORDER((uintptr_t)a->site, (uintptr_t)b->site);
+    if (fact->kind != BELAY__FACT_TASK)
+        return NULL;
+    return fact->state == BELAY__RUNNING ? "running"
+           : fact->state == BELAY__WOKEN ? "ready"
+                                         : "waiting";
 }

@@ -1,8 +1,6 @@
 /*
- * Snapshots of the workers' counts, and Prometheus's text format. No text in it is the program's.
+ * The workers' counts, and Prometheus's text format. No text in it is the program's.
  */
-#include <inttypes.h>
-
 #include "sched/diagnostics/print.h"
 #include "sched/ready/finish.h"
 
@@ -25,12 +23,8 @@ static void add_counts(belay_metrics *sum, struct belay__worker *worker)
     sum->queued_seconds += counts.queued_ns / 1e9;
     for (int i = 0; i < BELAY__DISTANCES; i++)
         sum->steals[i] += counts.steals[i];
-}
 
-static void add_stats(belay_metrics *sum, struct belay__worker *worker)
-{
     struct belay__stats *stats = &worker->stats;
-
     sum->turns += belay__relaxed(worker->turns);
     sum->cancel_seconds += (double)belay__relaxed(stats->latency_ns) / 1e9;
     for (int i = 0; i < BELAY__CAUSES; i++)
@@ -39,7 +33,7 @@ static void add_stats(belay_metrics *sum, struct belay__worker *worker)
         sum->cancel_latencies[i] += belay__relaxed(stats->latencies[i]);
 }
 
-/* The drivers close once every root has finished, so a hold on any root keeps them open. */
+/* The drivers close once every root has finished, so a reference to any root keeps them open. */
 static size_t count_operations(struct belay__worker *worker)
 {
     belay_runtime *runtime = worker->runtime;
@@ -65,7 +59,6 @@ int belay_metrics_read(belay_runtime *runtime, int worker, belay_metrics *metric
     *metrics = (belay_metrics){0};
     for (unsigned i = worker == BELAY_ALL_WORKERS ? 0 : (unsigned)worker; i < end; i++) {
         add_counts(metrics, runtime->workers[i]);
-        add_stats(metrics, runtime->workers[i]);
         metrics->operations += count_operations(runtime->workers[i]);
     }
     return 0;
@@ -168,25 +161,27 @@ static void print_latencies(struct belay__printer *out, const belay_metrics *eac
     belay__print(out, "belay_cancel_latency_seconds_count %" PRIu64 "\n", count);
 }
 
-int belay_dump_metrics(belay_runtime *runtime, FILE *out)
+static int write_metrics(struct belay__printer *out, belay_runtime *runtime, belay_format format)
 {
-    struct belay__printer printer;
-    int error = belay__print_begin(&printer, runtime, out, BELAY_TEXT);
-    if (error)
-        return belay__print_end(&printer, error);
-
     unsigned workers = runtime->plan.workers;
     belay_metrics *each = calloc(workers, sizeof *each);
+
+    (void)format;
     if (!each)
-        return belay__print_end(&printer, -ENOMEM);
+        return -ENOMEM;
     for (unsigned i = 0; i < workers; i++)
         belay_metrics_read(runtime, (int)i, &each[i]);
     for (size_t f = 0; f < sizeof families / sizeof *families; f++) {
-        print_head(&printer, families[f].name, families[f].type, families[f].help);
+        print_head(out, families[f].name, families[f].type, families[f].help);
         for (unsigned i = 0; i < workers; i++)
-            print_series(&printer, &families[f], i, (const char *)&each[i] + families[f].offset);
+            print_series(out, &families[f], i, (const char *)&each[i] + families[f].offset);
     }
-    print_latencies(&printer, each, workers);
+    print_latencies(out, each, workers);
     free(each);
-    return belay__print_end(&printer, 0);
+    return 0;
+}
+
+int belay_dump_metrics(belay_runtime *runtime, FILE *out)
+{
+    return belay__dump(runtime, out, BELAY_TEXT, write_metrics);
 }

@@ -1,59 +1,43 @@
 /*
- * Writing facts as text or as JSON. Names and source text are the program's, so they are escaped.
- * No number depends on the locale.
+ * Writing to a dump's stream, and facts as text. No number depends on the locale.
  */
 #ifndef BELAY_SCHED_DIAGNOSTICS_PRINT_H
 #define BELAY_SCHED_DIAGNOSTICS_PRINT_H
 
-#include <signal.h>
+#include <inttypes.h>
 
 #include <belay/explain.h>
 
-#include "sched/diagnostics/facts.h"
+#include "sched/diagnostics/snapshot.h"
 
 struct belay__printer {
     FILE *file;
-    bool json;
-    int64_t now_ns;       /* what times are told against; set it once the facts are in */
-    int error;            /* the first; nothing is written after it */
-    sigset_t signal_mask; /* the thread's own; SIGPIPE is blocked until the end */
+    int64_t now_ns; /* ages and due times are relative to this; set it once the facts are in */
+    int error;      /* the first; nothing is written after it */
 };
 
-/* Gives 0, or -EINVAL if the arguments of a belay_dump_*() are bad. */
-int belay__print_begin(struct belay__printer *out, const belay_runtime *runtime, FILE *file,
-                       belay_format format);
-
-/* Follows every beginning, even a failed one. Returns `error`, or else that of a flush. */
-int belay__print_end(struct belay__printer *out, int error);
+/* Checks a belay_dump_*()'s arguments, calls `write` with SIGPIPE blocked, and flushes. */
+int belay__dump(belay_runtime *runtime, FILE *file, belay_format format,
+                int (*write)(struct belay__printer *out, belay_runtime *runtime,
+                             belay_format format));
 
 void belay__print(struct belay__printer *out, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* The program's own text, which may be NULL. In JSON it gets its quotes. */
-void belay__print_string(struct belay__printer *out, const char *text);
+/* Writes controls, invalid UTF-8 and the bytes in `special` as `escape` and two hex digits. */
+void belay__print_escaped(struct belay__printer *out, const char *text, const char *special,
+                          const char *escape);
 
-/* JSON only: a comma and a member, or nothing if `text` is NULL. */
-void belay__print_member(struct belay__printer *out, const char *key, const char *text);
+/* Each of these writes `before`, and then a phrase. A string is the program's, and may be NULL. */
+void belay__print_string(struct belay__printer *out, const char *before, const char *text);
+void belay__print_duration(struct belay__printer *out, const char *before, int64_t ns);
+void belay__print_cancel(struct belay__printer *out, const char *before,
+                         const struct belay__fact *scope);
+void belay__print_fact(struct belay__printer *out, const char *before,
+                       const struct belay__fact *fact);
 
-/* Text only: a duration in a fitting unit. */
-void belay__print_duration(struct belay__printer *out, int64_t ns);
-
-/* ` at FILE:LINE: TEXT`, or those three as further members. Nothing if `site` is NULL. */
-void belay__print_site(struct belay__printer *out, const belay_site *site);
-
-/* Why, whence and when a scope was cancelled: a phrase, or an object. */
-void belay__print_cancel(struct belay__printer *out, const struct belay__fact *scope);
-
-/* A line without its end, or an object. */
-void belay__print_fact(struct belay__printer *out, const struct belay__fact *fact);
-
-struct belay__fold;
-
-/* Text only: an entry's line, indented by `margin` levels and then by its place in the fold. */
+/* An entry's line, indented by `margin` levels and then by its kind. */
 void belay__print_entry(struct belay__printer *out, const struct belay__fold *fold, size_t place,
                         size_t margin);
-
-/* JSON only: the `count` and `facts` members of a fold, with no comma before them. */
-void belay__print_fold(struct belay__printer *out, const struct belay__fold *fold);
 
 #endif

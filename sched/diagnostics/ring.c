@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "sched/state/worker.h"
-
 static struct belay__ring *ring_of(struct belay__worker *worker,
                                    const struct belay__ring_type *type)
 {
@@ -21,6 +19,7 @@ void belay__ring_add(struct belay__worker *worker, const struct belay__ring_type
     struct belay__ring *ring = ring_of(worker, type);
     char *records = ring->records ? ring->records : calloc(type->capacity, type->record_bytes);
 
+    assert(worker == belay__this_worker);
     if (!records)
         return;
     belay__spin_lock(&ring->lock);
@@ -29,30 +28,13 @@ void belay__ring_add(struct belay__worker *worker, const struct belay__ring_type
     belay__spin_unlock(&ring->lock);
 }
 
-static uint64_t count_added(struct belay__ring *ring)
+/* It locks for one record at a time, so that it never delays the worker. */
+static int copy_ring(struct belay__ring *ring, const struct belay__ring_type *type,
+                     struct belay__records *copy)
 {
     belay__spin_lock(&ring->lock);
     uint64_t added = ring->added;
     belay__spin_unlock(&ring->lock);
-    return added;
-}
-
-/* Gives false if the record has been overwritten. Taking one at a time never delays the worker. */
-static bool copy_one(struct belay__ring *ring, const struct belay__ring_type *type, uint64_t number,
-                     void *to)
-{
-    belay__spin_lock(&ring->lock);
-    bool kept = ring->added - number <= type->capacity;
-    if (kept)
-        memcpy(to, slot(ring->records, type, number), type->record_bytes);
-    belay__spin_unlock(&ring->lock);
-    return kept;
-}
-
-static int copy_ring(struct belay__ring *ring, const struct belay__ring_type *type,
-                     struct belay__records *copy)
-{
-    uint64_t added = count_added(ring);
     uint64_t first = added > type->capacity ? added - type->capacity : 0;
     if (!added)
         return 0;
@@ -63,10 +45,13 @@ static int copy_ring(struct belay__ring *ring, const struct belay__ring_type *ty
     copy->records = records;
     copy->lost += first;
     for (uint64_t number = first; number < added; number++) {
-        if (copy_one(ring, type, number, records + copy->count * type->record_bytes))
-            copy->count++;
-        else
+        belay__spin_lock(&ring->lock);
+        if (ring->added - number > type->capacity)
             copy->lost++;
+        else
+            memcpy(records + copy->count++ * type->record_bytes, slot(ring->records, type, number),
+                   type->record_bytes);
+        belay__spin_unlock(&ring->lock);
     }
     return 0;
 }

@@ -1,10 +1,10 @@
 /*
- * The latest records of one worker, which any thread can copy. Zero is empty.
+ * The latest records of one worker, which any thread can copy.
  */
 #ifndef BELAY_SCHED_DIAGNOSTICS_RING_H
 #define BELAY_SCHED_DIAGNOSTICS_RING_H
 
-#include "sched/state/stats.h"
+#include "sched/state/worker.h"
 
 /* One of the rings that each worker has. */
 struct belay__ring_type {
@@ -20,13 +20,11 @@ struct belay__records {
     uint64_t lost; /* overwritten */
 };
 
-struct belay__worker;
-
 /* Adds a record to the calling worker's ring, unless there is no memory for a ring. */
 void belay__ring_add(struct belay__worker *worker, const struct belay__ring_type *type,
                      const void *record);
 
-/* Gives 0 or -ENOMEM. */
+/* Returns 0 or -ENOMEM. */
 int belay__rings_copy(belay_runtime *runtime, const struct belay__ring_type *type,
                       struct belay__records *copy);
 

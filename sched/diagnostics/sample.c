@@ -1,11 +1,14 @@
 #include "sched/diagnostics/sample.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "sched/state/block.h"
+#include "sched/state/report.h"
 #include "sched/state/worker.h"
 
 /* It has no padding, so that two can be compared. */
@@ -16,7 +19,7 @@ struct __attribute__((packed)) view {
     int64_t maintained_ns;
 };
 
-/* Reads a pointer that its worker may be changing, in memory that stays. The race is meant. */
+/* Reads a pointer that its worker may be changing, in memory that stays. The race is benign. */
 __attribute__((no_sanitize("thread"), noinline)) static void *peek_pointer(const void *from)
 {
     typedef void *__attribute__((may_alias)) any_pointer;
@@ -31,15 +34,10 @@ static bool peek(const int pipe[2], struct view *view, const struct iovec *parts
            read(pipe[0], view, sizeof *view) == sizeof *view;
 }
 
-struct belay__tcb *belay__sample_task(struct belay__worker *worker)
-{
-    return peek_pointer(&worker->task);
-}
-
 /*
  * A frame may be freed, and its memory reused, between the reading of its address and that of its
  * header. For the same address to be the newest again takes another call, and no two calls end
- * without burning budget. So of several equal views, at least one is of a live frame.
+ * without spending budget. So of several equal views, at least one is of a live frame.
  */
 static bool copy_frame(const int pipe[2], struct belay__worker *worker, struct belay__tcb *task,
                        belay__frame *copy)
@@ -65,10 +63,30 @@ bool belay__sample_frame(struct belay__worker *worker, struct belay__tcb *task, 
 {
     int pipe[2];
 
+    belay__assert_locked(worker);
     if (pipe2(pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return false;
     bool copied = copy_frame(pipe, worker, task, copy);
     close(pipe[0]);
     close(pipe[1]);
     return copied;
+}
+
+void belay__report_long_turn(struct belay__worker *worker, uint64_t turn, int64_t ns)
+{
+    belay__frame frame = {.site = BELAY__NO_SITE};
+
+    belay__worker_lock(worker);
+    struct belay__tcb *task = peek_pointer(&worker->task);
+    if (task && !belay__sample_frame(worker, task, &frame))
+        frame.type = belay__task_first_frame(task)->type;
+    bool same_turn =
+        belay__relaxed(worker->turns) == turn && belay__relaxed(worker->mode) == BELAY__BUSY;
+    worker->counts.stalls += same_turn;
+    belay__worker_unlock(worker);
+
+    if (same_turn)
+        belay__report_to(&worker->runtime->settings, task ? &frame : NULL, BELAY_REPORT_STALL, 0,
+                         "worker %u has gone %" PRId64 " ms without reaching an await",
+                         worker->index, ns / BELAY_MS(1));
 }

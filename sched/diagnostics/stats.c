@@ -1,5 +1,6 @@
-
-#include "sched/diagnostics/timeline.h"
+/*
+ * Counting steals, and timing each cancel from its request to its answer. See state/stats.h.
+ */
 #include "sched/diagnostics/trace.h"
 #include "sched/ready/shard.h"
 #include "sched/runtime/watchdog.h"
@@ -15,24 +16,20 @@ void belay__count_theft(struct belay__worker *thief, struct belay__worker *victi
 {
     const struct belay__victim *entry = thief->place->victims;
 
+    belay__assert_locked(thief);
     while (entry->worker != victim->index)
         entry++;
     thief->counts.steals[entry->distance] += tasks;
     if (belay__relaxed(thief->runtime->tracing) & BELAY_TRACE_TIMELINE)
-        belay__timeline_theft(thief, victim, tasks);
+        belay__timeline_steal(thief, victim, tasks);
 }
 
-/* Looking must not move a simulation's clock, or tracing would change the run. */
-static int64_t read_clock(struct belay__worker *worker)
-{
-    return worker->simulation ? belay__simulation_peek(worker->simulation) : belay_now();
-}
-
-/* No two are equal, since a trace tells cancels apart by their times. */
+/* No two readings are equal, since a trace tells cancels apart by their times. */
 BELAY__NOINLINE static int64_t read_afresh(struct belay__worker *worker)
 {
     struct belay__stats *stats = &worker->stats;
-    int64_t now_ns = read_clock(worker);
+    /* Advancing a simulation's clock would let tracing change the run. */
+    int64_t now_ns = worker->simulation ? belay__simulation_peek(worker->simulation) : belay_now();
 
     stats->readings_left -= stats->readings_left > 0;
     return stats->reading_ns = now_ns > stats->reading_ns ? now_ns : stats->reading_ns + 1;
@@ -57,12 +54,16 @@ BELAY__NOINLINE int64_t belay__stamp(void)
     return stamp(belay__this_worker, 0);
 }
 
-/* A handle is not waited for, so its cancel is asked of each within that it reaches. */
-static bool is_asked(const struct belay__scope *scope, uint64_t state)
+/*
+ * Returns whether the cancel is timed at this scope, which is so for the scope that it was aimed
+ * at. A handle has no end to time, so each belay_within() of it is timed instead, unless the scope
+ * around that is cancelled already.
+ */
+static bool starts_timing(const struct belay__scope *scope, uint64_t state)
 {
     if (scope->kind == BELAY__WITHIN)
         return !belay__scope_cancelled(scope->parent);
-    return scope->kind != BELAY__HANDLE && !(state & BELAY__INHERITED);
+    return !(state & BELAY__INHERITED);
 }
 
 BELAY__INLINE void begin_origin(struct belay__origin *origin, uint64_t state)
@@ -86,9 +87,9 @@ uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,
 
     uint64_t flags =
         belay__relaxed(scope->runtime->tracing) & BELAY_TRACE_CANCELS ? BELAY__TRACED : 0;
-    if (!is_asked(scope, state))
+    if (!starts_timing(scope, state))
         return flags;
-    belay__watchdog_expect(scope->runtime, scope->origin.requested_ns);
+    belay__watchdog_count_request(scope->runtime, scope->origin.requested_ns);
     return flags | BELAY__ASKED;
 }
 
@@ -137,8 +138,8 @@ BELAY__NOINLINE void belay__note_timed_close(struct belay__worker *worker,
         belay__trace_unwrap(worker->task, scope);
     if (!(state & BELAY__ASKED))
         return;
-    belay__watchdog_relieve(worker, scope->origin.requested_ns,
-                            is_group ? belay__relaxed(worker->maintained_ns) : ended_ns);
+    belay__watchdog_count_answer(worker, scope->origin.requested_ns,
+                                 is_group ? belay__relaxed(worker->maintained_ns) : ended_ns);
     if (ended_ns) /* or else the group was empty, and the cancel hit nothing */
         count_answer(worker, scope, ended_ns);
 }

@@ -1,10 +1,11 @@
-#include "sched/diagnostics/timeline.h"
-
-#include <inttypes.h>
+/*
+ * The timeline, in Chrome's trace format. While it is on, a worker does its maintenance after every
+ * turn, and that records the time since as a *slice*. So the worker's loop has no code for it.
+ */
 #include <unistd.h>
 
-#include "sched/diagnostics/print.h"
-#include "sched/diagnostics/ring.h"
+#include "sched/diagnostics/json.h"
+#include "sched/diagnostics/trace.h"
 
 struct event {
     int64_t began_ns;
@@ -13,7 +14,7 @@ struct event {
     const belay_site *site; /* its latest await, or NULL */
     uint64_t turn;
     uint16_t worker;
-    enum __attribute__((packed)) { TURN, THEFT, CANCEL } kind;
+    enum __attribute__((packed)) { TURN, STEAL, CANCEL } kind;
     bool cancelled; /* a turn in a cancelled scope */
     union {
         struct {
@@ -46,10 +47,10 @@ BELAY__COLD void belay__timeline_slice(struct belay__worker *worker, struct bela
     worker->stats.slice_ns = now_ns;
 }
 
-BELAY__COLD void belay__timeline_theft(struct belay__worker *thief, struct belay__worker *victim,
+BELAY__COLD void belay__timeline_steal(struct belay__worker *thief, struct belay__worker *victim,
                                        size_t tasks)
 {
-    add(thief, (struct event){.kind = THEFT,
+    add(thief, (struct event){.kind = STEAL,
                               .began_ns = belay__stamp(),
                               .victim = victim->index,
                               .tasks = (uint16_t)tasks});
@@ -68,48 +69,79 @@ BELAY__COLD void belay__timeline_cancel(struct belay__worker *worker,
                                .cause = belay__state_reason(belay__scope_state(scope)).cause});
 }
 
-/* The format counts in microseconds. */
-static void print_us(struct belay__printer *out, const char *key, int64_t ns)
-{
-    belay__print(out, ",\"%s\":%" PRId64 ".%03d", key, ns / 1000, (int)(ns % 1000));
-}
-
-static void begin_event(struct belay__printer *out, char phase, unsigned worker, int64_t at_ns,
+/* Leaves the event's object open. The format counts in microseconds. */
+static void begin_event(struct belay__json *json, const char *phase, unsigned worker, int64_t at_ns,
                         const char *name)
 {
-    belay__print(out, ",\n{\"ph\":\"%c\",\"pid\":%d,\"tid\":%u", phase, getpid(), worker);
-    print_us(out, "ts", at_ns);
-    belay__print_member(out, "name", name);
-}
-
-static void print_turn(struct belay__printer *out, const struct event *turn)
-{
-    begin_event(out, 'X', turn->worker, turn->began_ns, turn->task);
-    print_us(out, "dur", turn->ended_ns - turn->began_ns);
-    belay__print(out, ",\"cat\":\"turn\",\"args\":{\"cancelled\":%s",
-                 turn->cancelled ? "true" : "false");
-    belay__print_site(out, turn->site);
-    belay__print(out, "}}");
-}
-
-static void print_theft(struct belay__printer *out, const struct event *theft)
-{
-    begin_event(out, 'i', theft->worker, theft->began_ns, "steal");
-    belay__print(out, ",\"cat\":\"steal\",\"args\":{\"from\":%u,\"tasks\":%u}}", theft->victim,
-                 theft->tasks);
+    belay__json_object(json, NULL);
+    belay__json_string(json, "ph", phase);
+    belay__json_int(json, "pid", getpid());
+    belay__json_int(json, "tid", worker);
+    belay__json_thousandths(json, "ts", at_ns);
+    belay__json_string(json, "name", name);
 }
 
 /* Cancels overlap each other and the turns, so each is a pair of asynchronous events. */
-static void print_cancel(struct belay__printer *out, const struct event *cancel, size_t id)
+static void begin_cancel_event(struct belay__json *json, const char *phase, unsigned worker,
+                               int64_t at_ns, size_t id)
 {
-    begin_event(out, 'b', cancel->worker, cancel->began_ns, "cancel");
-    belay__print(out, ",\"cat\":\"cancel\",\"id\":%zu,\"args\":{\"cause\":\"%s\"", id,
-                 belay_cause_name(cancel->cause));
-    belay__print_member(out, "task", cancel->task);
-    belay__print_site(out, cancel->site);
-    belay__print(out, "}}");
-    begin_event(out, 'e', cancel->worker, cancel->ended_ns, "cancel");
-    belay__print(out, ",\"cat\":\"cancel\",\"id\":%zu}", id);
+    begin_event(json, phase, worker, at_ns, "cancel");
+    belay__json_string(json, "cat", "cancel");
+    belay__json_int(json, "id", (int64_t)id);
+}
+
+static void write_event(struct belay__json *json, const struct event *event, size_t id)
+{
+    if (event->kind == TURN) {
+        begin_event(json, "X", event->worker, event->began_ns, event->task);
+        belay__json_thousandths(json, "dur", event->ended_ns - event->began_ns);
+        belay__json_string(json, "cat", "turn");
+        belay__json_object(json, "args");
+        belay__json_bool(json, "cancelled", event->cancelled);
+    } else if (event->kind == STEAL) {
+        begin_event(json, "i", event->worker, event->began_ns, "steal");
+        belay__json_string(json, "cat", "steal");
+        belay__json_object(json, "args");
+        belay__json_int(json, "from", event->victim);
+        belay__json_int(json, "tasks", event->tasks);
+    } else {
+        begin_cancel_event(json, "b", event->worker, event->began_ns, id);
+        belay__json_object(json, "args");
+        belay__json_string(json, "cause", belay_cause_name(event->cause));
+        belay__json_string(json, "task", event->task);
+    }
+    belay__json_site(json, event->site);
+    belay__json_end(json);
+    belay__json_end(json);
+    if (event->kind == CANCEL) {
+        begin_cancel_event(json, "e", event->worker, event->ended_ns, id);
+        belay__json_end(json);
+    }
+}
+
+/* Ends an open metadata event, which gives the process or a thread its name. */
+static void end_with_name(struct belay__json *json, const char *name)
+{
+    belay__json_object(json, "args");
+    belay__json_string(json, "name", name);
+    belay__json_end(json);
+    belay__json_end(json);
+}
+
+static void write_names(struct belay__json *json, unsigned workers)
+{
+    belay__json_object(json, NULL);
+    belay__json_string(json, "ph", "M");
+    belay__json_int(json, "pid", getpid());
+    belay__json_string(json, "name", "process_name");
+    end_with_name(json, "belay");
+    for (unsigned i = 0; i < workers; i++) {
+        char name[32];
+
+        (void)snprintf(name, sizeof name, "worker %u", i);
+        begin_event(json, "M", i, 0, "thread_name");
+        end_with_name(json, name);
+    }
 }
 
 static bool continues(const struct event *slice, const struct event *next)
@@ -119,46 +151,41 @@ static bool continues(const struct event *slice, const struct event *next)
            slice->ended_ns == next->began_ns;
 }
 
-static void print_events(struct belay__printer *out, struct event *all, size_t count)
+static void write_json(struct belay__json *json, unsigned workers,
+                       const struct belay__records *copy)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && continues(&all[i], &all[i + 1]))
+    struct event *all = copy->records;
+
+    belay__json_object(json, NULL);
+    belay__json_string(json, "displayTimeUnit", "ns");
+    belay__json_object(json, "otherData");
+    belay__json_int(json, "lost", (int64_t)copy->lost);
+    belay__json_end(json);
+    belay__json_array(json, "traceEvents");
+    write_names(json, workers);
+    for (size_t i = 0; i < copy->count; i++) {
+        if (i + 1 < copy->count && continues(&all[i], &all[i + 1]))
             all[i + 1].began_ns = all[i].began_ns;
-        else if (all[i].kind == TURN)
-            print_turn(out, &all[i]);
-        else if (all[i].kind == THEFT)
-            print_theft(out, &all[i]);
         else
-            print_cancel(out, &all[i], i);
+            write_event(json, &all[i], i);
     }
+    belay__json_end(json);
+    belay__json_end(json);
 }
 
-static void print_timeline(struct belay__printer *out, unsigned workers,
-                           const struct belay__records *copy)
+static int write_timeline(struct belay__printer *out, belay_runtime *runtime, belay_format format)
 {
-    belay__print(
-        out,
-        "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"lost\":%" PRIu64 "},\"traceEvents\":[\n"
-        "{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"belay\"}}",
-        copy->lost, getpid());
-    for (unsigned i = 0; i < workers; i++) {
-        begin_event(out, 'M', i, 0, "thread_name");
-        belay__print(out, ",\"args\":{\"name\":\"worker %u\"}}", i);
-    }
-    print_events(out, copy->records, copy->count);
-    belay__print(out, "\n]}\n");
+    struct belay__records copy;
+    int error = belay__rings_copy(runtime, &events, &copy);
+
+    (void)format;
+    if (!error)
+        write_json(&(struct belay__json){.out = out}, runtime->plan.workers, &copy);
+    free(copy.records);
+    return error;
 }
 
 int belay_dump_timeline(belay_runtime *runtime, FILE *out)
 {
-    struct belay__printer printer;
-    struct belay__records copy = {0};
-    int error = belay__print_begin(&printer, runtime, out, BELAY_JSON);
-
-    if (!error)
-        error = belay__rings_copy(runtime, &events, &copy);
-    if (!error)
-        print_timeline(&printer, runtime->plan.workers, &copy);
-    free(copy.records);
-    return belay__print_end(&printer, error);
+    return belay__dump(runtime, out, BELAY_JSON, write_timeline);
 }

@@ -1,7 +1,5 @@
 #include "sched/diagnostics/trace.h"
 
-#include "sched/state/worker.h"
-
 /* Bounds the cost of a hit on a task that is many calls deep. */
 enum { MOST_FACTS = 64 };
 
@@ -9,27 +7,26 @@ const struct belay__ring_type belay__hits = {offsetof(struct belay__worker, stat
                                              sizeof(struct belay__hit), 4096};
 
 struct inventory {
-    struct belay__listener listener; /* first, so that the listener is the inventory */
     struct belay__hit *hit;
     unsigned facts;
 };
 
-static bool note_held(struct belay__listener *listener, const struct belay__fact *fact)
+static bool note_held(void *context, const struct belay__fact *fact)
 {
-    struct inventory *inventory = (struct inventory *)listener;
+    struct inventory *inventory = context;
     struct belay__hit *hit = inventory->hit;
     bool is_held = fact->kind == BELAY__FACT_HOLD || fact->kind == BELAY__FACT_DEFER;
 
     hit->held_more =
         ++inventory->facts > MOST_FACTS || (is_held && hit->held_count == BELAY__HELD_NAMED);
     if (is_held && !hit->held_more)
-        hit->held[hit->held_count++] = (struct belay__mention){fact->name, fact->site};
+        hit->held[hit->held_count++] = (struct belay__location){fact->name, fact->site};
     return !hit->held_more;
 }
 
-static struct belay__mention newest_frame(const struct belay__tcb *task)
+static struct belay__location newest_frame(const struct belay__tcb *task)
 {
-    return (struct belay__mention){task->frame->type->name, belay__frame_site(task->frame)};
+    return (struct belay__location){task->frame->type->name, belay__frame_site(task->frame)};
 }
 
 static bool is_hit_by(const struct belay__hit *hit, const struct belay__scope *scope)
@@ -63,7 +60,7 @@ BELAY__NOINLINE void belay__trace_delivery(struct belay__tcb *task)
         .task = belay__task_first_frame(task)->type->name,
         .at = newest_frame(task),
     };
-    belay__describe(worker, task, &(struct inventory){{note_held}, .hit = hit}.listener);
+    belay__describe(worker, task, note_held, &(struct inventory){.hit = hit});
     extension->hits = hit;
     task->traced = true;
 }

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sched/base/clock.h"
 #include "sched/base/heap.h"
 #include "sched/base/libc.h"
+#include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 #include "sched/state/worker.h"
 
@@ -40,7 +40,7 @@ struct helper {
     belay_runtime *runtime;
     struct job *job; /* own */
     belay_link link; /* under the pool's lock, like the rest */
-    pthread_cond_t called;
+    pthread_cond_t woken;
     bool idle;
 };
 
@@ -51,7 +51,7 @@ static struct job *job_of(belay_link *link)
     return BELAY_CONTAINER_OF(link, struct job, link);
 }
 
-static const belay__frame *known(const belay__frame *origin)
+static const belay__frame *frame_or_null(const belay__frame *origin)
 {
     return origin->type ? origin : NULL;
 }
@@ -59,11 +59,12 @@ static const belay__frame *known(const belay__frame *origin)
 /* For a job that nobody waits for. No lock is held. */
 static void dispose_of(struct job *job, int status)
 {
+    belay__assert_no_worker_locked();
     if (!job->is_cleanup)
         job->dispose(job->context, status);
     else if (status < 0)
-        belay__report_to(&job->runtime->settings, known(&job->origin), BELAY_REPORT_ERROR, status,
-                         "%s failed after a cancel", job->name);
+        belay__report_to(&job->runtime->settings, frame_or_null(&job->origin), BELAY_REPORT_ERROR,
+                         status, "%s failed after a cancel", job->name);
 }
 
 void belay__blocking_init(struct belay__blocking *pool)
@@ -91,15 +92,10 @@ bool belay_job_is_cancelled(void)
 
 static void start_helper(belay_runtime *runtime);
 
-/* The functions from here to leave() are called with the pool's lock held. */
+/* It cannot tell by whom. */
+#define assert_pool_locked(pool) assert(pthread_mutex_trylock(&(pool)->lock) == EBUSY)
 
-/* Returns false at the deadline. */
-static bool wait_until(struct belay__blocking *pool, pthread_cond_t *condition, int64_t deadline_ns)
-{
-    struct timespec until = belay__timespec(deadline_ns);
-
-    return pthread_cond_clockwait(condition, &pool->lock, CLOCK_MONOTONIC, &until) == 0;
-}
+/* The functions from here to unlock_and_join() are called with the pool's lock held. */
 
 static void finish(struct job *job, int status)
 {
@@ -110,41 +106,44 @@ static void finish(struct job *job, int status)
 
 static void dequeue(struct belay__blocking *pool, struct job *job)
 {
+    assert_pool_locked(pool);
     belay_list_remove(&pool->queued, &job->link);
     pool->waiting--;
 }
 
 /* Returns false if none is idle. */
-static bool call_idle_helper(struct belay__blocking *pool)
+static bool wake_idle_helper(struct belay__blocking *pool)
 {
+    assert_pool_locked(pool);
     if (!pool->idle.first)
         return false;
 
     struct helper *helper = BELAY_CONTAINER_OF(pool->idle.first, struct helper, link);
     belay_list_remove(&pool->idle, &helper->link);
     helper->idle = false;
-    pool->coming++;
-    pthread_cond_signal(&helper->called);
+    pool->waking++;
+    pthread_cond_signal(&helper->woken);
     return true;
 }
 
 /*
- * Unlocks, having sent for helpers for the queued jobs. Waking one for each job would cost more
- * than a short job does, so only as many come as are busy already, and each sends for more as it
+ * Unlocks, and wakes or starts helpers for the queued jobs. One for each job would cost more than
+ * a short job does, so only as many are woken as are busy already, and each wakes more as it
  * takes a job. Short jobs then share one thread, and long ones double the threads at each step.
  */
-static void unlock_and_recruit(belay_runtime *runtime)
+static void unlock_and_add_helpers(belay_runtime *runtime)
 {
     struct belay__blocking *pool = &runtime->blocking;
     unsigned to_start = 0;
 
-    while (pool->coming < pool->waiting && pool->coming < (pool->busy ?: 1)) {
-        if (call_idle_helper(pool))
+    assert_pool_locked(pool);
+    while (pool->waking < pool->waiting && pool->waking < (pool->busy ?: 1)) {
+        if (wake_idle_helper(pool))
             continue;
         if (pool->helpers >= runtime->settings.blocking_threads)
             break;
         pool->helpers++;
-        pool->coming++;
+        pool->waking++;
         to_start++;
     }
     pthread_mutex_unlock(&pool->lock);
@@ -162,7 +161,7 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
     pool->busy++;
     pthread_cond_signal(&pool->changed);
 
-    unlock_and_recruit(helper->runtime);
+    unlock_and_add_helpers(helper->runtime);
     helper->job = job;
     int status = job->function(job->context);
     helper->job = NULL;
@@ -181,19 +180,19 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
         belay__heap_free(job);
 }
 
-/* Returns false if nobody called for the helper in time. */
+/* Returns false if nobody woke the helper in time. */
 static bool linger(struct belay__blocking *pool, struct helper *helper)
 {
     int64_t deadline_ns = belay_time_add(belay_now(), pool->linger_ns);
 
     helper->idle = true;
     belay_list_prepend(&pool->idle, &helper->link);
-    while (helper->idle && wait_until(pool, &helper->called, deadline_ns))
+    while (helper->idle && belay__cond_wait_until(&helper->woken, &pool->lock, deadline_ns))
         ;
     if (helper->idle)
         belay_list_remove(&pool->idle, &helper->link);
     else
-        pool->coming--;
+        pool->waking--;
     return !helper->idle;
 }
 
@@ -210,42 +209,34 @@ static void unlock_and_join(struct belay__blocking *pool, bool is_helper)
         pthread_join(earlier, NULL);
 }
 
-/* Unlocks. */
-static void leave(struct belay__blocking *pool)
+static void *run_helper(void *argument)
 {
+    belay_runtime *runtime = argument;
+    struct belay__blocking *pool = &runtime->blocking;
+    struct helper helper = {.runtime = runtime, .woken = PTHREAD_COND_INITIALIZER};
+
+    belay__thread_become_helper(runtime, "belay-blocking");
+    this_helper = &helper;
+
+    pthread_mutex_lock(&pool->lock);
+    pool->waking--;
+    do {
+        while (pool->queued.first)
+            run_next(pool, &helper);
+    } while ((!pool->stopping && linger(pool, &helper)) || pool->queued.first);
     pool->helpers--;
     pthread_cond_signal(&pool->changed);
     if (pool->stopped)
         pthread_detach(pthread_self());
     unlock_and_join(pool, !pool->stopped);
-}
-
-static void *run_helper(void *argument)
-{
-    belay_runtime *runtime = argument;
-    struct belay__blocking *pool = &runtime->blocking;
-    struct helper helper = {.runtime = runtime, .called = PTHREAD_COND_INITIALIZER};
-
-    /* It was born with the one CPU of the worker that started it. Where that is final, it stays. */
-    (void)belay__plan_bind_helper(&runtime->plan);
-    pthread_setname_np(pthread_self(), "belay-blocking");
-    this_helper = &helper;
-
-    pthread_mutex_lock(&pool->lock);
-    pool->coming--;
-    do {
-        while (pool->queued.first)
-            run_next(pool, &helper);
-    } while ((!pool->stopping && linger(pool, &helper)) || pool->queued.first);
-    leave(pool);
 
     this_helper = NULL;
-    pthread_cond_destroy(&helper.called);
+    pthread_cond_destroy(&helper.woken);
     belay__runtime_release(runtime);
     return NULL;
 }
 
-/* Ends the oldest job, for want of a thread. It may let go of the pool's lock meanwhile. */
+/* Ends the oldest job, for want of a thread. It may release the pool's lock meanwhile. */
 static void refuse_next(struct belay__blocking *pool, int status)
 {
     struct job *job = job_of(pool->queued.first);
@@ -282,30 +273,28 @@ static void start_helper(belay_runtime *runtime)
 
     pthread_mutex_lock(&pool->lock);
     pool->helpers--;
-    pool->coming--;
-    /* A job that was queued meanwhile counted on this helper, and so called no idle one. */
+    pool->waking--;
+    /* A job that was queued meanwhile counted on this helper, and so woke no idle one. */
     if (pool->waiting)
-        call_idle_helper(pool);
+        wake_idle_helper(pool);
     while (!pool->helpers && pool->queued.first)
         refuse_next(pool, error);
     pthread_cond_signal(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* The pool's lock is held. While there is a thread for every job, this one is as good as begun. */
-static int cancel_cleanup(struct belay__blocking *pool, struct job *job)
-{
-    if (job->state == RUNNING ||
-        pool->busy + pool->waiting <= job->runtime->settings.blocking_threads)
-        return BELAY_STILL_WAITING;
-    job->wait = NULL;
-    return 0;
-}
-
-/* The pool's lock is held. Returns what the await does; a job that is left behind loses its wait.
- */
+/* Returns what the await gives. A job that is left behind loses its wait. */
 static int cancel(struct belay__blocking *pool, struct job *job)
 {
+    assert_pool_locked(pool);
+    if (job->is_cleanup) {
+        /* While there is a thread for every job, this one is about to begin. */
+        if (job->state == RUNNING ||
+            pool->busy + pool->waiting <= job->runtime->settings.blocking_threads)
+            return BELAY_STILL_WAITING;
+        job->wait = NULL;
+        return 0;
+    }
     if (job->state == QUEUED) {
         dequeue(pool, job);
         return BELAY_CANCELLED;
@@ -329,7 +318,7 @@ static int resume(belay_wait *wait, bool cancelled)
     if (done)
         status = job->status;
     else if (cancelled)
-        status = job->is_cleanup ? cancel_cleanup(pool, job) : cancel(pool, job);
+        status = cancel(pool, job);
     bool is_ours = (done || status != BELAY_STILL_WAITING) && job->wait;
     pthread_mutex_unlock(&pool->lock);
 
@@ -345,6 +334,7 @@ static bool enqueue(belay_runtime *runtime, const struct job *wanted, belay_wait
     const belay__frame *origin = belay__frame_here();
     struct job *job = belay__heap_alloc(sizeof *job);
 
+    belay__assert_no_worker_locked();
     if (!job)
         return false;
     *job = *wanted;
@@ -358,7 +348,7 @@ static bool enqueue(belay_runtime *runtime, const struct job *wanted, belay_wait
     pthread_mutex_lock(&pool->lock);
     belay_list_append(&pool->queued, &job->link);
     pool->waiting++;
-    unlock_and_recruit(runtime);
+    unlock_and_add_helpers(runtime);
     return true;
 }
 
@@ -420,52 +410,35 @@ belay_op belay_blocking_owned_op(belay_await *await, const char *name,
     return submit(await, &job);
 }
 
-struct stuck {
-    unsigned count;
-    struct {
-        const char *name;
-        belay__frame origin;
-    } jobs[MOST_NAMED];
-};
-
-/* The pool's lock is held. */
-static void find_stuck(const struct belay__blocking *pool, struct stuck *stuck)
-{
-    belay_link *link = pool->running.first;
-
-    stuck->count = pool->busy;
-    for (unsigned i = 0; i < MOST_NAMED && link; i++, link = link->next) {
-        stuck->jobs[i].name = job_of(link)->name;
-        stuck->jobs[i].origin = job_of(link)->origin;
-    }
-}
-
-static void report_stuck(const belay_config *settings, const struct stuck *stuck)
-{
-    for (unsigned i = 0; i < MOST_NAMED && i < stuck->count; i++)
-        belay__report_to(settings, known(&stuck->jobs[i].origin), BELAY_REPORT_STALL, -ETIMEDOUT,
-                         "shutdown is leaving behind the blocking job %s (%u of %u)",
-                         stuck->jobs[i].name, i + 1, stuck->count);
-}
-
 bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns)
 {
     struct belay__blocking *pool = &runtime->blocking;
-    struct stuck stuck = {0};
+    struct {
+        const char *name;
+        belay__frame origin;
+    } named[MOST_NAMED];
+    unsigned count = 0;
 
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
-    while (call_idle_helper(pool))
+    while (wake_idle_helper(pool))
         ;
-    while (pool->helpers && wait_until(pool, &pool->changed, deadline_ns))
+    while (pool->helpers && belay__cond_wait_until(&pool->changed, &pool->lock, deadline_ns))
         ;
     /* Those with no job are about to end, however short the limit was. */
     while (pool->helpers > pool->busy)
         pthread_cond_wait(&pool->changed, &pool->lock);
     pool->stopped = true;
-    find_stuck(pool, &stuck);
+    unsigned stuck = pool->busy;
+    for (belay_link *link = pool->running.first; link && count < MOST_NAMED; link = link->next) {
+        named[count].name = job_of(link)->name;
+        named[count++].origin = job_of(link)->origin;
+    }
     unlock_and_join(pool, false);
 
-    report_stuck(&runtime->settings, &stuck);
-    return stuck.count == 0;
+    for (unsigned i = 0; i < count; i++)
+        belay__report_to(&runtime->settings, frame_or_null(&named[i].origin), BELAY_REPORT_STALL,
+                         -ETIMEDOUT, "shutdown is leaving behind the blocking job %s (%u of %u)",
+                         named[i].name, i + 1, stuck);
+    return stuck == 0;
 }

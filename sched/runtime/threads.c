@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "sched/balance/maintenance.h"
-#include "sched/base/clock.h"
+#include "sched/base/libc.h"
 #include "sched/base/log.h"
 #include "sched/run/turn.h"
 #include "sched/runtime/runtime.h"
 
-struct hand {
+struct worker_thread {
     belay_runtime *runtime;
     unsigned index;
     pthread_t thread;
@@ -21,12 +21,11 @@ struct belay__threads {
     const struct belay__driver_type *driver; /* constant */
     pthread_mutex_t lock;                    /* for the rest */
     pthread_cond_t changed;
-    unsigned threads;
-    bool complete; /* no more threads will be started */
+    unsigned count; /* one for each worker, or as many as could be started */
     unsigned reached[STAGES];
     int error; /* the first in setting up */
     struct belay__start_failure failure;
-    struct hand hands[];
+    struct worker_thread each[];
 };
 
 static void fail(struct belay__threads *threads, int error,
@@ -48,35 +47,29 @@ static void fail_to(struct belay__threads *threads, int error, const char *what,
     fail(threads, error, &failure);
 }
 
-static bool all_reached(const struct belay__threads *threads, enum stage stage)
-{
-    return threads->complete && threads->reached[stage] == threads->threads;
-}
-
-static void reach(struct belay__threads *threads, enum stage stage)
-{
-    pthread_mutex_lock(&threads->lock);
-    threads->reached[stage]++;
-    if (all_reached(threads, stage))
-        pthread_cond_broadcast(&threads->changed);
-    pthread_mutex_unlock(&threads->lock);
-}
-
-/* Returns whether all the threads got there before the deadline. */
+/* Returns whether all the threads reached the stage before the deadline. */
 static bool await_stage(struct belay__threads *threads, enum stage stage, int64_t deadline_ns)
 {
-    struct timespec until = belay__timespec(deadline_ns);
-
     pthread_mutex_lock(&threads->lock);
-    while (!all_reached(threads, stage) &&
-           !pthread_cond_timedwait(&threads->changed, &threads->lock, &until))
+    while (threads->reached[stage] < threads->count &&
+           belay__cond_wait_until(&threads->changed, &threads->lock, deadline_ns))
         ;
-    bool reached = all_reached(threads, stage);
+    bool reached = threads->reached[stage] == threads->count;
     pthread_mutex_unlock(&threads->lock);
     return reached;
 }
 
-/* Without its driver. NULL if memory has run out. */
+/* Unlike a pthread barrier, it can be waited for with a deadline, and its count can fall. */
+static void barrier(struct belay__threads *threads, enum stage stage)
+{
+    pthread_mutex_lock(&threads->lock);
+    if (++threads->reached[stage] == threads->count)
+        pthread_cond_broadcast(&threads->changed);
+    pthread_mutex_unlock(&threads->lock);
+    await_stage(threads, stage, BELAY_FOREVER);
+}
+
+/* Returns a worker that has no driver yet, or NULL if memory has run out. */
 static struct belay__worker *worker_new(belay_runtime *runtime, unsigned index)
 {
     struct belay__worker *worker = aligned_alloc(_Alignof(struct belay__worker), sizeof *worker);
@@ -126,21 +119,19 @@ static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
     return error ? NULL : worker;
 }
 
-static void *run_hand(void *argument)
+static void *run_worker_thread(void *argument)
 {
-    struct hand *hand = argument;
-    belay_runtime *runtime = hand->runtime;
+    struct worker_thread *self = argument;
+    belay_runtime *runtime = self->runtime;
     struct belay__threads *threads = runtime->threads;
-    struct belay__worker *worker = set_up(runtime, hand->index);
+    struct belay__worker *worker = set_up(runtime, self->index);
 
-    reach(threads, SET_UP);
-    await_stage(threads, SET_UP, BELAY_FOREVER);
+    barrier(threads, SET_UP);
     if (!threads->error)
         belay__worker_run(worker);
 
     /* Until all have stopped, one may be serving another's driver, or freeing into its pool. */
-    reach(threads, STOPPED);
-    await_stage(threads, STOPPED, BELAY_FOREVER);
+    barrier(threads, STOPPED);
     if (worker) {
         worker->driver->type->close(worker->driver);
         belay__pool_destroy(&worker->pool);
@@ -150,9 +141,9 @@ static void *run_hand(void *argument)
     return NULL;
 }
 
-static int start_thread(struct hand *hand)
+static int start_thread(struct worker_thread *self)
 {
-    size_t stack_bytes = hand->runtime->settings.stack_bytes;
+    size_t stack_bytes = self->runtime->settings.stack_bytes;
     pthread_attr_t attributes;
     int error = pthread_attr_init(&attributes);
     if (error)
@@ -160,11 +151,11 @@ static int start_thread(struct hand *hand)
 
     if (stack_bytes)
         error = pthread_attr_setstacksize(&attributes, stack_bytes);
-    belay__runtime_retain(hand->runtime);
+    belay__runtime_retain(self->runtime);
     if (!error)
-        error = pthread_create(&hand->thread, &attributes, run_hand, hand);
+        error = pthread_create(&self->thread, &attributes, run_worker_thread, self);
     if (error)
-        belay__runtime_release(hand->runtime);
+        belay__runtime_release(self->runtime);
     pthread_attr_destroy(&attributes);
     return -error;
 }
@@ -175,33 +166,26 @@ static void start_threads(belay_runtime *runtime)
     unsigned started = 0;
 
     for (; started < runtime->plan.workers; started++) {
-        threads->hands[started] = (struct hand){.runtime = runtime, .index = started};
-        int error = start_thread(&threads->hands[started]);
+        threads->each[started] = (struct worker_thread){.runtime = runtime, .index = started};
+        int error = start_thread(&threads->each[started]);
         if (error) {
             fail_to(threads, error, "start a thread for", started);
             break;
         }
     }
     pthread_mutex_lock(&threads->lock);
-    threads->threads = started;
-    threads->complete = true;
+    threads->count = started;
     pthread_cond_broadcast(&threads->changed);
     pthread_mutex_unlock(&threads->lock);
 }
 
 static struct belay__threads *threads_new(unsigned workers, const struct belay__driver_type *driver)
 {
-    struct belay__threads *threads = calloc(1, sizeof *threads + workers * sizeof *threads->hands);
-    pthread_condattr_t attributes;
+    struct belay__threads *threads = calloc(1, sizeof *threads + workers * sizeof *threads->each);
 
-    if (!threads)
-        return NULL;
-    threads->driver = driver;
-    pthread_mutex_init(&threads->lock, NULL);
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&threads->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    if (threads)
+        *threads = (struct belay__threads){driver, PTHREAD_MUTEX_INITIALIZER,
+                                           PTHREAD_COND_INITIALIZER, .count = workers};
     return threads;
 }
 
@@ -231,11 +215,11 @@ bool belay__threads_join(belay_runtime *runtime, int64_t deadline_ns)
     struct belay__threads *threads = runtime->threads;
     bool ended = await_stage(threads, STOPPED, deadline_ns);
 
-    for (unsigned i = 0; i < threads->threads; i++) {
+    for (unsigned i = 0; i < threads->count; i++) {
         if (ended)
-            pthread_join(threads->hands[i].thread, NULL);
+            pthread_join(threads->each[i].thread, NULL);
         else
-            pthread_detach(threads->hands[i].thread);
+            pthread_detach(threads->each[i].thread);
     }
     belay__log_flush(); /* the workers did not wait for their own reports */
     return ended;
@@ -258,4 +242,10 @@ void belay__threads_free(belay_runtime *runtime)
     }
     free(runtime->threads);
     runtime->threads = NULL;
+}
+
+void belay__thread_become_helper(const belay_runtime *runtime, const char *name)
+{
+    (void)belay__plan_bind_helper(&runtime->plan); /* where that is forbidden, one CPU will do */
+    pthread_setname_np(pthread_self(), name);
 }

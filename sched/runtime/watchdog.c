@@ -1,26 +1,26 @@
 #include "sched/runtime/watchdog.h"
 
-#include "sched/base/clock.h"
 #include "sched/ready/unpark.h"
+#include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 
 enum {
-    LOOKS_PER_STALL = 4,
-    SNAPSHOT_SHARE = 20, /* it spends at most one part in this many on surveys */
+    CHECKS_PER_STALL = 4,
+    SNAPSHOT_SHARE = 20, /* snapshots take at most one part in this many of its time */
 };
 
 /* What the watchdog alone remembers. */
-struct watch {
+struct monitor {
     belay_runtime *runtime;
-    uint64_t awakenings;              /* at the last look */
+    uint64_t awakenings;              /* at the last check */
     int64_t window;                   /* the oldest whose time has not run out */
     unsigned overdue[BELAY__WINDOWS]; /* each sum, when its time last ran out */
-    bool owes_snapshot;
-    int64_t may_snapshot_ns;
-    int64_t in_snapshot_ns; /* cancels asked before this have been looked for */
+    bool needs_snapshot;
+    int64_t next_snapshot_ns;
+    int64_t reported_ns; /* cancels requested before this have been reported */
 };
 
-static _Thread_local const belay_runtime *watched;
+static _Thread_local const belay_runtime *monitored;
 
 void belay__watchdog_init(belay_runtime *runtime)
 {
@@ -29,7 +29,7 @@ void belay__watchdog_init(belay_runtime *runtime)
     /* A window is between an eighth and a quarter of the time, so that half the slots are spare. */
     if (overdue_ns != BELAY_OFF)
         runtime->watchdog.window_shift = 61U - (unsigned)__builtin_clzll((uint64_t)overdue_ns);
-    sem_init(&runtime->watchdog.bell, 0, 0);
+    sem_init(&runtime->watchdog.wakeup, 0, 0);
 }
 
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog)
@@ -44,7 +44,7 @@ static unsigned slot_of(const struct belay__watchdog *watchdog, int64_t time_ns)
     return (uint64_t)time_ns >> watchdog->window_shift & (BELAY__WINDOWS - 1);
 }
 
-void belay__watchdog_expect(belay_runtime *runtime, int64_t requested_ns)
+void belay__watchdog_count_request(belay_runtime *runtime, int64_t requested_ns)
 {
     struct belay__watchdog *watchdog = &runtime->watchdog;
     struct belay__worker *worker = belay__worker_in(runtime);
@@ -52,18 +52,19 @@ void belay__watchdog_expect(belay_runtime *runtime, int64_t requested_ns)
 
     if (!watchdog->window_shift)
         return;
-    /* The watchdog does not rest while a worker is busy. */
+    /* The watchdog does not sleep while a worker is busy. */
     if (worker && belay__relaxed(worker->mode) == BELAY__BUSY) {
         belay__relaxed_add(worker->stats.unanswered[slot], 1);
         return;
     }
-    /* Sequentially consistent, to pair with may_rest(): it sees the count, or we see it resting. */
+    /* Sequentially consistent, to pair with may_sleep(): it sees the count, or we see it asleep. */
     atomic_fetch_add(worker ? &worker->stats.unanswered[slot] : &watchdog->unanswered[slot], 1);
     if (atomic_load(&watchdog->resting))
         belay__watchdog_ring(watchdog);
 }
 
-void belay__watchdog_relieve(struct belay__worker *worker, int64_t requested_ns, int64_t now_ns)
+void belay__watchdog_count_answer(struct belay__worker *worker, int64_t requested_ns,
+                                  int64_t now_ns)
 {
     belay_runtime *runtime = worker->runtime;
 
@@ -71,7 +72,7 @@ void belay__watchdog_relieve(struct belay__worker *worker, int64_t requested_ns,
         belay__relaxed_add(worker->stats.unanswered[slot_of(&runtime->watchdog, requested_ns)], -1);
 }
 
-/* Sequentially consistent, to pair with belay__watchdog_expect(). */
+/* Sequentially consistent, to pair with belay__watchdog_count_request(). */
 static unsigned sum_of(belay_runtime *runtime, unsigned slot)
 {
     unsigned sum = atomic_load(&runtime->watchdog.unanswered[slot]);
@@ -81,24 +82,24 @@ static unsigned sum_of(belay_runtime *runtime, unsigned slot)
     return sum;
 }
 
-static bool expects_answers(const struct watch *watch)
+static bool expects_answers(const struct monitor *monitor)
 {
     for (unsigned slot = 0; slot < BELAY__WINDOWS; slot++)
-        if (sum_of(watch->runtime, slot) != watch->overdue[slot])
+        if (sum_of(monitor->runtime, slot) != monitor->overdue[slot])
             return true;
-    return watch->owes_snapshot;
+    return monitor->needs_snapshot;
 }
 
-static void close_windows(struct watch *watch, int64_t open_window)
+static void close_windows(struct monitor *monitor, int64_t open_window)
 {
-    if (watch->window < open_window - BELAY__WINDOWS)
-        watch->window = open_window - BELAY__WINDOWS;
-    for (; watch->window < open_window; watch->window++) {
-        unsigned slot = (uint64_t)watch->window % BELAY__WINDOWS;
-        unsigned sum = sum_of(watch->runtime, slot);
+    if (monitor->window < open_window - BELAY__WINDOWS)
+        monitor->window = open_window - BELAY__WINDOWS;
+    for (; monitor->window < open_window; monitor->window++) {
+        unsigned slot = (uint64_t)monitor->window % BELAY__WINDOWS;
+        unsigned sum = sum_of(monitor->runtime, slot);
 
-        watch->owes_snapshot |= sum != watch->overdue[slot];
-        watch->overdue[slot] = sum;
+        monitor->needs_snapshot |= sum != monitor->overdue[slot];
+        monitor->overdue[slot] = sum;
     }
 }
 
@@ -107,22 +108,23 @@ static int64_t oldest_open_window(belay_runtime *runtime, int64_t now_ns)
     return (now_ns - runtime->settings.overdue_ns) >> runtime->watchdog.window_shift;
 }
 
-static void look_at_cancels(struct watch *watch, int64_t now_ns)
+static void check_cancels(struct monitor *monitor, int64_t now_ns)
 {
-    belay_runtime *runtime = watch->runtime;
+    belay_runtime *runtime = monitor->runtime;
     int64_t until_ns = now_ns - runtime->settings.overdue_ns;
 
-    close_windows(watch, oldest_open_window(runtime, now_ns));
-    if (!watch->owes_snapshot || now_ns < watch->may_snapshot_ns)
+    close_windows(monitor, oldest_open_window(runtime, now_ns));
+    if (!monitor->needs_snapshot || now_ns < monitor->next_snapshot_ns)
         return;
-    belay__report_overdue(runtime, watch->in_snapshot_ns, until_ns);
-    watch->owes_snapshot = false;
-    watch->in_snapshot_ns = until_ns;
-    watch->may_snapshot_ns = now_ns + (belay_now() - now_ns) * SNAPSHOT_SHARE;
+    belay__report_overdue(runtime, monitor->reported_ns, until_ns);
+    monitor->needs_snapshot = false;
+    monitor->reported_ns = until_ns;
+    monitor->next_snapshot_ns = now_ns + (belay_now() - now_ns) * SNAPSHOT_SHARE;
 }
 
-/* Looks are counted, and not time, so that a process that was stopped does not blame its tasks. */
-static void look_at_worker(struct belay__worker *worker, int64_t now_ns)
+/* It counts checks rather than time, so that a process that was stopped does not blame its tasks.
+ */
+static void check_worker(struct belay__worker *worker, int64_t now_ns)
 {
     struct belay__sighting *seen = &worker->sighting;
     uint64_t turns = belay__relaxed(worker->turns);
@@ -131,44 +133,39 @@ static void look_at_worker(struct belay__worker *worker, int64_t now_ns)
     if (belay__relaxed(worker->mode) != BELAY__BUSY || turns != seen->turns ||
         maintained_ns != seen->maintained_ns)
         *seen = (struct belay__sighting){turns, maintained_ns, .since_ns = now_ns};
-    else if (seen->looks < LOOKS_PER_STALL && ++seen->looks == LOOKS_PER_STALL)
+    else if (seen->checks < CHECKS_PER_STALL && ++seen->checks == CHECKS_PER_STALL)
         belay__report_long_turn(worker, turns, now_ns - seen->since_ns);
 }
 
-/* Returns whether no worker has been busy since the last look. */
-static bool look(struct watch *watch)
+/* Returns whether no worker has been busy since the last check. */
+static bool check(struct monitor *monitor)
 {
-    belay_runtime *runtime = watch->runtime;
+    belay_runtime *runtime = monitor->runtime;
     int64_t now_ns = belay_now();
     uint64_t awakenings = belay__idle_awakenings(belay__relaxed(runtime->idle_counts));
-    bool quiet = awakenings == watch->awakenings;
+    bool quiet = awakenings == monitor->awakenings;
 
-    watch->awakenings = awakenings;
+    monitor->awakenings = awakenings;
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
         quiet &= belay__relaxed(runtime->workers[i]->mode) != BELAY__BUSY;
         if (runtime->settings.stall_ns != BELAY_OFF)
-            look_at_worker(runtime->workers[i], now_ns);
+            check_worker(runtime->workers[i], now_ns);
     }
     if (runtime->watchdog.window_shift)
-        look_at_cancels(watch, now_ns);
+        check_cancels(monitor, now_ns);
     return quiet;
 }
 
-static bool is_busy(struct belay__worker *worker)
+/* It sets the flag before it checks, so that a worker that becomes busy later wakes it. */
+static bool may_sleep(belay_runtime *runtime)
 {
-    belay__worker_lock(worker);
-    bool busy = belay__relaxed(worker->mode) == BELAY__BUSY;
-    belay__worker_unlock(worker);
-    return busy;
-}
-
-/* It says that it rests and looks afterwards, so that whoever comes later rings. */
-static bool may_rest(belay_runtime *runtime)
-{
-    /* Pairs with belay__watchdog_expect(), and through the locks with become_busy(). */
+    /* Pairs with belay__watchdog_count_request(), and through the locks with become_busy(). */
     atomic_store(&runtime->watchdog.resting, true);
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
-        if (is_busy(runtime->workers[i])) {
+        belay__worker_lock(runtime->workers[i]);
+        bool busy = belay__relaxed(runtime->workers[i]->mode) == BELAY__BUSY;
+        belay__worker_unlock(runtime->workers[i]);
+        if (busy) {
             belay__relaxed_set(runtime->watchdog.resting, false);
             return false;
         }
@@ -176,72 +173,64 @@ static bool may_rest(belay_runtime *runtime)
     return true;
 }
 
-static bool has_duties(const belay_runtime *runtime)
+static int64_t pause_ns(struct monitor *monitor, bool quiet)
 {
-    return runtime->settings.stall_ns != BELAY_OFF || runtime->watchdog.window_shift;
-}
-
-static int64_t pause_ns(struct watch *watch, bool quiet)
-{
-    belay_runtime *runtime = watch->runtime;
+    belay_runtime *runtime = monitor->runtime;
     unsigned shift = runtime->watchdog.window_shift;
     int64_t window_ns = shift ? INT64_C(1) << shift : BELAY_FOREVER;
-    int64_t look_ns = runtime->settings.stall_ns / LOOKS_PER_STALL;
+    int64_t check_ns = runtime->settings.stall_ns / CHECKS_PER_STALL;
 
-    if (quiet && may_rest(runtime))
-        return expects_answers(watch) ? window_ns : BELAY_FOREVER;
-    return runtime->settings.stall_ns != BELAY_OFF && look_ns < window_ns ? look_ns : window_ns;
+    if (quiet && may_sleep(runtime))
+        return expects_answers(monitor) ? window_ns : BELAY_FOREVER;
+    return runtime->settings.stall_ns != BELAY_OFF && check_ns < window_ns ? check_ns : window_ns;
 }
 
 /* Returns whether the time ran out. */
-static bool await_bell(struct watch *watch, int64_t ns)
+static bool sleep_for(struct monitor *monitor, int64_t ns)
 {
-    belay_runtime *runtime = watch->runtime;
-    bool rang = belay__sem_wait_until(&runtime->watchdog.bell, belay_time_add(belay_now(), ns));
+    belay_runtime *runtime = monitor->runtime;
+    bool woken = belay__sem_wait_until(&runtime->watchdog.wakeup, belay_time_add(belay_now(), ns));
 
-    /* The windows that passed during a rest were empty, and their slots may be in use again. */
+    /* The windows that passed while it slept were empty, and their slots may be in use again. */
     if (ns == BELAY_FOREVER && runtime->watchdog.window_shift)
-        watch->window = oldest_open_window(runtime, belay_now());
-    return !rang;
+        monitor->window = oldest_open_window(runtime, belay_now());
+    return !woken;
 }
 
 void belay__watchdog_watch(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime))
 {
-    const belay_runtime *outer = watched;
-    struct watch watch = {.runtime = runtime};
+    const belay_runtime *outer = monitored;
+    struct monitor monitor = {.runtime = runtime};
 
-    watched = runtime;
-    watch.window = oldest_open_window(runtime, belay_now());
+    monitored = runtime;
+    monitor.window = oldest_open_window(runtime, belay_now());
     for (bool quiet = false; !belay__runtime_finished(runtime);) {
         /* Acquire pairs with belay__watchdog_dismiss(). */
         if (!atomic_exchange_explicit(&runtime->watchdog.dismissed, false, memory_order_acquire))
-            quiet = await_bell(&watch, pause_ns(&watch, quiet)) && look(&watch);
+            quiet = sleep_for(&monitor, pause_ns(&monitor, quiet)) && check(&monitor);
         else if (dismissed)
             dismissed(runtime);
         else
             break;
     }
-    watched = outer;
+    monitored = outer;
 }
 
 bool belay__watchdog_is_caller(const belay_runtime *runtime)
 {
-    return watched == runtime;
+    return monitored == runtime;
 }
 
-static void *run_watchdog(void *argument)
+static void *run_watchdog(void *runtime)
 {
-    belay_runtime *runtime = argument;
-
-    (void)belay__plan_bind_helper(&runtime->plan);
-    pthread_setname_np(pthread_self(), "belay-watchdog");
+    belay__thread_become_helper(runtime, "belay-watchdog");
     belay__watchdog_watch(runtime, NULL);
     return NULL;
 }
 
 void belay__watchdog_start(belay_runtime *runtime)
 {
-    if (!has_duties(runtime))
+    if (runtime->settings.stall_ns == BELAY_OFF && !runtime->watchdog.window_shift)
         return;
 
     int error = -pthread_create(&runtime->watchdog.thread, NULL, run_watchdog, runtime);

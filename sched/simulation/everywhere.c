@@ -16,13 +16,13 @@ BELAY__COLD void belay__probe(struct belay__tcb *task)
     struct belay__simulation *simulation = belay__simulation_here();
     uint64_t state = belay__cancelled_state(BELAY_BY_CALLER, 0);
 
-    /* A task that was left in a busy loop would keep the worker from ever looking. */
+    /* A task that was left in a busy loop would keep the worker from ever going idle. */
     if (simulation->stage == BELAY__SETTLING && simulation->now_ns > simulation->settled_ns)
         belay__simulation_conclude(belay__this_worker);
-    if (simulation->stage != BELAY__UNDER_WAY || simulation->hit.type ||
+    if (simulation->stage != BELAY__UNDER_WAY || simulation->victim.type ||
         --simulation->checkpoints_left > 0)
         return;
-    simulation->hit = *task->frame;
+    simulation->victim = *task->frame;
     belay__cancel(&simulation->observer.scope->linked.scope,
                   simulation->drops ? state | BELAY__DROPPED : state);
 }
@@ -30,7 +30,7 @@ BELAY__COLD void belay__probe(struct belay__tcb *task)
 BELAY__COLD void belay__probe_abandoned(struct belay__simulation *simulation,
                                         const belay_hold *hold)
 {
-    if (simulation->probing && !(simulation->drops && simulation->hit.type))
+    if (simulation->probing && !(simulation->drops && simulation->victim.type))
         belay__simulation_fault(simulation, -EPROTO, "a %s was left held", hold->type->name);
 }
 
@@ -52,8 +52,8 @@ static int report(struct belay__simulation *run, uint64_t checkpoint)
 {
     char when[256] = "with no cancel, ";
 
-    if (run->hit.type) {
-        const belay_site *site = belay__frame_site(&run->hit);
+    if (run->victim.type) {
+        const belay_site *site = belay__frame_site(&run->victim);
 
         (void)snprintf(when, sizeof when, "after a %s at checkpoint %" PRIu64 " (%.160s), ",
                        run->drops ? "drop" : "cancel", checkpoint, site ? site->text : "its start");
@@ -81,7 +81,7 @@ static int run_once(const belay_simulation *options, const belay__frame *model, 
     int left = count_descriptors() - before;
     if (left > 0)
         belay__simulation_fault(&run, -EPROTO, "descriptors were left open: %d", left);
-    return run.verdict ? report(&run, checkpoint) : run.hit.type != NULL;
+    return run.verdict ? report(&run, checkpoint) : run.victim.type != NULL;
 }
 
 int belay__cancel_everywhere(const belay_simulation *simulation, void *self)

@@ -19,7 +19,7 @@ enum {
     CHOICES_PER_LIST = 16,
     PREEMPT_ONE_IN = 4,
     SHORTEN_ONE_IN = 3,
-    LATE_NEWS_WAITS = 100,
+    LATE_EVENT_WAITS = 100,
 };
 
 /* SplitMix64. */
@@ -177,7 +177,7 @@ static bool has_blocking_jobs(belay_runtime *runtime)
 }
 
 /* Returns whether everything is waiting for the clock, or for nothing at all. */
-static bool is_still(struct belay__worker *worker)
+static bool is_idle(struct belay__worker *worker)
 {
     bool has_jobs = has_blocking_jobs(worker->runtime);
 
@@ -190,9 +190,9 @@ static bool is_still(struct belay__worker *worker)
 }
 
 /* A busy kernel may put off even a loopback packet, and that is no deadlock. */
-static bool hears_late_news(struct belay__worker *worker)
+static bool gets_late_event(struct belay__worker *worker)
 {
-    for (int i = 0; i < LATE_NEWS_WAITS && !belay__queue_length(&worker->queue); i++)
+    for (int i = 0; i < LATE_EVENT_WAITS && !belay__queue_length(&worker->queue); i++)
         worker->driver->type->wait(worker->driver, REAL_WAIT_NS);
     return belay__queue_length(&worker->queue);
 }
@@ -203,19 +203,19 @@ BELAY__COLD void belay__simulation_wait(struct belay__worker *worker, int64_t un
 
     if (simulation->stage == BELAY__UNSTARTED)
         start_task(worker);
-    else if (!is_still(worker))
+    else if (!is_idle(worker))
         return;
     else if (simulation->stage == BELAY__SETTLING &&
              (!has_tasks(worker) || until_ns > simulation->settled_ns))
         belay__simulation_conclude(worker);
-    else if (until_ns == BELAY_FOREVER && !hears_late_news(worker))
+    else if (until_ns == BELAY_FOREVER && !gets_late_event(worker))
         break_deadlock(worker);
     else if (until_ns != BELAY_FOREVER && until_ns > simulation->now_ns)
         simulation->now_ns = until_ns;
 }
 
-/* Each drop that the probe makes is expected, so only those that break a deadlock are news. */
-static void pass_on_report(const belay_report *report, void *context)
+/* Each drop that the probe makes is expected, so only those that break a deadlock are reported. */
+static void forward_report(const belay_report *report, void *context)
 {
     struct belay__simulation *simulation = context;
 
@@ -231,7 +231,7 @@ static belay_config config_of(struct belay__simulation *simulation)
                           .tick_ns = 1024,
                           .stall_ns = BELAY_OFF,
                           .overdue_ns = BELAY_OFF,
-                          .on_error = pass_on_report,
+                          .on_error = forward_report,
                           .error_context = simulation};
 }
 
@@ -258,20 +258,21 @@ int belay__simulation_run(struct belay__simulation *simulation)
     return error;
 }
 
-static void pass_on_verdict(const belay_report *report, void *context)
+static void forward_verdict(const belay_report *report, void *context)
 {
     belay_report detailed = *report;
 
     detailed.details = ((struct belay__simulation *)context)->dump;
-    pass_on_report(&detailed, context);
+    forward_report(&detailed, context);
 }
 
 int belay__simulation_report(struct belay__simulation *simulation, const char *when)
 {
-    belay_config config = {.on_error = pass_on_verdict, .error_context = simulation};
+    belay_config config = {.on_error = forward_verdict, .error_context = simulation};
 
-    belay__report_to(&config, simulation->hit.type ? &simulation->hit : NULL, BELAY_REPORT_ERROR, 0,
-                     "%s%s (seed %" PRIu64 ")", when, simulation->fault, simulation->options.seed);
+    belay__report_to(&config, simulation->victim.type ? &simulation->victim : NULL,
+                     BELAY_REPORT_ERROR, 0, "%s%s (seed %" PRIu64 ")", when, simulation->fault,
+                     simulation->options.seed);
     free(simulation->dump);
     return simulation->verdict;
 }

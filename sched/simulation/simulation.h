@@ -34,7 +34,7 @@ struct belay__simulation {
     bool probing;
     bool drops;
     uint64_t checkpoints_left;
-    belay__frame hit; /* a copy of the frame that was cancelled; its type is NULL until then */
+    belay__frame victim; /* a copy of the frame that was cancelled; its type is NULL until then */
 
     int status;
     int verdict; /* 0, -EPROTO or -EDEADLK */
@@ -60,7 +60,7 @@ void belay__simulation_conclude(struct belay__worker *worker);
 void belay__simulation_fault(struct belay__simulation *simulation, int verdict, const char *format,
                              ...) __attribute__((format(printf, 3, 4)));
 
-/* Tells the error hook of the verdict, and gives it. */
+/* Reports the verdict to the error hook, and returns it. */
 int belay__simulation_report(struct belay__simulation *simulation, const char *when);
 
 int belay__simulation_transfer(struct belay__simulation *simulation, int fd, size_t *size);

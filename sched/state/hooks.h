@@ -19,7 +19,7 @@ void belay__runtime_free(belay_runtime *runtime);
 
 /* sched/diagnostics/ */
 
-/* The time of a cancel, on any thread. In a storm, a worker makes do with its last reading. */
+/* The time of a cancel, on any thread. In a storm of them, a worker reuses its last reading. */
 int64_t belay__stamp(void);
 
 /*
@@ -46,7 +46,7 @@ void belay__timeline_slice(struct belay__worker *worker, struct belay__tcb *task
 /* Names the task that has had the worker for `ns`, unless that turn has just ended. */
 void belay__report_long_turn(struct belay__worker *worker, uint64_t turn, int64_t ns);
 
-/* Names the tasks that hold up the cancels asked from `since_ns` until `until_ns`. */
+/* Names the tasks that hold up the cancels requested from `since_ns` until `until_ns`. */
 void belay__report_overdue(belay_runtime *runtime, int64_t since_ns, int64_t until_ns);
 
 void belay__stats_free(struct belay__stats *stats);

@@ -22,8 +22,7 @@ struct belay__lookups {
     unsigned jobs;     /* in the pool on their behalf */
 };
 
-/* See runtime/blocking.h. The lock guards all of it, and its jobs. It is taken before a worker's.
- */
+/* See runtime/blocking.h. The lock guards it and its jobs, and is taken before a worker's. */
 struct belay__blocking {
     pthread_mutex_t lock;
     belay_list queued;  /* jobs, oldest first */
@@ -31,7 +30,7 @@ struct belay__blocking {
     belay_list idle;    /* helpers, latest first, so that the surplus ones time out */
     unsigned helpers;   /* with those that are still starting */
     unsigned busy;      /* the length of `running` */
-    unsigned coming;    /* helpers that were called or started, and have yet to look at the queue */
+    unsigned waking;    /* helpers that were woken or started, and have yet to look at the queue */
     size_t waiting;     /* jobs in `queued` */
     int64_t linger_ns;  /* how long an idle helper stays */
     struct belay__lookups lookups;
@@ -47,12 +46,12 @@ struct belay__blocking {
 /* See runtime/watchdog.h. */
 struct belay__watchdog {
     unsigned window_shift; /* constant; 0 if overdue cancels are not reported */
-    atomic_bool resting;   /* set by the watchdog; whoever clears it rings the bell */
+    atomic_bool resting;   /* set by the watchdog; whoever clears it posts `wakeup` */
     atomic_bool dismissed;
     bool has_thread; /* whoever starts or stops the runtime, like `thread` */
     pthread_t thread;
-    sem_t bell;
-    _Alignas(64) atomic_uint unanswered[BELAY__WINDOWS]; /* asked by threads that are no workers */
+    sem_t wakeup;
+    _Alignas(64) atomic_uint unanswered[BELAY__WINDOWS]; /* requested off the workers */
 };
 
 struct belay_runtime {
@@ -99,11 +98,11 @@ static inline bool belay__runtime_finished(belay_runtime *runtime)
     return atomic_load_explicit(&runtime->open_roots, memory_order_acquire) == 0;
 }
 
-/* Has the watchdog look again. Any thread, with any lock held. */
+/* Has the watchdog check again. Any thread, with any lock held. */
 static inline void belay__watchdog_ring(struct belay__watchdog *watchdog)
 {
     belay__relaxed_set(watchdog->resting, false);
-    sem_post(&watchdog->bell);
+    sem_post(&watchdog->wakeup);
 }
 
 #endif

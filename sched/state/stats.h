@@ -3,8 +3,8 @@
  * one increment. The rest rides on maintenance, on a cancel, or on a flag in a word that the hot
  * paths test anyway.
  *
- * A cancel is *asked* of the outermost scope that it marks, handles aside, and is *answered* when
- * the work in that scope has ended.
+ * A cancel is timed at the outermost scope that it marks, handles aside, from its request until it
+ * is *answered*: until the work in that scope has ended.
  */
 #ifndef BELAY_SCHED_STATE_STATS_H
 #define BELAY_SCHED_STATE_STATS_H
@@ -37,16 +37,16 @@ struct belay__counts {
     uint64_t stalls;
     uint64_t busy_ns;
     double queued_ns;
-    size_t last_length; /* of the queue at the last tick, less the task that ran next */
+    size_t last_length; /* of the queue at the last maintenance, less the task that ran next */
 };
 
 /* Only the worker writes these. Anyone may read the atomic ones as hints, and copy the rings. */
 struct belay__stats {
-    bool timeline; /* the runtime's BELAY_TRACE_TIMELINE, as of the last tick */
-    unsigned readings_left;
-    int64_t renewed_ns; /* when it last got more */
-    int64_t reading_ns;
-    int64_t slice_ns; /* when the timeline's next slice begins */
+    bool timeline;          /* the runtime's BELAY_TRACE_TIMELINE, as of the last maintenance */
+    unsigned readings_left; /* of the clock, which a storm of cancels would read too often */
+    int64_t renewed_ns;     /* when those were last topped up */
+    int64_t reading_ns;     /* the latest */
+    int64_t slice_ns;       /* when the timeline's next slice begins */
     atomic_uint unanswered[BELAY__WINDOWS];
     _Atomic uint64_t cancels[BELAY__CAUSES];
     _Atomic uint64_t latencies[BELAY_LATENCY_BUCKETS];
@@ -60,7 +60,7 @@ struct belay__sighting {
     uint64_t turns;
     int64_t maintained_ns;
     int64_t since_ns;
-    unsigned looks; /* that have seen the same since */
+    unsigned checks; /* that have seen no progress since then */
 };
 
 #endif
