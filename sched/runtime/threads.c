@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "sched/balance/maintenance.h"
-#include "sched/base/libc.h"
 #include "sched/base/log.h"
 #include "sched/run/turn.h"
 #include "sched/runtime/runtime.h"

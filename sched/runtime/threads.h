@@ -5,7 +5,7 @@
 #ifndef BELAY_SCHED_RUNTIME_THREADS_H
 #define BELAY_SCHED_RUNTIME_THREADS_H
 
-#include "sched/base/clock.h"
+#include "sched/base/condition.h"
 #include "sched/state/driver.h"
 #include "sched/state/runtime.h"
 
@@ -26,14 +26,5 @@ void belay__threads_free(belay_runtime *runtime);
 
 /* A helper thread's first call. It inherited one worker's CPU, and takes all of the runtime's. */
 void belay__thread_become_helper(const belay_runtime *runtime, const char *name);
-
-/* Returns false at the deadline. It names the clock, so the variable needs no attributes. */
-static inline bool belay__cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
-                                          int64_t deadline_ns)
-{
-    struct timespec until = belay__timespec(deadline_ns);
-
-    return pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until) == 0;
-}
 
 #endif
