@@ -158,6 +158,12 @@ static void *dump_tasks(void *runtime)
     return NULL;
 }
 
+static void *cancel_group(void *group)
+{
+    belay_group_cancel(group);
+    return NULL;
+}
+
 /* A locked worker stands for a group that takes long to read. */
 TEST(reading_a_large_group_does_not_hold_up_the_join_of_a_newer_one)
 {
@@ -168,7 +174,8 @@ TEST(reading_a_large_group_does_not_hold_up_the_join_of_a_newer_one)
     belay__worker_lock(runtime->workers[1]);
     pthread_t dumper_thread = test_start_thread(dump_tasks, runtime);
     BLOCK_UNTIL(__atomic_load_n(&lasting->in_snapshot, __ATOMIC_RELAXED));
-    belay_group_cancel(passing);
+    /* A cancel takes workers' locks, so it cannot come from the thread that holds one. */
+    test_join_thread(test_start_thread(cancel_group, passing));
     BLOCK_UNTIL(joined);
     belay__worker_unlock(runtime->workers[1]);
     test_join_thread(dumper_thread);
