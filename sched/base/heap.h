@@ -4,8 +4,8 @@
  *
  * malloc() keeps a burst's memory for as long as one block above it lives, and malloc_trim() holds
  * the locks that workers need until it has done everything. So this is a set of *arenas*, each a
- * pool behind a lock. A worker that frees into an arena sweeps it later, a slice at a time. Any
- * other thread has no later, so it shrinks the slab as it frees.
+ * pool behind a lock. A worker that frees into an arena sweeps it later, a slice at a time. Other
+ * threads never sweep, so they shrink the slab as they free.
  *
  * In a program that has a leak checker, every block comes from malloc() for that to see.
  */

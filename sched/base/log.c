@@ -88,18 +88,17 @@ static void consume(size_t size)
     pthread_cond_broadcast(&state.changed);
 }
 
-static void append(const char *text, size_t size)
+/* Appends at most `most` bytes of a string, and returns whether that was all of it. */
+static bool append(const char *text, size_t most)
 {
+    size_t size = strnlen(text, most);
+
     if (!state.size)
         state.moved_ns = belay__real_now();
     memcpy(backlog + state.size, text, size);
     state.size += size;
     pthread_cond_broadcast(&state.changed);
-}
-
-static void append_string(const char *text)
-{
-    append(text, strlen(text));
+    return !text[size];
 }
 
 static void append_count(void)
@@ -109,17 +108,8 @@ static void append_count(void)
     if (!state.left_out || BACKLOG_BYTES - state.size < NOTE_BYTES)
         return;
     (void)snprintf(note, sizeof note, "belay: %lu reports were left out\n", state.left_out);
-    append_string(note);
+    append(note, NOTE_BYTES);
     state.left_out = 0;
-}
-
-static void append_details(const char *details)
-{
-    size_t size = strnlen(details, BACKLOG_BYTES - NOTE_BYTES - state.size);
-
-    append(details, size);
-    if (details[size])
-        append_string("\nbelay: the rest was left out\n");
 }
 
 static bool is_within_rate(void)
@@ -192,7 +182,7 @@ static void *run_writer(void *unused)
     return unused;
 }
 
-/* Sees to it that the backlog gets written, and the count after it. The lock is held. */
+/* Has the backlog written, and then the count of what was left out. The lock is held. */
 static void deliver(void)
 {
     pthread_t writer;
@@ -227,9 +217,10 @@ void belay__log(const char *line, const char *details, bool urgent)
     if ((is_within_rate() || urgent) && needed <= BACKLOG_BYTES - state.size) {
         state.lines++;
         append_count();
-        append_string(line);
-        append_string("\n");
-        append_details(details ? details : "");
+        append(line, needed);
+        append("\n", 1);
+        if (details && !append(details, BACKLOG_BYTES - NOTE_BYTES - state.size))
+            append("\nbelay: the rest was left out\n", NOTE_BYTES);
     } else {
         state.left_out++;
     }

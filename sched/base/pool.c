@@ -10,14 +10,12 @@ enum {
     WORTH_A_PURGE_BYTES = 2 * BELAY__PAGE_BYTES,
 };
 
-static struct belay__slab *slab_of_link(belay_link *link)
+static struct belay__slab *pop_slab(belay_list *list)
 {
-    return BELAY_CONTAINER_OF(link, struct belay__slab, link);
-}
+    belay_link *link = list->first;
 
-static bool is_current(const struct belay__pool *pool, const struct belay__slab *slab)
-{
-    return pool->current[slab->size_class] == slab;
+    belay_list_remove(list, link);
+    return BELAY_CONTAINER_OF(link, struct belay__slab, link);
 }
 
 static void unmap(struct belay__pool *pool, struct belay__slab *slab)
@@ -31,12 +29,8 @@ static void unmap(struct belay__pool *pool, struct belay__slab *slab)
 
 static struct belay__slab *empty_slab(struct belay__pool *pool)
 {
-    belay_link *link = pool->empty.first;
-
-    if (link) {
-        belay_list_remove(&pool->empty, link);
-        return slab_of_link(link);
-    }
+    if (pool->empty.first)
+        return pop_slab(&pool->empty);
     struct belay__slab *slab = belay__slab_map(BELAY__SLAB_BYTES);
     if (slab) {
         slab->pool = pool;
@@ -48,11 +42,8 @@ static struct belay__slab *empty_slab(struct belay__pool *pool)
 /* A slab of this class with a block that is not in use, or NULL. */
 static struct belay__slab *next_slab(struct belay__pool *pool, unsigned size_class)
 {
-    belay_link *link = pool->partly_used[size_class].first;
-    if (link) {
-        belay_list_remove(&pool->partly_used[size_class], link);
-        return slab_of_link(link);
-    }
+    if (pool->partly_used[size_class].first)
+        return pop_slab(&pool->partly_used[size_class]);
     struct belay__slab *slab = empty_slab(pool);
     if (slab)
         belay__slab_format(slab, size_class);
@@ -135,7 +126,7 @@ BELAY__NOINLINE void belay__pool_send_back(struct belay__pool *pool, struct bela
 bool belay__pool_shrink(struct belay__pool *pool, struct belay__slab *slab)
 {
     if (slab->used == 0) {
-        if (is_current(pool, slab))
+        if (pool->current[slab->size_class] == slab)
             pool->current[slab->size_class] = &pool->none;
         else
             belay_list_remove(&pool->empty, &slab->link);

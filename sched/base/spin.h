@@ -50,7 +50,7 @@ void belay__spin_lock_after_pause(belay__spinlock *lock);
 
 /*
  * For a lock that tasks take in tight loops. The loser of a clash keeps away for a microsecond or
- * two, so the winner gets a run of turns with the data in its own cache. Taking turns one by one
+ * two, so the winner takes it many times with the data in its own cache. Strict alternation
  * is four times slower than one worker doing it all.
  */
 static inline void belay__spin_lock_patiently(belay__spinlock *lock)

@@ -41,6 +41,7 @@ BELAY__NOINLINE bool belay__serial_enter(struct belay__tcb *task)
 {
     struct belay__serial *serial = task->extension->serial;
 
+    belay__assert_locked(belay__this_worker);
     belay__spin_lock(&serial->lock);
     if (!serial->holder)
         serial->holder = task;
@@ -56,14 +57,13 @@ BELAY__NOINLINE bool belay__serial_enter(struct belay__tcb *task)
 BELAY__NOINLINE void belay__serial_leave(struct belay__tcb *task)
 {
     struct belay__serial *serial = task->extension->serial;
-    struct belay__tcb *next = NULL;
 
     belay__assert_no_worker_locked();
     belay__spin_lock(&serial->lock);
-    if (serial->waiting.first) {
-        next = belay__task_of_link(serial->waiting.first);
-        belay_list_remove(&serial->waiting, &next->link);
-    }
+    belay_link *first = serial->waiting.first;
+    struct belay__tcb *next = first ? belay__task_of_link(first) : NULL;
+    if (first)
+        belay_list_remove(&serial->waiting, first);
     serial->holder = next;
     belay__spin_unlock(&serial->lock);
 

@@ -88,7 +88,7 @@ belay_op belay_condition_wait_op(belay_await *await, belay_condition *condition,
         return belay_ready(status);
     belay_await_check_pointer(await, mutex);
     struct belay__permit *permit =
-        belay__permit_find(&mutex->belay__private, "belay_condition_wait's mutex");
+        belay__permit_end(&mutex->belay__private, "belay_condition_wait's mutex");
     if (!permit)
         return belay_ready(-EPERM);
 
@@ -99,7 +99,6 @@ belay_op belay_condition_wait_op(belay_await *await, belay_condition *condition,
 
     /* Queued before the mutex is unlocked, so that no notification falls between the two. */
     belay__sync_wait(sync, wait, BELAY__REQUEST_ONE);
-    belay_hold_end(&permit->hold);
     belay__sync_give(state->mutex, BELAY__EXCLUSIVE);
     return belay_park();
 }

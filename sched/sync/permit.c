@@ -105,12 +105,14 @@ void belay__permit_abandon(belay_hold *hold)
     give_back(permit_of(hold), hold->object, true);
 }
 
-struct belay__permit *belay__permit_find(belay__sync *sync, const char *call)
+struct belay__permit *belay__permit_end(belay__sync *sync, const char *call)
 {
     belay_hold *hold = belay__permit_find_hold(sync);
 
-    if (BELAY__LIKELY(hold))
+    if (BELAY__LIKELY(hold)) {
+        belay_hold_end(hold);
         return permit_of(hold);
+    }
     /* A frame that is dropped in a condition wait unlocks a mutex that it never got back. */
     if (!belay_is_dropping())
         belay__report(BELAY_REPORT_MISUSE, -EPERM, "%s: the caller does not hold it", call);
@@ -119,11 +121,10 @@ struct belay__permit *belay__permit_find(belay__sync *sync, const char *call)
 
 int belay__permit_release(belay__sync *sync, const char *call)
 {
-    struct belay__permit *permit = belay__permit_find(sync, call);
+    struct belay__permit *permit = belay__permit_end(sync, call);
 
     if (!permit)
         return -EPERM;
-    belay_hold_end(&permit->hold);
     give_back(permit, sync, belay_is_dropping());
     return 0;
 }

@@ -48,10 +48,11 @@ static inline belay_hold *belay__permit_find_hold(const belay__sync *sync)
     return belay_hold_find(&any, sync);
 }
 
-/* The running task's newest permit of `sync`; or NULL, which is reported as a misuse of `call`. */
-struct belay__permit *belay__permit_find(belay__sync *sync, const char *call);
+/* Ends the hold of that permit, and returns it; or NULL, which is reported as a misuse of `call`.
+ */
+struct belay__permit *belay__permit_end(belay__sync *sync, const char *call);
 
-/* Ends the running task's newest permit of `sync` and gives its share back. Returns 0 or -EPERM. */
+/* The same, but it also gives the share back and frees the permit. Returns 0 or -EPERM. */
 int belay__permit_release(belay__sync *sync, const char *call);
 
 /* Frees a permit whose hold is not in force. */

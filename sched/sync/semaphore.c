@@ -32,11 +32,10 @@ int belay_semaphore_release(belay_semaphore *semaphore)
 
 int belay_semaphore_forget(belay_semaphore *semaphore)
 {
-    struct belay__permit *permit = belay__permit_find(&semaphore->belay__private, __func__);
+    struct belay__permit *permit = belay__permit_end(&semaphore->belay__private, __func__);
 
     if (!permit)
         return -EPERM;
-    belay_hold_end(&permit->hold);
     belay__permit_free(permit);
     return 0;
 }

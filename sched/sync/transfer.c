@@ -105,13 +105,23 @@ static void wake_thread(void *semaphore)
     sem_post(semaphore);
 }
 
-/* Called locked, and unlocks. */
-static int wait_as_thread(belay_channel *channel, enum belay__side side, void *item,
-                          int64_t limit_ns)
+static int transfer_blocking(belay_channel *channel, enum belay__side side, void *item, size_t size,
+                             int64_t limit_ns)
 {
     struct belay__waiter waiter;
     sem_t woken;
 
+    if (belay_runtime_current())
+        return -EDEADLK;
+    if (size != channel->item_size)
+        return -EINVAL;
+
+    belay__spin_lock(&channel->lock);
+    int status = belay__channel_attempt(channel, side, item);
+    if (status != BELAY_STILL_WAITING) {
+        belay__spin_unlock(&channel->lock);
+        return status;
+    }
     sem_init(&woken, 0, 0);
     belay__channel_add_waiter(channel, side, item, &waiter,
                               (struct belay__waker){&woken, wake_thread});
@@ -120,26 +130,10 @@ static int wait_as_thread(belay_channel *channel, enum belay__side side, void *i
         belay__sem_wait_until(&woken, belay_time_add(belay_now(), limit_ns));
 
     belay__spin_lock(&channel->lock);
-    int status = belay__channel_leave(channel, side, &waiter, true);
+    status = belay__channel_leave(channel, side, &waiter, true);
     belay__channel_end_wait(channel);
     sem_destroy(&woken);
     return status == BELAY_STILL_WAITING ? -ETIMEDOUT : status;
-}
-
-static int transfer_blocking(belay_channel *channel, enum belay__side side, void *item, size_t size,
-                             int64_t limit_ns)
-{
-    if (belay_runtime_current())
-        return -EDEADLK;
-    if (size != channel->item_size)
-        return -EINVAL;
-
-    belay__spin_lock(&channel->lock);
-    int status = belay__channel_attempt(channel, side, item);
-    if (status == BELAY_STILL_WAITING)
-        return wait_as_thread(channel, side, item, limit_ns);
-    belay__spin_unlock(&channel->lock);
-    return status;
 }
 
 int belay_channel_send_blocking_sized(belay_channel *channel, const void *item, size_t size,
