@@ -6,8 +6,8 @@
  * uncancelled, so no undo has to find room for an item or restore its order.
  *
  * Closing makes the senders' count unlimited, so each wakes and finds the channel closed. The
- * receivers' count follows only once the buffer is empty: a granted item may yet be given back, and
- * by then no receiver may have been told that there are no more.
+ * receivers' count follows only once the buffer is empty: a granted item may yet be given back, so
+ * until then no receiver may be told that there are no more.
  *
  * A rendezvous has no room, so both counts stay 0 until it is closed. Whoever comes second moves
  * the item, in rendezvous.c.

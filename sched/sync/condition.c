@@ -97,7 +97,7 @@ belay_op belay_condition_wait_op(belay_await *await, belay_condition *condition,
     state->mutex = &mutex->belay__private;
     state->stage = WAITING;
 
-    /* Queued before the mutex is unlocked, so that no notification falls between the two. */
+    /* With a count of 0 this always queues. It comes first, so that no notification is missed. */
     belay__sync_wait(sync, wait, BELAY__REQUEST_ONE);
     belay__sync_give(state->mutex, BELAY__EXCLUSIVE);
     return belay_park();

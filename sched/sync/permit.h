@@ -48,8 +48,7 @@ static inline belay_hold *belay__permit_find_hold(const belay__sync *sync)
     return belay_hold_find(&any, sync);
 }
 
-/* Ends the hold of that permit, and returns it; or NULL, which is reported as a misuse of `call`.
- */
+/* Ends that hold, and returns its permit. Else reports a misuse of `call` and returns NULL. */
 struct belay__permit *belay__permit_end(belay__sync *sync, const char *call);
 
 /* The same, but it also gives the share back and frees the permit. Returns 0 or -EPERM. */

@@ -1,5 +1,5 @@
 /*
- * What the kinds of case that use a wait queue need from a select. The caller has the queue's lock.
+ * A select as a waiter in a wait queue. All of these need the lock of that queue.
  */
 #ifndef BELAY_SCHED_SYNC_SELECT_H
 #define BELAY_SCHED_SYNC_SELECT_H
@@ -21,7 +21,7 @@ static inline struct belay__waiter *belay__waiter_of_watch(belay_watch *watch)
     return (struct belay__waiter *)(void *)watch->data;
 }
 
-/* Decides the select for this case, unless it is decided. The caller must then make it happen. */
+/* Chooses this case, which the caller must then make happen. Fails if the select is decided. */
 bool belay__watch_claim(belay_watch *watch);
 
 /* Whether a claim would fail. */
