@@ -1,5 +1,6 @@
 #include "io/stream/closer.h"
 #include "io/fd/socket.h"
+#include "io/stream/stream.h"
 #include "sched/base/backoff.h"
 #include "sched/base/clock.h"
 #include "sched/base/heap.h"
@@ -151,6 +152,7 @@ static void finish(struct belay__closing *closing, unsigned lost, int error)
         belay__set_reset_on_close(closing->fd, true);
     close(closing->fd);
     belay__chunks_clear(&closing->output);
+    belay_stream_release(closing->stream);
     if (closing->runtime)
         belay__runtime_release(closing->runtime);
 }
@@ -184,6 +186,14 @@ static int64_t give_up_time(const struct lingering *socket, struct stop stop)
                belay_time_add(MAX(socket->progress_ns, stop.began_ns), STOPPING_STALL_LIMIT_NS));
 }
 
+static bool is_aborted(belay_stream *stream)
+{
+    belay__descriptor_lock(&stream->descriptor);
+    bool aborted = stream->aborted;
+    belay__descriptor_unlock(&stream->descriptor);
+    return aborted;
+}
+
 /* Returns whether it has finished with the socket. */
 static bool check(struct lingering *socket, struct stop stop, int64_t now_ns)
 {
@@ -200,7 +210,7 @@ static bool check(struct lingering *socket, struct stop stop, int64_t now_ns)
         belay__backoff(moving ? 0 : socket->pause_ns, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
     socket->check_ns = MIN(now_ns + socket->pause_ns, stop.limit_ns);
 
-    if (!owed)
+    if (!owed || (closing->stream && is_aborted(closing->stream)))
         finish(closing, 0, 0);
     else if (disconnected)
         finish_disconnected(closing);

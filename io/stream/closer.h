@@ -15,10 +15,12 @@
 #include "io/stream/chunks.h"
 
 #include <belay/runtime.h>
+#include <belay/stream.h>
 
 struct belay__closing {
     int fd;
     belay_runtime *runtime;      /* a reference to the one that wrote to it, or NULL if none did */
+    belay_stream *stream;        /* a reference if it was cut, and the program may yet abort it */
     struct belay__chunks output; /* still to be sent */
     size_t end_mark;     /* the last bytes of that, which a peer that has left does not miss */
     size_t unread;       /* bytes that were read ahead */
@@ -33,8 +35,7 @@ struct belay__closing {
     bool may_discard;    /* it is TCP, and no duplicate is reading */
 };
 
-/* Takes over the descriptor, output and reference. Any thread, with no lock held. It never waits.
- */
+/* Takes over the descriptor, output and references. Any thread, with no lock held. Never waits. */
 void belay__close_connection(struct belay__closing closing);
 
 /* Drops up to `size` of the bytes that have come. Returns whether there were any. */

@@ -50,6 +50,11 @@ static struct belay__closing take_connection(belay_stream *stream, int fd, size_
         .may_discard = may_discard(stream),
     };
 
+    if (closing.acknowledges && closing.reset && !closing.at_once &&
+        stream->descriptor.references) {
+        closing.stream = stream;
+        stream->descriptor.references++;
+    }
     stream->runtime = NULL;
     stream->output = (struct belay__chunks){0};
     return closing;

@@ -212,6 +212,15 @@ TEST_AFTER_REPLY(an_abort_gives_up_the_reply_at_once, 0)
     BELAY_END;
 }
 
+TEST_AFTER_REPLY(an_abort_after_a_cut_gives_up_the_reply_too, 0)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_timeout(BELAY_MS(20), belay_write(STREAM, pattern, HUGE)), -ETIMEDOUT);
+    belay_stream_abort(STREAM);
+    AWAIT_UNTIL(has_event(PEER, 0));
+    BELAY_END;
+}
+
 /* A close that waited would hold this worker, and the peer would never be read. */
 TEST_AFTER_REPLY(a_close_does_not_wait_for_so_linger, 0)
 {
