@@ -4,6 +4,7 @@
 #include "sched/base/backoff.h"
 #include "sched/base/clock.h"
 #include "sched/base/heap.h"
+#include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 #include "sched/state/runtime.h"
 
@@ -263,10 +264,7 @@ static void *run_closer(void *argument)
     struct belay__closer *closer = this_closer = argument;
     belay_list sockets = {0};
 
-    /* It was born with the one CPU of the worker that started it. Where that is final, it stays. */
-    (void)belay__plan_bind_helper(&closer->runtime->plan);
-    pthread_setname_np(pthread_self(), "belay-closer");
-
+    belay__thread_become_helper(closer->runtime, "belay-closer");
     pthread_mutex_lock(&closer->lock);
     while (closer->count || closer->stop_ns == BELAY_FOREVER) {
         struct stop stop = {closer->stop_ns, closer->limit_ns};

@@ -44,8 +44,8 @@ static void become_busy(struct belay__worker *worker)
     uint64_t counts = lock_and_set_mode(worker, BELAY__BUSY);
 
     /* The lock pairs with may_rest() in runtime/watchdog.c. */
-    if (BELAY__UNLIKELY(belay__relaxed(runtime->watchdog.resting)))
-        belay__watchdog_ring(&runtime->watchdog);
+    if (BELAY__UNLIKELY(belay__relaxed(runtime->watchdog.asleep)))
+        belay__watchdog_wake(&runtime->watchdog);
     if (belay__queue_movable(&worker->queue) > 1)
         belay__offer_work(worker);
     /* There must be a monitor before the first task runs, since that task may never return. */

@@ -68,7 +68,7 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
         if (!moved && !has_urgent_to_come_back_for(queue))
             belay__relaxed_set(queue->unserved, false);
         if (moved)
-            belay__count_theft(thief, victim, moved);
+            belay__count_steal(thief, victim, moved);
         belay__lock_leave(&thief->lock);
     }
     belay__lock_end_visit(&victim->lock);

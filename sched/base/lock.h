@@ -44,7 +44,7 @@ BELAY__INLINE void belay__lock_track(const struct belay__lock *before,
 {
     (void)before, (void)after;
 #ifndef NDEBUG
-    assert(belay__lock_is_held(before) && !(after && belay__lock_is_held(after)));
+    assert(belay__lock_is_held(before));
     belay__locks_held[belay__locks_held[0] != before] = after;
 #endif
 }
@@ -108,6 +108,7 @@ BELAY__INLINE bool belay__lock_try_enter(struct belay__lock *lock)
 {
     if (!belay__lock_enter_by_bias(lock) && !belay__spin_try_lock(&lock->spin))
         return false;
+    assert(!belay__lock_is_held(lock));
     belay__lock_track(NULL, lock);
     return true;
 }

@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "sched/base/clock.h"
+#include "sched/base/condition.h"
 #include "sched/base/libc.h"
 
 #define STUCK_NS BELAY_MS(250) /* stderr has stopped moving if it takes nothing for this long */
@@ -122,14 +122,6 @@ static bool is_within_rate(void)
     return state.lines < LINES_PER_SECOND;
 }
 
-/* Returns false at the deadline. */
-static bool await_change(int64_t deadline_ns)
-{
-    struct timespec until = belay__timespec(deadline_ns);
-
-    return pthread_cond_clockwait(&state.changed, &state.lock, CLOCK_MONOTONIC, &until) == 0;
-}
-
 /* Writes until stderr is full. What it refuses for good is discarded. */
 static void drain(ssize_t (*write_some)(const char *text, size_t size))
 {
@@ -175,7 +167,7 @@ static void *run_writer(void *unused)
         else if (is_within_rate())
             append_count();
         else
-            await_change((state.second + 1) * BELAY_SEC(1));
+            belay__cond_wait_until(&state.changed, &state.lock, (state.second + 1) * BELAY_SEC(1));
     }
     state.has_writer = false;
     pthread_mutex_unlock(&state.lock);
@@ -236,7 +228,8 @@ void belay__log_wait(void)
     while (state.has_writer && state.size) {
         int64_t stuck_ns = state.moved_ns + STUCK_NS;
 
-        if (!await_change(stuck_ns < limit_ns ? stuck_ns : limit_ns))
+        if (!belay__cond_wait_until(&state.changed, &state.lock,
+                                    stuck_ns < limit_ns ? stuck_ns : limit_ns))
             break;
     }
     pthread_mutex_unlock(&state.lock);

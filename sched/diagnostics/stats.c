@@ -12,7 +12,7 @@ unsigned belay_trace(belay_runtime *runtime, unsigned what)
                                     memory_order_relaxed);
 }
 
-void belay__count_theft(struct belay__worker *thief, struct belay__worker *victim, size_t tasks)
+void belay__count_steal(struct belay__worker *thief, struct belay__worker *victim, size_t tasks)
 {
     const struct belay__victim *entry = thief->place->victims;
 

@@ -58,7 +58,7 @@ BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)
     if (belay__release(&runtime->open_roots)) {
         for (unsigned i = 0; i < runtime->plan.workers; i++)
             belay__lock_and_unpark(runtime->workers[i]);
-        belay__watchdog_ring(&runtime->watchdog);
+        belay__watchdog_wake(&runtime->watchdog);
     }
     belay__runtime_release(runtime);
 }
@@ -238,7 +238,7 @@ int belay__run(const belay_config *config, void *self)
     error = belay__runtime_spawn_observed(runtime, self, &first.observer);
     if (error)
         belay__watchdog_dismiss(&runtime->watchdog);
-    belay__watchdog_watch(runtime, wind_down_patiently);
+    belay__watchdog_run(runtime, wind_down_patiently);
     belay__runtime_await_end(runtime);
     return error ? error : first.status;
 }

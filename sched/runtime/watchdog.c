@@ -34,9 +34,9 @@ void belay__watchdog_init(belay_runtime *runtime)
 
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog)
 {
-    /* Release pairs with belay__watchdog_watch(). */
+    /* Release pairs with belay__watchdog_run(). */
     atomic_store_explicit(&watchdog->dismissed, true, memory_order_release);
-    belay__watchdog_ring(watchdog);
+    belay__watchdog_wake(watchdog);
 }
 
 static unsigned slot_of(const struct belay__watchdog *watchdog, int64_t time_ns)
@@ -59,8 +59,8 @@ void belay__watchdog_count_request(belay_runtime *runtime, int64_t requested_ns)
     }
     /* Sequentially consistent, to pair with may_sleep(): it sees the count, or we see it asleep. */
     atomic_fetch_add(worker ? &worker->stats.unanswered[slot] : &watchdog->unanswered[slot], 1);
-    if (atomic_load(&watchdog->resting))
-        belay__watchdog_ring(watchdog);
+    if (atomic_load(&watchdog->asleep))
+        belay__watchdog_wake(watchdog);
 }
 
 void belay__watchdog_count_answer(struct belay__worker *worker, int64_t requested_ns,
@@ -126,13 +126,13 @@ static void check_cancels(struct monitor *monitor, int64_t now_ns)
  */
 static void check_worker(struct belay__worker *worker, int64_t now_ns)
 {
-    struct belay__sighting *seen = &worker->sighting;
+    struct belay__progress *seen = &worker->progress;
     uint64_t turns = belay__relaxed(worker->turns);
     int64_t maintained_ns = belay__relaxed(worker->maintained_ns);
 
     if (belay__relaxed(worker->mode) != BELAY__BUSY || turns != seen->turns ||
         maintained_ns != seen->maintained_ns)
-        *seen = (struct belay__sighting){turns, maintained_ns, .since_ns = now_ns};
+        *seen = (struct belay__progress){turns, maintained_ns, .since_ns = now_ns};
     else if (seen->checks < CHECKS_PER_STALL && ++seen->checks == CHECKS_PER_STALL)
         belay__report_long_turn(worker, turns, now_ns - seen->since_ns);
 }
@@ -160,13 +160,13 @@ static bool check(struct monitor *monitor)
 static bool may_sleep(belay_runtime *runtime)
 {
     /* Pairs with belay__watchdog_count_request(), and through the locks with become_busy(). */
-    atomic_store(&runtime->watchdog.resting, true);
+    atomic_store(&runtime->watchdog.asleep, true);
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
         belay__worker_lock(runtime->workers[i]);
         bool busy = belay__relaxed(runtime->workers[i]->mode) == BELAY__BUSY;
         belay__worker_unlock(runtime->workers[i]);
         if (busy) {
-            belay__relaxed_set(runtime->watchdog.resting, false);
+            belay__relaxed_set(runtime->watchdog.asleep, false);
             return false;
         }
     }
@@ -197,7 +197,7 @@ static bool sleep_for(struct monitor *monitor, int64_t ns)
     return !woken;
 }
 
-void belay__watchdog_watch(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime))
+void belay__watchdog_run(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime))
 {
     const belay_runtime *outer = monitored;
     struct monitor monitor = {.runtime = runtime};
@@ -224,7 +224,7 @@ bool belay__watchdog_is_caller(const belay_runtime *runtime)
 static void *run_watchdog(void *runtime)
 {
     belay__thread_become_helper(runtime, "belay-watchdog");
-    belay__watchdog_watch(runtime, NULL);
+    belay__watchdog_run(runtime, NULL);
     return NULL;
 }
 

@@ -31,7 +31,7 @@ bool belay__watchdog_is_caller(const belay_runtime *runtime);
  * Runs the watchdog here until the runtime has finished. When it is first dismissed, it calls
  * `dismissed` and goes on, or returns if that is NULL.
  */
-void belay__watchdog_watch(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime));
+void belay__watchdog_run(belay_runtime *runtime, void (*dismissed)(belay_runtime *runtime));
 
 /* Any thread. The watchdog will see all that the caller has written. */
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog);

@@ -33,7 +33,7 @@ uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,
 void belay__note_timed_close(struct belay__worker *worker, struct belay__scope *scope);
 
 /* Under the thief's lock. */
-void belay__count_theft(struct belay__worker *thief, struct belay__worker *victim, size_t tasks);
+void belay__count_steal(struct belay__worker *thief, struct belay__worker *victim, size_t tasks);
 
 /* The running task is at a checkpoint in a TRACED scope; or is `traced`, and suspends or ends. */
 void belay__trace_delivery(struct belay__tcb *task);

@@ -46,7 +46,7 @@ struct belay__blocking {
 /* See runtime/watchdog.h. */
 struct belay__watchdog {
     unsigned window_shift; /* constant; 0 if overdue cancels are not reported */
-    atomic_bool resting;   /* set by the watchdog; whoever clears it posts `wakeup` */
+    atomic_bool asleep;    /* set by the watchdog; whoever clears it posts `wakeup` */
     atomic_bool dismissed;
     bool has_thread; /* whoever starts or stops the runtime, like `thread` */
     pthread_t thread;
@@ -99,9 +99,9 @@ static inline bool belay__runtime_finished(belay_runtime *runtime)
 }
 
 /* Has the watchdog check again. Any thread, with any lock held. */
-static inline void belay__watchdog_ring(struct belay__watchdog *watchdog)
+static inline void belay__watchdog_wake(struct belay__watchdog *watchdog)
 {
-    belay__relaxed_set(watchdog->resting, false);
+    belay__relaxed_set(watchdog->asleep, false);
     sem_post(&watchdog->wakeup);
 }
 

@@ -56,7 +56,7 @@ struct belay__stats {
 };
 
 /* What the watchdog has seen of one worker. It alone touches this. */
-struct belay__sighting {
+struct belay__progress {
     uint64_t turns;
     int64_t maintained_ns;
     int64_t since_ns;

@@ -73,7 +73,7 @@ struct belay__worker {
     struct belay__wheel wheel;
 
     struct belay__pool pool; /* own */
-    _Alignas(64) struct belay__sighting sighting;
+    _Alignas(64) struct belay__progress progress;
 };
 
 #define belay__assert_locked(worker) assert(belay__lock_is_held(&(worker)->lock))
