@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(belay VERSION 0.1.0 LANGUAGES C
+
+file(STRINGS include/belay/base.h belay_version REGEX "^#define BELAY_VERSION_")
+list(TRANSFORM belay_version REPLACE "^#define [A-Z_]+ ([0-9]+).*" "\\1")
+list(JOIN belay_version . belay_version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/belay/base.h)
+
+project(belay VERSION ${belay_version} LANGUAGES C
     DESCRIPTION "Tasks for Linux servers that cancel in microseconds and lose nothing")
 
 include(CMakeDependentOption)

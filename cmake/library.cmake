@@ -85,11 +85,12 @@ foreach(library belay belay_shared)
     endif()
 endforeach()
 
+set(belay_abi 1) # the soname; docs/embedding.md says when it changes
 set(belay_version_script ${PROJECT_SOURCE_DIR}/cmake/belay.map)
 target_link_options(belay_shared PRIVATE LINKER:--version-script=${belay_version_script})
 set_target_properties(belay_shared PROPERTIES
     EXPORT_NAME shared
-    VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR}
+    VERSION ${belay_abi}.${PROJECT_VERSION}
+    SOVERSION ${belay_abi}
     LINK_DEPENDS ${belay_version_script}
     EXCLUDE_FROM_ALL $<NOT:$<BOOL:${BELAY_INSTALL}>>)

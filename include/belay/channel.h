@@ -29,21 +29,6 @@ typedef struct belay_channel_options {
     void *context; /**< For `dispose`. */
 } belay_channel_options;
 
-/** @cond */
-BELAY_API belay_channel *belay__channel_new(size_t item_size, size_t capacity,
-                                            const belay_channel_options *options) BELAY_MUST_USE;
-BELAY_API belay_channel *belay__oneshot_new(size_t item_size,
-                                            const belay_channel_options *options) BELAY_MUST_USE;
-
-#define BELAY__CHANNEL_NEW(item_size, ...) \
-    BELAY__CHANNEL_OF(item_size, BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
-#define BELAY__CHANNEL_OF(item_size, capacity, ...) \
-    belay__channel_new(item_size, capacity,         \
-                       __extension__ &(const belay_channel_options){__VA_ARGS__})
-#define BELAY__ONESHOT_NEW(item_size, ...) \
-    belay__oneshot_new(item_size, __extension__ &(const belay_channel_options){__VA_ARGS__})
-/** @endcond */
-
 /**
  * `belay_channel_new(item_size, capacity, ...)` makes a channel, with designated initialisers of
  * belay_channel_options.
@@ -51,16 +36,26 @@ BELAY_API belay_channel *belay__oneshot_new(size_t item_size,
  * `capacity` counts items, or is BELAY_UNBOUNDED. With 0 it is a rendezvous: a send waits for a
  * receive. NULL if memory has run out. Callable from any thread.
  */
-#define belay_channel_new(...) \
-    BELAY__CHANNEL_NEW(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define belay_channel_new(item_size, ...)                         \
+    belay_channel_new_sized(item_size, BELAY__FIRST(__VA_ARGS__), \
+                            BELAY__OPTIONS(belay_channel_options, BELAY__OTHERS(__VA_ARGS__)))
+/** The function behind belay_channel_new(). */
+BELAY_API belay_channel *belay_channel_new_sized(size_t item_size, size_t capacity,
+                                                 const belay_channel_options *options,
+                                                 size_t options_size) BELAY_MUST_USE;
 
 /**
  * `belay_oneshot_new(item_size, ...)` makes a channel for one reply: its first send closes it.
  *
  * That send never waits. Closing it unsent tells the receiver that no reply will come.
  */
-#define belay_oneshot_new(...) \
-    BELAY__ONESHOT_NEW(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define belay_oneshot_new(...)                         \
+    belay_oneshot_new_sized(BELAY__FIRST(__VA_ARGS__), \
+                            BELAY__OPTIONS(belay_channel_options, BELAY__OTHERS(__VA_ARGS__)))
+/** The function behind belay_oneshot_new(). */
+BELAY_API belay_channel *belay_oneshot_new_sized(size_t item_size,
+                                                 const belay_channel_options *options,
+                                                 size_t options_size) BELAY_MUST_USE;
 
 /** Adds a reference and returns `channel`. Callable from any thread. */
 BELAY_API belay_channel *belay_channel_retain(belay_channel *channel);

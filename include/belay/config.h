@@ -107,10 +107,10 @@ typedef struct belay_config {
     void (*on_error)(const struct belay_report *report, void *context);
     /** Passed to `on_error`. */
     void *error_context;
-
-    /** Room for later settings. Must be zero. */
-    uint64_t reserved[16];
 } belay_config;
+
+/** A configuration in place: `belay_run(BELAY_CONFIG(.workers = 2, .trace = true), task)`. */
+#define BELAY_CONFIG(...) BELAY__TEMPORARY(belay_config, __VA_ARGS__)
 
 BELAY_EXTERN_C_END
 

@@ -76,16 +76,20 @@ typedef struct belay_metrics {
     /** Those cancels, by the time from the request until the scope's work had ended. */
     uint64_t cancel_latencies[BELAY_LATENCY_BUCKETS];
     double cancel_seconds; /**< The sum of those times. */
-
-    uint64_t reserved[16]; /**< Room for later metrics. */
 } belay_metrics;
 
 /** For belay_metrics_read(): the sum over the workers. */
 #define BELAY_ALL_WORKERS (-1)
 
-/** Takes a snapshot of one worker's metrics, or of their sum. -EINVAL if there is no such worker.
- */
-BELAY_API int belay_metrics_read(belay_runtime *runtime, int worker, belay_metrics *metrics);
+/** The function behind belay_metrics_read(). Metrics that this library lacks read as zero. */
+BELAY_API int belay_metrics_read_sized(belay_runtime *runtime, int worker, belay_metrics *metrics,
+                                       size_t metrics_size);
+
+/** Reads one worker's metrics, or their sum. Returns 0, or -EINVAL if there is no such worker. */
+static inline int belay_metrics_read(belay_runtime *runtime, int worker, belay_metrics *metrics)
+{
+    return belay_metrics_read_sized(runtime, worker, metrics, sizeof *metrics);
+}
 
 /** Writes the metrics in Prometheus's text format. */
 BELAY_API int belay_dump_metrics(belay_runtime *runtime, FILE *out);

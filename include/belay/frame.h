@@ -9,55 +9,12 @@
 #ifndef BELAY_FRAME_H
 #define BELAY_FRAME_H
 
-#include <belay/base.h>
+#include <belay/binding.h>
 
 BELAY_EXTERN_C_BEGIN
 
-/** The largest frame, in bytes. */
-#define BELAY_MAX_FRAME_BYTES 65536
-
-/** The most BELAY_DEFER statements in one task function. */
-#define BELAY_MAX_DEFERS 60
-
-/** An operation that has started. Only an await may consume one. */
-typedef struct belay_op {
-    int belay__status; /**< Private. */
-} belay_op;
-
-/** The await in progress, as an operation sees it. See <belay/wait.h>. */
-typedef struct belay_await {
-    /** Private. Turns and awaits left until the worker looks at the clock. Its worker only. */
-    int belay__budget;
-} belay_await;
-
 /** @cond */
-/* A struct, so that a `return` of the program's own does not compile. */
-typedef struct belay_step {
-    int status;
-} belay_step;
-/** @endcond */
-
-/** A task function as a value. BELAY_TASK_TYPE() gives one. */
-typedef struct belay_task_type {
-    /** Private. Starts the frame, or continues it at the label `resume`. */
-    belay_step (*step)(belay_await *await, void *self, int status, void *resume);
-    const char *name;   /**< As written in BELAY_TASK. */
-    uint32_t size;      /**< Of its struct. */
-    uint32_t alignment; /**< At least that of its struct. */
-} belay_task_type;
-
-/** @cond */
-#define BELAY__PENDING (BELAY_CANCELLED - 1)
-
-/* An await, a checkpoint or a defer in the program's text. */
-typedef struct belay_site {
-    void *resume;
-    const char *text;
-    const char *file;
-    const char *function;
-    const struct belay_site **defers; /* Of its function, by mark; each is set when first met. */
-    int line;
-} belay_site;
+#define BELAY__PENDING BELAY_STILL_WAITING
 
 /* The header in front of each task struct. Only the frame's running task changes it. */
 typedef struct belay__frame {
@@ -69,17 +26,10 @@ typedef struct belay__frame {
 
 enum { BELAY__FIRST_DEFER = 3 };
 
-BELAY_API void *belay_call_frame_new(belay_await *await, const belay_task_type *type)
-    __attribute__((malloc));
-BELAY_API void *belay_spawn_frame_new(const belay_task_type *type) __attribute__((malloc));
-BELAY_API void belay_frame_check_arguments(const void *self, const char *file, int line);
+/* The rare halves of the inline code below, and the only private names that the library exports. */
 BELAY_API int belay__renew_budget(belay_await *await, int status);
 BELAY_API void belay__defer_out_of_order(belay__frame *frame, unsigned mark);
-BELAY_API belay_op belay_call_frame_op(belay_await *await, void *self) BELAY_MUST_USE;
-BELAY_API belay_op belay_finally_op(belay_await *await, int status) BELAY_MUST_USE;
-
 BELAY_API void belay__report_bad_number(long double number) __attribute__((cold));
-BELAY_API void belay_report_bad_status(long long number) __attribute__((cold));
 BELAY_API void belay__report_misfit(int value) __attribute__((cold));
 
 /* Each returns a number as a status. The tests that its original type rules out fold away. */
@@ -290,7 +240,7 @@ enum { BELAY__BETWEEN_SECTIONS = 1, BELAY__IN_SECTION, BELAY__IN_DEFER };
 #define BELAY__SPREAD(...) __VA_ARGS__
 #define BELAY__NONE(first)
 
-#if defined(BELAY_DEBUG) || (!defined(NDEBUG) && !defined(__OPTIMIZE__))
+#if !defined(__cplusplus) && (defined(BELAY_DEBUG) || (!defined(NDEBUG) && !defined(__OPTIMIZE__)))
 #define BELAY__CHECK_ARGUMENTS(self) belay_frame_check_arguments(self, __FILE__, __LINE__)
 /*
  * That check reads padding too, where an old stack address may linger. Compilers clear the whole of

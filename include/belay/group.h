@@ -45,18 +45,6 @@ typedef struct belay_group_options {
     void *context; /**< For `dispose`. */
 } belay_group_options;
 
-/** @cond */
-BELAY_API int belay__group_open(belay_group *group, const belay_group_options *options);
-BELAY_API int belay__group_cancel_with(belay_group *group, const belay_cancel_options *options);
-BELAY_API int belay__spawn(belay_group *group, void *self) BELAY_MUST_USE;
-BELAY_API int belay__spawn_on(belay_group *group, unsigned worker, void *self) BELAY_MUST_USE;
-BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
-                                     void *self) BELAY_MUST_USE;
-
-#define BELAY__GROUP_OPEN(group, ...) \
-    belay__group_open(group, __extension__ &(const belay_group_options){__VA_ARGS__})
-/** @endcond */
-
 /**
  * `belay_group_open(group, ...)` opens a group, with designated initialisers of
  * belay_group_options.
@@ -66,8 +54,12 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * Gives 0; -EPERM to anyone but the owner; -EBUSY if it is open; or -EINVAL or -ENOMEM, which its
  * spawns and its join then give too.
  */
-#define belay_group_open(...) \
-    BELAY__GROUP_OPEN(BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define belay_group_open(...)                         \
+    belay_group_open_sized(BELAY__FIRST(__VA_ARGS__), \
+                           BELAY__OPTIONS(belay_group_options, BELAY__OTHERS(__VA_ARGS__)))
+/** The function behind belay_group_open(). */
+BELAY_API int belay_group_open_sized(belay_group *group, const belay_group_options *options,
+                                     size_t options_size);
 
 /**
  * `belay_spawn(group, task, ...)` starts a child, with designated initialisers for its frame.
@@ -77,11 +69,14 @@ BELAY_API belay_op belay__spawn_wait(belay_await *await, belay_group *group,
  * open and the caller is not its owner; -EAGAIN at the group's limit; or the error that a child of
  * a BELAY_FAIL_FAST group has failed with. Not a checkpoint.
  */
-#define belay_spawn(group, ...) BELAY__MUST_USE(belay__spawn(group, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_spawn(group, ...) \
+    BELAY__MUST_USE(belay_spawn_frame_in(group, BELAY__NEW_TASK(__VA_ARGS__)))
+/** The function behind belay_spawn(): belay_spawn_frame() with only a group, and faster. */
+BELAY_API int belay_spawn_frame_in(belay_group *group, void *frame) BELAY_MUST_USE;
 
-/** As belay_spawn(), for a child that runs on this worker only. -EINVAL if there is none such. */
-#define belay_spawn_on(group, worker, ...) \
-    BELAY__MUST_USE(belay__spawn_on(group, worker, BELAY__NEW_TASK(__VA_ARGS__)))
+/** As belay_spawn(), for a child that runs only on worker `index`. -EINVAL if there is none. */
+#define belay_spawn_on(in, index, ...) \
+    belay_spawn_with((.group = (in), .pinned = true, .worker = (unsigned)(index)), __VA_ARGS__)
 
 /** As belay_spawn(), for a task function held as a value. See belay_call_type(). */
 BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,
@@ -92,8 +87,7 @@ BELAY_API int belay_spawn_type(belay_group *group, const belay_task_type *type,
  *
  * A checkpoint. If it is cancelled, nothing ran and the caller keeps what it passed.
  */
-#define belay_spawn_wait(group, ...) \
-    belay__spawn_wait(BELAY_AWAITING, group, BELAY__NEW_TASK(__VA_ARGS__))
+#define belay_spawn_wait(in, ...) belay_spawn_wait_with((.group = (in)), __VA_ARGS__)
 
 /**
  * Operation: waits for every child, then closes the group, which its owner may use again.
@@ -119,7 +113,10 @@ BELAY_API void belay_group_cancel(belay_group *group);
  * Gives 0, or -ENOMEM if the times could not be set; the group is then cancelled at once.
  */
 #define belay_group_cancel_with(group, ...) \
-    belay__group_cancel_with(group, &(const belay_cancel_options){__VA_ARGS__})
+    belay_group_cancel_with_sized(group, BELAY__OPTIONS(belay_cancel_options, __VA_ARGS__))
+/** The function behind belay_group_cancel_with(). See belay_scope_cancel_with_sized(). */
+BELAY_API int belay_group_cancel_with_sized(belay_group *group, const belay_cancel_options *options,
+                                            size_t options_size);
 
 /**
  * Sets or moves the time at which the group cancels itself. BELAY_FOREVER removes it.

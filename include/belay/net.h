@@ -54,9 +54,18 @@ BELAY_API int belay_listen(belay_listener **listener, const char *host, int port
  */
 BELAY_API int belay_listen_unix(belay_listener **listener, const char *path) BELAY_MUST_USE;
 
+/** The function behind belay_listen_at(). */
+BELAY_API int belay_listen_at_sized(belay_listener **listener, const belay_address *address,
+                                    const belay_listen_options *options,
+                                    size_t options_size) BELAY_MUST_USE;
+
 /** As belay_listen(), at any address. `options` may be NULL. */
-BELAY_API int belay_listen_at(belay_listener **listener, const belay_address *address,
-                              const belay_listen_options *options) BELAY_MUST_USE;
+BELAY_MUST_USE static inline int belay_listen_at(belay_listener **listener,
+                                                 const belay_address *address,
+                                                 const belay_listen_options *options)
+{
+    return belay_listen_at_sized(listener, address, options, sizeof *options);
+}
 
 /**
  * Makes a listener of a socket that is already listening, such as one that was inherited.

@@ -35,12 +35,22 @@ typedef struct belay_retry_options {
  * together. A checkpoint. Gives the first value or the last error; or -EINVAL for a negative
  * duration or for arguments larger than the task's struct.
  */
-#define belay_retry(type, ...) \
-    BELAY__RETRY(type, BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define belay_retry(type, ...)                                              \
+    belay_retry_sized_op(BELAY_AWAITING, type, BELAY__FIRST(__VA_ARGS__),   \
+                         __extension__ sizeof *(BELAY__FIRST(__VA_ARGS__)), \
+                         BELAY__OPTIONS(belay_retry_options, BELAY__OTHERS(__VA_ARGS__)))
 /** The function behind belay_retry(). */
-BELAY_API belay_op belay_retry_op(belay_await *await, const belay_task_type *type,
-                                  const void *arguments, size_t size,
-                                  BELAY_COPIED const belay_retry_options *options) BELAY_MUST_USE;
+BELAY_API belay_op belay_retry_sized_op(belay_await *await, const belay_task_type *type,
+                                        const void *arguments, size_t size,
+                                        BELAY_COPIED const belay_retry_options *options,
+                                        size_t options_size) BELAY_MUST_USE;
+/** The same, with this header's size of the options. */
+BELAY_MUST_USE static inline belay_op
+belay_retry_op(belay_await *await, const belay_task_type *type, const void *arguments, size_t size,
+               BELAY_COPIED const belay_retry_options *options)
+{
+    return belay_retry_sized_op(await, type, arguments, size, options, sizeof *options);
+}
 
 /** The options of belay_hedge(). Zero is the default for each. */
 typedef struct belay_hedge_options {
@@ -71,21 +81,22 @@ typedef struct belay_hedge_options {
  * first error. Gives -EINVAL if `count` is not positive, the delay is negative or an element is
  * larger than the task's struct.
  */
-#define belay_hedge(type, array, ...) \
-    BELAY__HEDGE(type, array, BELAY__FIRST(__VA_ARGS__), BELAY__OTHERS(__VA_ARGS__))
+#define belay_hedge(type, array, ...)                                                \
+    belay_hedge_sized_op(BELAY_AWAITING, type, array, __extension__ sizeof *(array), \
+                         BELAY__FIRST(__VA_ARGS__),                                  \
+                         BELAY__OPTIONS(belay_hedge_options, BELAY__OTHERS(__VA_ARGS__)))
 /** The function behind belay_hedge(). `size` is that of one element. */
-BELAY_API belay_op belay_hedge_op(belay_await *await, const belay_task_type *type,
-                                  const void *array, size_t size, int count,
-                                  BELAY_COPIED const belay_hedge_options *options) BELAY_MUST_USE;
-
-/** @cond */
-#define BELAY__RETRY(type, arguments, ...)                                             \
-    belay_retry_op(BELAY_AWAITING, type, arguments, __extension__ sizeof *(arguments), \
-                   __extension__ &(const belay_retry_options){__VA_ARGS__})
-#define BELAY__HEDGE(type, array, count, ...)                                         \
-    belay_hedge_op(BELAY_AWAITING, type, array, __extension__ sizeof *(array), count, \
-                   __extension__ &(const belay_hedge_options){__VA_ARGS__})
-/** @endcond */
+BELAY_API belay_op belay_hedge_sized_op(belay_await *await, const belay_task_type *type,
+                                        const void *array, size_t size, int count,
+                                        BELAY_COPIED const belay_hedge_options *options,
+                                        size_t options_size) BELAY_MUST_USE;
+/** The same, with this header's size of the options. */
+BELAY_MUST_USE static inline belay_op
+belay_hedge_op(belay_await *await, const belay_task_type *type, const void *array, size_t size,
+               int count, BELAY_COPIED const belay_hedge_options *options)
+{
+    return belay_hedge_sized_op(await, type, array, size, count, options, sizeof *options);
+}
 
 BELAY_EXTERN_C_END
 

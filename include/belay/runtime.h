@@ -6,17 +6,13 @@
 #define BELAY_RUNTIME_H
 
 #include <belay/config.h>
+#include <belay/spawn.h>
 #include <belay/time.h>
 
 BELAY_EXTERN_C_BEGIN
 
 /** A set of workers. */
 typedef struct belay_runtime belay_runtime;
-
-/** @cond */
-BELAY_API int belay__run(const belay_config *config, void *self);
-BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUST_USE;
-/** @endcond */
 
 /**
  * `belay_run(config, task, ...)` starts a runtime, runs one task, and stops the runtime.
@@ -25,15 +21,25 @@ BELAY_API int belay__runtime_spawn(belay_runtime *runtime, void *self) BELAY_MUS
  * error of belay_runtime_start(). Blocking jobs that were left behind get 250 ms more, and are then
  * named to the error hook. Closed connections are waited for while their peers keep reading.
  */
-#define belay_run(config, ...) belay__run(config, BELAY__NEW_TASK(__VA_ARGS__))
+#define belay_run(config, ...) \
+    belay_run_frame(BELAY__NEW_TASK(__VA_ARGS__), config, sizeof(belay_config))
+/** The function behind belay_run(). It consumes `frame`, and returns -ENOMEM for NULL. */
+BELAY_API int belay_run_frame(void *frame, const belay_config *config, size_t config_size);
+
+/** The function behind belay_runtime_start(). */
+BELAY_API int belay_runtime_start_sized(belay_runtime **runtime, const belay_config *config,
+                                        size_t config_size) BELAY_MUST_USE;
 
 /**
  * Starts a runtime on threads of its own, and returns at once. `config` may be NULL.
  *
  * Gives 0, or an error whose cause is told to the error hook; then nothing is left behind.
  */
-BELAY_API int belay_runtime_start(belay_runtime **runtime,
-                                  const belay_config *config) BELAY_MUST_USE;
+BELAY_MUST_USE static inline int belay_runtime_start(belay_runtime **runtime,
+                                                     const belay_config *config)
+{
+    return belay_runtime_start_sized(runtime, config, sizeof *config);
+}
 
 /**
  * `belay_runtime_spawn(runtime, task, ...)` starts a task that only shutdown cancels.
@@ -41,8 +47,7 @@ BELAY_API int belay_runtime_start(belay_runtime **runtime,
  * Its error goes to the error hook. Callable from any thread. Gives 0; or, with nothing run,
  * -ENOMEM, or -ESHUTDOWN if the runtime is stopping.
  */
-#define belay_runtime_spawn(runtime, ...) \
-    BELAY__MUST_USE(belay__runtime_spawn(runtime, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_runtime_spawn(on, ...) belay_spawn_with((.runtime = (on)), __VA_ARGS__)
 
 /**
  * Cancels every task, waits for them, and frees the runtime.

@@ -8,6 +8,7 @@
 #ifndef BELAY_SCOPE_H
 #define BELAY_SCOPE_H
 
+#include <belay/spawn.h>
 #include <belay/time.h>
 #include <belay/wait.h>
 
@@ -66,15 +67,19 @@ typedef struct belay_cancel_options {
     belay_dropped *dropped;
 } belay_cancel_options;
 
-/** @cond */
+/** Opens the scope of a belay_timeout(). Returns false, having opened none, if memory has run out.
+ */
 BELAY_API bool belay_timeout_enter(belay_await *await, int64_t ns);
+/** The same for belay_timeout_at(). */
 BELAY_API bool belay_timeout_at_enter(belay_await *await, int64_t deadline_ns);
+/** The same for belay_shield(). */
 BELAY_API bool belay_shield_enter(belay_await *await);
+/** The same for belay_within(). */
 BELAY_API bool belay_within_enter(belay_await *await, belay_scope *scope);
+/** Wraps `op`, which began after one of those four, so that the scope closes when it ends. */
 BELAY_API belay_op belay_leave_op(belay_await *await, belay_op op) BELAY_MUST_USE;
-BELAY_API int belay__scope_spawn(belay_scope *scope, void *self) BELAY_MUST_USE;
-BELAY_API void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options);
 
+/** @cond */
 #define BELAY__WRAP(entered, op) \
     ((entered) ? belay_leave_op(BELAY_AWAITING, op) : belay_ready(-ENOMEM))
 /** @endcond */
@@ -126,8 +131,7 @@ BELAY_API void belay_scope_release(belay_scope *scope);
  * Gives 0; or, with nothing run, -ENOMEM, or -ESHUTDOWN if there is no such runtime or it is
  * stopping.
  */
-#define belay_scope_spawn(scope, ...) \
-    BELAY__MUST_USE(belay__scope_spawn(scope, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_scope_spawn(in, ...) belay_spawn_with((.scope = (in)), __VA_ARGS__)
 
 /**
  * Cancels a scope. On return, every unshielded scope below it reads as cancelled too.
@@ -140,7 +144,10 @@ BELAY_API void belay_scope_cancel(belay_scope *scope);
 
 /** As belay_scope_cancel(), with designated initialisers of belay_cancel_options. */
 #define belay_scope_cancel_with(scope, ...) \
-    belay__scope_cancel_with(scope, &(const belay_cancel_options){__VA_ARGS__})
+    belay_scope_cancel_with_sized(scope, BELAY__OPTIONS(belay_cancel_options, __VA_ARGS__))
+/** The function behind it. Returns 0; or -ENOTSUP, having cancelled without an unknown option. */
+BELAY_API int belay_scope_cancel_with_sized(belay_scope *scope, const belay_cancel_options *options,
+                                            size_t options_size);
 
 /**
  * Sets or moves the time at which the scope cancels itself. BELAY_FOREVER removes it.

@@ -34,9 +34,9 @@ typedef enum belay_select_order {
 #define BELAY_MAX_SELECT_CASES 65536
 
 /** @cond */
-#define BELAY__SELECT(order, result, ...)                           \
-    belay_select_array(result, ((const belay_case[]){__VA_ARGS__}), \
-                       sizeof((const belay_case[]){__VA_ARGS__}) / sizeof(belay_case), order)
+#define BELAY__SELECT(order, result, ...)                             \
+    belay_select_array(result, BELAY__ARRAY(belay_case, __VA_ARGS__), \
+                       BELAY__COUNT(belay_case, __VA_ARGS__), order)
 /** @endcond */
 
 /**

@@ -28,9 +28,9 @@ typedef struct belay_signals belay_signals;
  * Callable from any thread, even before a runtime starts. Gives 0 or an error: -EINVAL for a number
  * that is no signal, cannot be caught, or reports a fault (SIGSEGV, SIGBUS, SIGFPE, SIGILL).
  */
-#define belay_signals_open(signals, ...)                                          \
-    BELAY__MUST_USE(belay_signals_open_array(signals, (const int[]){__VA_ARGS__}, \
-                                             sizeof((const int[]){__VA_ARGS__}) / sizeof(int)))
+#define belay_signals_open(signals, ...)                                              \
+    BELAY__MUST_USE(belay_signals_open_array(signals, BELAY__ARRAY(int, __VA_ARGS__), \
+                                             BELAY__COUNT(int, __VA_ARGS__)))
 /** As belay_signals_open(), for `count` numbers in an array. */
 BELAY_API int belay_signals_open_array(belay_signals **signals, const int *numbers,
                                        size_t count) BELAY_MUST_USE;

@@ -51,8 +51,7 @@ BELAY_EXTERN_C_BEGIN
     BELAY__POP                                                                            \
     BELAY__ENTER(BELAY__BETWEEN_SECTIONS);                                                \
     enum { belay__counter_base = __COUNTER__ + 1 };                                       \
-    static const belay_site *belay__defers[BELAY__FIRST_DEFER + BELAY_MAX_DEFERS]        \
-        __attribute__((unused));                                                          \
+    static const belay_site *belay__defers[BELAY_DEFER_SLOTS] __attribute__((unused));   \
     void *const belay__self __attribute__((unused)) = self; /* `self` can be hidden. */   \
     (void)__extension__ &&belay__start;                                                   \
     if (belay__resume)                                                                    \

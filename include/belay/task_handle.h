@@ -22,26 +22,20 @@ BELAY_EXTERN_C_BEGIN
 /** A counted handle to a task. */
 typedef struct belay_task belay_task;
 
-/** @cond */
-BELAY_API int belay__spawn_task(belay_group *group, belay_task **task, void *self) BELAY_MUST_USE;
-BELAY_API int belay__submit(belay_runtime *runtime, belay_task **task, void *self) BELAY_MUST_USE;
-/** @endcond */
-
 /**
  * `belay_spawn_task(group, &handle, task, ...)`: as belay_spawn(), and stores a handle on success.
  *
  * The group still cancels and joins the child. It takes no notice if the child fails or is
  * cancelled through its handle.
  */
-#define belay_spawn_task(group, handle, ...) \
-    BELAY__MUST_USE(belay__spawn_task(group, handle, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_spawn_task(in, out, ...) \
+    belay_spawn_with((.group = (in), .handle = (out)), __VA_ARGS__)
 
 /**
  * `belay_submit(runtime, &handle, task, ...)`: as belay_runtime_spawn(), and stores a handle on
  * success. Callable from any thread.
  */
-#define belay_submit(runtime, handle, ...) \
-    BELAY__MUST_USE(belay__submit(runtime, handle, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_submit(on, out, ...) belay_spawn_with((.runtime = (on), .handle = (out)), __VA_ARGS__)
 
 /**
  * Operation: waits for the task to end, and gives its value or error, or -ECANCELED if it was

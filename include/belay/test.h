@@ -33,11 +33,8 @@ typedef struct belay_simulation {
     void *context; /**< For the three functions. */
 } belay_simulation;
 
-/** @cond */
-BELAY_API int belay__simulate(const belay_simulation *simulation, void *self) BELAY_MUST_USE;
-BELAY_API int belay__cancel_everywhere(const belay_simulation *simulation,
-                                       void *self) BELAY_MUST_USE;
-/** @endcond */
+/** A belay_simulation in place, as BELAY_CONFIG() is a belay_config. */
+#define BELAY_SIMULATION(...) BELAY__TEMPORARY(belay_simulation, __VA_ARGS__)
 
 /**
  * `belay_simulate(simulation, task, ...)`: as belay_run(), in a simulation.
@@ -46,7 +43,11 @@ BELAY_API int belay__cancel_everywhere(const belay_simulation *simulation,
  * that cannot come, and then the tasks are reported and dropped.
  */
 #define belay_simulate(simulation, ...) \
-    BELAY__MUST_USE(belay__simulate(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
+    BELAY__MUST_USE(                    \
+        belay_simulate_frame(BELAY__NEW_TASK(__VA_ARGS__), simulation, sizeof(belay_simulation)))
+/** The function behind belay_simulate(). See belay_run_frame(). */
+BELAY_API int belay_simulate_frame(void *frame, const belay_simulation *simulation,
+                                   size_t simulation_size) BELAY_MUST_USE;
 
 /**
  * `belay_cancel_everywhere(simulation, task, ...)` simulates a task again and again, each time from
@@ -60,8 +61,12 @@ BELAY_API int belay__cancel_everywhere(const belay_simulation *simulation,
  * the runtime to release (except in a drop), and `check` must pass. Gives the number of runs; or
  * -EPROTO or -EDEADLK at the first that goes wrong, and the error hook is told of its await.
  */
-#define belay_cancel_everywhere(simulation, ...) \
-    BELAY__MUST_USE(belay__cancel_everywhere(simulation, BELAY__NEW_TASK(__VA_ARGS__)))
+#define belay_cancel_everywhere(simulation, ...)                                            \
+    BELAY__MUST_USE(belay_cancel_everywhere_frame(BELAY__NEW_TASK(__VA_ARGS__), simulation, \
+                                                  sizeof(belay_simulation)))
+/** The function behind belay_cancel_everywhere(). See belay_run_frame(). */
+BELAY_API int belay_cancel_everywhere_frame(void *frame, const belay_simulation *simulation,
+                                            size_t simulation_size) BELAY_MUST_USE;
 
 BELAY_EXTERN_C_END
 

@@ -22,9 +22,6 @@
 
 BELAY_EXTERN_C_BEGIN
 
-/** What a `resume` function returns to keep its task parked. */
-#define BELAY_STILL_WAITING BELAY__PENDING
-
 /** The room in a belay_wait for the operation's own state. */
 #define BELAY_WAIT_DATA_BYTES 80
 

@@ -12,6 +12,7 @@
 #include "io/stream/stream.h"
 #include "sched/base/backoff.h"
 #include "sched/base/heap.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 
 #include <belay/net.h>
@@ -85,20 +86,20 @@ static int open_socket(const belay_address *address, const void *context)
     return error ?: fd;
 }
 
-int belay_listen_at(belay_listener **listener, const belay_address *address,
-                    const belay_listen_options *options)
+int belay_listen_at_sized(belay_listener **listener, const belay_address *address,
+                          const belay_listen_options *options, size_t options_size)
 {
-    static const belay_listen_options defaults;
+    belay_listen_options known;
 
-    if (!options)
-        options = &defaults;
-    if (options->backlog < 0)
+    if (BELAY__OPTIONS_READ(&known, options, options_size))
+        return -ENOTSUP;
+    if (known.backlog < 0)
         return -EINVAL;
     belay_listener *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
 
-    int error = belay__port_bind(&made->port, &listener_type, address, open_socket, options);
+    int error = belay__port_bind(&made->port, &listener_type, address, open_socket, &known);
     if (error) {
         /* It may have got as far as making its file, unless the file is another's. */
         if (error != -EADDRINUSE)
@@ -107,7 +108,7 @@ int belay_listen_at(belay_listener **listener, const belay_address *address,
         return error;
     }
     made->file = belay__socket_file_at(&made->port.address);
-    made->keep_local = options->keep_local;
+    made->keep_local = known.keep_local;
     *listener = made;
     return 0;
 }

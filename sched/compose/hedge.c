@@ -6,8 +6,9 @@
 #include <belay/sync.h>
 
 #include "sched/base/heap.h"
-#include "sched/run/group.h"
+#include "sched/run/spawn.h"
 #include "sched/state/observer.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 
 struct attempt {
@@ -75,7 +76,8 @@ static bool start_next(struct belay__hedge *hedge)
     *attempt = (struct attempt){{.takes_errors = true, .ended = attempt_ended}, hedge};
     int error = belay__task_new_copy(hedge->type, hedge->array + hedge->started * hedge->size,
                                      hedge->size, &frame)
-                    ?: belay__spawn_observed(&hedge->group, frame, &attempt->observer);
+                    ?: belay__spawn_observed(frame, &(belay_spawn_options){.group = &hedge->group},
+                                             &attempt->observer);
     if (error)
         note_failure(hedge, error);
     return !error && ++hedge->started < hedge->count;
@@ -119,19 +121,23 @@ BELAY_STATIC_TASK(belay__hedge)
     BELAY_END;
 }
 
-belay_op belay_hedge_op(belay_await *await, const belay_task_type *type, const void *array,
-                        size_t size, int count, const belay_hedge_options *options)
+belay_op belay_hedge_sized_op(belay_await *await, const belay_task_type *type, const void *array,
+                              size_t size, int count, const belay_hedge_options *options,
+                              size_t options_size)
 {
+    belay_hedge_options known;
+
+    if (BELAY__OPTIONS_READ(&known, options, options_size))
+        return belay_ready(-ENOTSUP);
     belay_await_check_pointer(await, array);
-    belay_await_check_pointer(await, options->winner);
-    belay_await_check_pointer(await, options->context);
-    if (options->winner)
-        *options->winner = -1;
-    if (!array || count <= 0 || size > type->size || options->delay_ns < 0)
+    belay_await_check_pointer(await, known.winner);
+    belay_await_check_pointer(await, known.context);
+    if (known.winner)
+        *known.winner = -1;
+    if (!array || count <= 0 || size > type->size || known.delay_ns < 0)
         return belay_ready(-EINVAL);
     /* Member by member: an old stack address in the padding would trip the check of arguments. */
-    return belay_call_op(await, belay__hedge, .type = type, .array = array, .size = size,
-                         .count = count,
-                         .options = {options->delay_ns, options->winner, options->dispose,
-                                     options->context, options->quiet});
+    return belay_call_op(
+        await, belay__hedge, .type = type, .array = array, .size = size, .count = count,
+        .options = {known.delay_ns, known.winner, known.dispose, known.context, known.quiet});
 }

@@ -4,6 +4,9 @@
 #include <belay/retry.h>
 #include <belay/scope.h>
 
+#include "sched/base/backoff.h"
+#include "sched/state/options.h"
+
 #define FIRST_PAUSE_NS BELAY_MS(50)
 #define LONGEST_PAUSE_NS BELAY_SEC(5)
 
@@ -17,11 +20,6 @@ struct belay__retry {
     int64_t pause_ns;
     int status;
 };
-
-static int64_t shorter(int64_t a_ns, int64_t b_ns)
-{
-    return a_ns < b_ns ? a_ns : b_ns;
-}
 
 /* From half of `ns` to all of it. The clock's low bits differ between tasks and machines. */
 static int64_t jitter(int64_t ns)
@@ -44,15 +42,15 @@ BELAY_STATIC_TASK(belay__retry)
 {
     BELAY_BEGIN;
     BELAY_CHECKPOINT;
-    for (self->pause_ns = self->options.first_pause_ns;;) {
+    for (;;) {
         BELAY_CATCH(self->status,
                     belay_timeout(self->options.timeout_ns,
                                   belay_call_type(self->type, self->arguments, self->size)));
         if (is_final(self))
             BELAY_RETURN(self->status);
-        self->pause_ns = shorter(self->pause_ns, self->options.longest_pause_ns);
+        self->pause_ns = belay__backoff(self->pause_ns, self->options.first_pause_ns,
+                                        self->options.longest_pause_ns);
         BELAY_AWAIT(belay_sleep(jitter(self->pause_ns)));
-        self->pause_ns = belay_time_add(self->pause_ns, self->pause_ns);
     }
     BELAY_END;
 }
@@ -68,16 +66,21 @@ static belay_retry_options with_defaults(belay_retry_options options)
     return options;
 }
 
-belay_op belay_retry_op(belay_await *await, const belay_task_type *type, const void *arguments,
-                        size_t size, const belay_retry_options *options)
+belay_op belay_retry_sized_op(belay_await *await, const belay_task_type *type,
+                              const void *arguments, size_t size,
+                              const belay_retry_options *options, size_t options_size)
 {
+    belay_retry_options known;
+
+    if (BELAY__OPTIONS_READ(&known, options, options_size))
+        return belay_ready(-ENOTSUP);
     belay_await_check_pointer(await, arguments);
-    belay_await_check_pointer(await, options->context);
+    belay_await_check_pointer(await, known.context);
     if (!arguments)
         size = 0;
-    if (size > type->size || options->first_pause_ns < 0 || options->longest_pause_ns < 0 ||
-        options->timeout_ns < 0)
+    if (size > type->size || known.first_pause_ns < 0 || known.longest_pause_ns < 0 ||
+        known.timeout_ns < 0)
         return belay_ready(-EINVAL);
     return belay_call_op(await, belay__retry, .type = type, .arguments = arguments, .size = size,
-                         .options = with_defaults(*options));
+                         .options = with_defaults(known));
 }

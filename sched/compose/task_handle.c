@@ -6,13 +6,15 @@
 
 #include "sched/base/clock.h"
 #include "sched/base/heap.h"
-#include "sched/run/group.h"
-#include "sched/state/observer.h"
+#include "sched/compose/task_handle.h"
+#include "sched/scope/handle.h"
 #include "sched/state/report.h"
 #include <semaphore.h>
 
 struct belay_task {
     struct belay__observer observer;
+    belay_scope *source;      /* counted: the scope that it was spawned in, or NULL */
+    belay_task **destination; /* where its spawner wants it */
     atomic_size_t references; /* one is the task's, until it ends */
     belay_event ended;
     sem_t baton;           /* posted after `ended` is set; each thread that takes it passes it on */
@@ -32,6 +34,8 @@ belay_task *belay_task_retain(belay_task *task)
 
 static void destroy(belay_task *task)
 {
+    belay__linked_detach(&task->observer.scope->linked); /* which may outlast its source */
+    belay_scope_release(task->source);
     belay_scope_release(task->observer.scope);
     sem_destroy(&task->baton);
     belay__heap_free(task);
@@ -66,51 +70,37 @@ static void task_ended(struct belay__observer *observer, int status)
     belay_task_release(task);
 }
 
-/* A handle for the new task around `self`; or NULL, having freed that. */
-static belay_task *handle_new(void *self)
+static void hand_over(struct belay__observer *observer, int status)
 {
-    if (!self)
-        return NULL;
+    belay_task *task = BELAY_CONTAINER_OF(observer, belay_task, observer);
 
+    if (status)
+        destroy(task);
+    else
+        *task->destination = task;
+}
+
+int belay__task_handle_attach(struct belay__spawn *spawn, const belay_spawn_options *options)
+{
     belay_task *task = belay__heap_alloc_zeroed(sizeof *task);
     belay_scope *scope = task ? belay_scope_detached() : NULL;
     if (!scope) {
         belay__heap_free(task);
-        belay__task_free(belay__this_worker, belay__task_of(self));
-        return NULL;
+        return -ENOMEM;
     }
+    if (options->scope) {
+        task->source = belay_scope_retain(options->scope);
+        belay__linked_attach(&scope->linked, &task->source->linked.scope);
+    }
+    task->destination = options->handle;
     task->observer.scope = scope;
     task->observer.takes_errors = true;
     task->observer.ended = task_ended;
     atomic_init(&task->references, 2);
     sem_init(&task->baton, 0, 0);
-    return task;
-}
-
-static int hand_over(belay_task *made, int error, belay_task **task)
-{
-    if (error)
-        destroy(made);
-    else
-        *task = made;
-    return error;
-}
-
-int belay__spawn_task(belay_group *group, belay_task **task, void *self)
-{
-    belay_task *made = handle_new(self);
-
-    return made ? hand_over(made, belay__spawn_observed(group, self, &made->observer), task)
-                : -ENOMEM;
-}
-
-int belay__submit(belay_runtime *runtime, belay_task **task, void *self)
-{
-    belay_task *made = handle_new(self);
-
-    if (!made)
-        return -ENOMEM;
-    return hand_over(made, belay__runtime_spawn_observed(runtime, self, &made->observer), task);
+    spawn->observer = &task->observer;
+    spawn->done = hand_over;
+    return 0;
 }
 
 static int collect(belay_task *task)

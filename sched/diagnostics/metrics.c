@@ -3,6 +3,7 @@
  */
 #include "sched/diagnostics/print.h"
 #include "sched/ready/finish.h"
+#include "sched/state/options.h"
 
 _Static_assert(sizeof((belay_metrics){0}.steals) == BELAY__DISTANCES * sizeof(uint64_t) &&
                    sizeof((belay_metrics){0}.cancels) >= BELAY__CAUSES * sizeof(uint64_t),
@@ -50,17 +51,19 @@ static size_t count_operations(struct belay__worker *worker)
     return 0;
 }
 
-int belay_metrics_read(belay_runtime *runtime, int worker, belay_metrics *metrics)
+int belay_metrics_read_sized(belay_runtime *runtime, int worker, belay_metrics *metrics,
+                             size_t metrics_size)
 {
     if (!runtime || worker < BELAY_ALL_WORKERS || worker >= (int)runtime->plan.workers)
         return -EINVAL;
 
     unsigned end = worker == BELAY_ALL_WORKERS ? runtime->plan.workers : worker + 1U;
-    *metrics = (belay_metrics){0};
+    belay_metrics sum = {0};
     for (unsigned i = worker == BELAY_ALL_WORKERS ? 0 : (unsigned)worker; i < end; i++) {
-        add_counts(metrics, runtime->workers[i]);
-        metrics->operations += count_operations(runtime->workers[i]);
+        add_counts(&sum, runtime->workers[i]);
+        sum.operations += count_operations(runtime->workers[i]);
     }
+    belay__copy_sized(metrics, metrics_size, &sum, sizeof sum);
     return 0;
 }
 

@@ -7,6 +7,8 @@
 #include "sched/scope/wrap.h"
 #include "sched/state/report.h"
 
+_Static_assert(BELAY_DEFER_SLOTS == BELAY__FIRST_DEFER + BELAY_MAX_DEFERS, "one for each mark");
+
 enum { CALLER_BYTES = sizeof(belay__frame *) };
 
 BELAY__NOINLINE void belay__frame_fail(belay__frame *frame, int status)
@@ -118,25 +120,25 @@ BELAY__HOT void *belay_call_frame_new(belay_await *await, const belay_task_type 
     return BELAY__LIKELY(frame) ? frame + 1 : frame_new(pool, type);
 }
 
-BELAY__HOT belay_op belay_call_frame_op(belay_await *await, void *self)
+BELAY__HOT belay_op belay_call_frame_op(belay_await *await, void *frame)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__tcb *task = worker->task;
 
-    if (BELAY__UNLIKELY(!self))
+    if (BELAY__UNLIKELY(!frame))
         return belay_ready(-ENOMEM);
-    belay__frame *frame = belay__frame_of(self);
-    ((belay__frame **)frame)[-1] = task->frame;
-    set_newest(task, frame);
+    belay__frame *callee = belay__frame_of(frame);
+    ((belay__frame **)callee)[-1] = task->frame;
+    set_newest(task, callee);
 
     /* Suspending all the callers empties the C stack; belay__frames_run() then starts the frame. */
     if (BELAY__UNLIKELY((char *)__builtin_frame_address(0) < worker->stack_floor)) {
         task->awaiting = BELAY__AWAIT_START;
         return belay_park();
     }
-    int status = step(worker, frame, 0, NULL);
+    int status = step(worker, callee, 0, NULL);
     if (status != BELAY__PENDING)
-        pop(worker, task, frame);
+        pop(worker, task, callee);
     return belay__op(status);
 }
 
@@ -203,4 +205,31 @@ int belay_outcome(void)
     struct belay__tcb *task = belay__task_here();
 
     return task ? task->frame->outcome : 0;
+}
+
+/* A site that a binding made at run time is far from its step function, but can be near its type.
+ */
+void belay_frame_at(belay_await *await, const belay_site *site)
+{
+    belay__frame *frame = belay__worker_of(await)->task->frame;
+    belay__frame moved = {.type = frame->type, .site = (uint32_t)(uintptr_t)site};
+
+    if (belay__frame_site(&moved) != site)
+        moved.site += 1 - (uint32_t)(uintptr_t)frame->type;
+    if (belay__frame_site(&moved) != site)
+        belay__program_bug(site->file, site->line, "this site is over 2 GB from its task type");
+    frame->site = moved.site;
+}
+
+int belay_await_settle(belay_await *await, belay_op op)
+{
+    return belay__settle(await, op);
+}
+
+void belay_frame_defer(belay_await *await, const belay_site *site, unsigned index)
+{
+    if (index >= BELAY_MAX_DEFERS)
+        belay__program_bug(site->file, site->line, "too many defers in one task");
+    belay_frame_at(await, site);
+    belay__defer(belay__worker_of(await)->task->frame, site, BELAY__FIRST_DEFER + index);
 }

@@ -6,6 +6,7 @@
 #include "sched/scope/handle.h"
 #include "sched/scope/tree.h"
 #include "sched/scope/wrap.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 
 static void publish(struct belay__group *group)
@@ -144,8 +145,10 @@ static int open_with(struct belay__worker *worker, belay_group *handle,
     return error;
 }
 
-int belay__group_open(belay_group *group, const belay_group_options *options)
+int belay_group_open_sized(belay_group *group, const belay_group_options *options,
+                           size_t options_size)
 {
+    belay_group_options known;
     struct belay__tcb *task = belay__task_here();
 
     if (!task || !belay__owns(task, group)) {
@@ -156,10 +159,12 @@ int belay__group_open(belay_group *group, const belay_group_options *options)
         belay__report(BELAY_REPORT_MISUSE, -EBUSY, "the group is already open");
         return -EBUSY;
     }
-    if ((unsigned)options->policy > BELAY_HEDGE)
+    if (BELAY__OPTIONS_READ(&known, options, options_size))
+        return group->belay__result = -ENOTSUP;
+    if ((unsigned)known.policy > BELAY_HEDGE)
         return group->belay__result = -EINVAL;
-    return group->belay__result = belay__group_options_keep(belay__this_worker, group, options)
-                                      ?: open_with(belay__this_worker, group, options);
+    return group->belay__result = belay__group_options_keep(belay__this_worker, group, &known)
+                                      ?: open_with(belay__this_worker, group, &known);
 }
 
 static int reopen(struct belay__worker *worker, belay_group *handle)
@@ -216,7 +221,7 @@ int belay__group_cancel(struct belay__group *group, belay_cause cause,
     return timed && !extension ? -ENOMEM : 0;
 }
 
-int belay__group_cancel_with(belay_group *group, const belay_cancel_options *options)
+static int cancel_if_open(belay_group *group, const belay_cancel_options *options)
 {
     struct belay__group *open = own_group(belay__task_here(), group);
 
@@ -230,9 +235,18 @@ int belay__group_cancel_with(belay_group *group, const belay_cancel_options *opt
     return error;
 }
 
+int belay_group_cancel_with_sized(belay_group *group, const belay_cancel_options *options,
+                                  size_t options_size)
+{
+    belay_cancel_options known;
+    int error = BELAY__OPTIONS_READ(&known, options, options_size);
+
+    return cancel_if_open(group, &known) ?: error;
+}
+
 void belay_group_cancel(belay_group *group)
 {
-    belay__group_cancel_with(group, &(belay_cancel_options){0});
+    cancel_if_open(group, &(belay_cancel_options){0});
 }
 
 static int set_deadline(struct belay__group *group, int64_t deadline_ns)

@@ -14,8 +14,6 @@
 #include "sched/ready/finish.h"
 #include "sched/ready/shard.h"
 
-struct belay__observer;
-
 /* Whether the running task's newest frame contains the group. */
 static inline bool belay__owns(const struct belay__tcb *task, const belay_group *handle)
 {
@@ -50,19 +48,6 @@ void belay__group_detach(struct belay__group *group);
 
 /* Frees what a finished, detached group refers to, once no canceller is at work on it. */
 void belay__group_clear(struct belay__group *group);
-
-/*
- * Starts a new task in a group that the caller keeps open, on `worker` if that is one of the
- * group's runtime. It has its place under any limit. `observer` may be NULL. Returns 0; or an
- * error, having freed the task.
- */
-int belay__group_start(struct belay__group *group, struct belay__tcb *task,
-                       struct belay__worker *worker, struct belay__observer *observer);
-
-/* As belay__spawn() and belay__runtime_spawn(). After an error, `ended` is never called. */
-int belay__spawn_observed(belay_group *group, void *self, struct belay__observer *observer);
-int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
-                                  struct belay__observer *observer);
 
 /* Takes a free place under the limit, if nobody is in line for it. */
 bool belay__limit_try_take(struct belay__group *group);

@@ -2,8 +2,7 @@
  * A group's limit: a semaphore of *places*, of which each child has one until it ends.
  */
 #include "sched/ready/wait_queue.h"
-#include "sched/run/group.h"
-#include "sched/scope/drop.h"
+#include "sched/run/spawn.h"
 
 struct pending_spawn {
     struct belay__waiter waiter; /* Its payload is the child. */
@@ -39,19 +38,6 @@ BELAY__NOINLINE void belay__limit_give_back(struct belay__group *group)
         belay__sync_give(places_of(group), 1);
 }
 
-/* Starts the child if `status` is 0, and otherwise frees it. */
-static int finish_spawn(struct belay__group *group, struct belay__tcb *child, bool referenced,
-                        int status)
-{
-    if (status)
-        belay__task_free(belay__this_worker, child);
-    else
-        status = belay__group_start(group, child, belay__this_worker, NULL);
-    if (referenced)
-        belay__group_release(group);
-    return status;
-}
-
 static int resume(belay_wait *wait, bool cancelled)
 {
     struct pending_spawn *spawn = BELAY_WAIT_DATA(wait, struct pending_spawn);
@@ -74,21 +60,4 @@ static int wait_for_place(belay_await *await, struct belay__group *group, struct
     *BELAY_WAIT_DATA(wait, struct pending_spawn) =
         (struct pending_spawn){.waiter.payload = child, .referenced = referenced};
     return belay__sync_wait(places_of(group), wait, one_place(group));
-}
-
-belay_op belay__spawn_wait(belay_await *await, belay_group *group, void *self)
-{
-    if (!self)
-        return belay_ready(-ENOMEM);
-
-    struct belay__tcb *child = belay__task_of(self);
-    bool referenced = false;
-    struct belay__group *open = NULL;
-    int status = belay__checkpoint(belay__worker_of(await)->task);
-    if (!status)
-        status = belay__group_reach(group, &open, &referenced);
-    if (!status && open->has_options && !belay__limit_try_take(open))
-        status = wait_for_place(await, open, child, referenced);
-    return belay__op(status == BELAY__PENDING ? status
-                                              : finish_spawn(open, child, referenced, status));
 }

@@ -1,20 +1,14 @@
 /*
- * Adding a child to a group.
+ * Every task starts as a child of a group: the program's, or else a worker's root.
  */
+#include "sched/run/spawn.h"
+
 #include "sched/ready/serial.h"
 #include "sched/ready/unpark.h"
-#include "sched/run/group.h"
 #include "sched/run/local.h"
 #include "sched/run/turn.h"
-#include "sched/state/observer.h"
-
-BELAY__COLD static int refuse(struct belay__tcb *task, int error)
-{
-    if (task->extension)
-        belay__task_free_extension(task);
-    belay__task_free(belay__this_worker, task);
-    return error;
-}
+#include "sched/scope/drop.h"
+#include "sched/scope/handle.h"
 
 static inline struct belay__locals *locals_of(const struct belay__tcb *spawner)
 {
@@ -52,156 +46,62 @@ static inline void enqueue(struct belay__worker *worker, struct belay__group *gr
     belay__queue_push(&worker->queue, task, local ? BELAY__FOR_SPAWN : BELAY__FOR_REMOTE_SPAWN);
 }
 
-static int start(struct belay__group *group, struct belay__tcb *task, struct belay__worker *worker)
+static int deliver(struct belay__worker *worker, struct belay__group *group,
+                   struct belay__tcb *task)
 {
-    struct belay__worker *caller = belay__this_worker;
-    struct belay__tcb *spawner = caller ? caller->task : NULL;
-    int error = group->policy == BELAY_FAIL_FAST ? belay__relaxed(group->error) : 0;
-
-    if (BELAY__UNLIKELY(!error && (group->has_options || locals_of(spawner))))
-        error = inherit(task, group, spawner);
-    if (BELAY__UNLIKELY(error))
-        return refuse(task, error);
+    bool local = worker == belay__this_worker;
 
     belay__worker_lock(worker);
     /* An idle worker will run it at once, so nobody else need be unparked for it. */
-    bool to_offer =
-        !task->pinned && (worker == caller || belay__relaxed(worker->mode) == BELAY__BUSY);
+    bool to_offer = !task->pinned && (local || belay__relaxed(worker->mode) == BELAY__BUSY);
     struct belay__shard *shard = belay__shard_on(group, worker);
     if (BELAY__LIKELY(shard)) {
         belay__shard_join(shard, task);
-        enqueue(worker, group, task, worker == caller);
+        enqueue(worker, group, task, local);
     }
-    if (worker != caller)
+    if (!local)
         belay__unpark(worker);
     belay__worker_unlock(worker);
 
-    if (BELAY__UNLIKELY(!shard))
-        return refuse(task, -ENOMEM);
-    if (BELAY__LIKELY(to_offer))
+    if (BELAY__LIKELY(shard && to_offer))
         belay__offer_work(worker);
-    return 0;
+    return shard ? 0 : -ENOMEM;
 }
 
-static int attach_observer(struct belay__tcb *task, belay_runtime *runtime,
-                           struct belay__observer *observer)
+static int start(struct belay__spawn *spawn)
 {
-    if (!observer)
-        return 0;
-    if (!belay__task_extension(task, runtime))
-        return refuse(task, -ENOMEM);
-    task->extension->observer = observer;
-    return 0;
-}
-
-int belay__group_start(struct belay__group *group, struct belay__tcb *task,
-                       struct belay__worker *worker, struct belay__observer *observer)
-{
+    struct belay__group *group = spawn->group;
     belay_runtime *runtime = group->scope.runtime;
+    struct belay__tcb *spawner = belay__task_here();
+    struct belay__tcb *task = spawn->task = belay__task_adopt(spawn->task, runtime);
 
-    if (!worker || worker->runtime != runtime)
-        worker = group->first.worker;
-    task = belay__task_adopt(task, runtime);
-    int error = task ? attach_observer(task, runtime, observer) : -ENOMEM;
-    if (!error)
-        error = start(group, task, worker);
-    if (error && group->has_options)
-        belay__limit_give_back(group);
-    return error;
-}
-
-BELAY__HOT BELAY__NOINLINE static int spawn(belay_group *handle, struct belay__tcb *task,
-                                            struct belay__worker *worker,
-                                            struct belay__observer *observer)
-{
-    struct belay__group *group;
-    bool held;
-    int error = belay__group_reach(handle, &group, &held);
-
-    if (!error && group->has_options && !belay__limit_try_take(group))
-        error = -EAGAIN;
-    error = error ? refuse(task, error) : belay__group_start(group, task, worker, observer);
-    if (held)
-        belay__group_release(group);
-    return error;
-}
-
-BELAY__NOINLINE static int offer(struct belay__worker *worker)
-{
-    belay__offer_work(worker);
-    return 0;
-}
-
-/*
- * start() for the usual case, with no call but the last: an owner at its group's first worker, and
- * nothing for the child to inherit.
- */
-BELAY__INLINE int spawn_plainly(struct belay__worker *worker, struct belay__group *group,
-                                struct belay__tcb *task)
-{
-    if (BELAY__UNLIKELY(!belay__lock_try_enter(&worker->lock)))
-        return spawn(group->handle, task, worker, NULL);
-    belay__shard_enlist(&group->first, task, worker);
-    enqueue(worker, group, task, true);
-    belay__lock_leave(&worker->lock);
-    return BELAY__UNLIKELY(belay__needs_searcher(worker->runtime)) ? offer(worker) : 0;
-}
-
-BELAY__HOT BELAY__NOINLINE static int open_and_spawn(belay_group *handle, struct belay__tcb *task,
-                                                     struct belay__worker *worker)
-{
-    struct belay__group *group = belay__group_open_default(worker, handle);
-
-    return BELAY__LIKELY(group) ? spawn_plainly(worker, group, task)
-                                : spawn(handle, task, worker, NULL);
-}
-
-static inline bool is_plain(struct belay__group *group, struct belay__worker *worker)
-{
-    return !group->has_options && !belay__relaxed(group->error) && group->first.worker == worker &&
-           group->first.owned;
-}
-
-BELAY__HOT int belay__spawn(belay_group *group, void *self)
-{
-    struct belay__worker *worker = belay__this_worker;
-    struct belay__tcb *spawner = worker ? worker->task : NULL;
-
-    if (BELAY__UNLIKELY(!self))
+    if (!task || (spawn->observer && !belay__task_extension(task, runtime)))
         return -ENOMEM;
-    if (BELAY__LIKELY(spawner && belay__owns(spawner, group) && !locals_of(spawner))) {
-        if (!group->belay__open)
-            return open_and_spawn(group, belay__task_of(self), worker);
-        if (BELAY__LIKELY(is_plain(group->belay__open, worker)))
-            return spawn_plainly(worker, group->belay__open, belay__task_of(self));
+    if (spawn->observer)
+        task->extension->observer = spawn->observer;
+    task->pinned = spawn->pinned;
+
+    int error = group->policy == BELAY_FAIL_FAST ? belay__relaxed(group->error) : 0;
+    if (BELAY__UNLIKELY(!error && (group->has_options || locals_of(spawner))))
+        error = inherit(task, group, spawner);
+    struct belay__worker *worker = spawn->pinned ? runtime->workers[spawn->worker] : belay__worker_in(runtime) ?: group->first.worker;
+    return error ?: deliver(worker, group, task);
+}
+
+int belay__spawn_conclude(struct belay__spawn *spawn, int status)
+{
+    if (!status && (status = start(spawn)) && spawn->group->has_options)
+        belay__limit_give_back(spawn->group);
+    if (BELAY__UNLIKELY(status && spawn->task)) {
+        if (spawn->task->extension)
+            belay__task_free_extension(spawn->task);
+        belay__task_free(belay__this_worker, spawn->task);
     }
-    return spawn(group, belay__task_of(self), worker, NULL);
-}
-
-int belay__spawn_on(belay_group *group, unsigned worker, void *self)
-{
-    if (!self)
-        return -ENOMEM;
-
-    struct belay__tcb *task = belay__task_of(self);
-    if (worker >= belay_worker_count())
-        return refuse(task, belay_worker_count() ? -EINVAL : -EPERM);
-    task->pinned = true;
-    return spawn(group, task, belay__this_worker->runtime->workers[worker], NULL);
-}
-
-int belay_spawn_type(belay_group *group, const belay_task_type *type, const void *arguments,
-                     size_t size)
-{
-    void *self;
-    int error = belay__task_new_copy(type, arguments, size, &self);
-
-    return error ? error : belay__spawn(group, self);
-}
-
-int belay__spawn_observed(belay_group *group, void *self, struct belay__observer *observer)
-{
-    return self ? spawn(group, belay__task_of(self), belay__this_worker, observer) : -ENOMEM;
+    if (spawn->referenced)
+        belay__group_release(spawn->group);
+    if (spawn->done)
+        spawn->done(spawn->observer, status);
+    return status;
 }
 
 /* A root to spawn into, with a reference; or NULL if the runtime is stopping. */
@@ -219,22 +119,104 @@ static struct belay__group *retain_root(belay_runtime *runtime)
     return belay__group_retain(worker->root->handle);
 }
 
-int belay__runtime_spawn_observed(belay_runtime *runtime, void *self,
-                                  struct belay__observer *observer)
+static int find_group(struct belay__spawn *spawn, const belay_spawn_options *options)
 {
-    if (!self)
-        return -ENOMEM;
+    if (!!options->group + !!options->scope + !!options->runtime > 1)
+        return -EINVAL;
+    if (options->group)
+        return belay__group_reach(options->group, &spawn->group, &spawn->referenced);
 
-    struct belay__tcb *task = belay__task_of(self);
-    struct belay__group *root = runtime ? retain_root(runtime) : NULL;
-    if (!root)
-        return refuse(task, -ESHUTDOWN);
-    int error = belay__group_start(root, task, NULL, observer);
-    belay__group_release(root);
-    return error;
+    belay_runtime *runtime = options->scope ? belay__handle_bind(options->scope) : options->runtime;
+    spawn->group = runtime ? retain_root(runtime) : NULL;
+    spawn->referenced = spawn->group;
+    return spawn->group ? 0 : -ESHUTDOWN;
 }
 
-int belay__runtime_spawn(belay_runtime *runtime, void *self)
+BELAY__HOT int belay__spawn(belay_await *await, struct belay__spawn *spawn,
+                            const belay_spawn_options *options)
 {
-    return belay__runtime_spawn_observed(runtime, self, NULL);
+    int status = (await ? belay__checkpoint(belay__worker_of(await)->task) : 0)
+                     ?: find_group(spawn, options);
+
+    spawn->pinned = options->pinned;
+    spawn->worker = options->worker;
+    if (!status && spawn->worker &&
+        (!spawn->pinned || spawn->worker >= spawn->group->scope.runtime->plan.workers))
+        status = -EINVAL;
+    if (!status && spawn->group->has_options && !belay__limit_try_take(spawn->group))
+        status = await ? belay__limit_wait(await, spawn) : -EAGAIN;
+    return status == BELAY__PENDING ? status : belay__spawn_conclude(spawn, status);
+}
+
+int belay__spawn_observed(void *self, const belay_spawn_options *options,
+                          struct belay__observer *observer)
+{
+    return belay__spawn(
+        NULL, &(struct belay__spawn){.task = belay__task_of(self), .observer = observer}, options);
+}
+
+BELAY__NOINLINE static int spawn_generally(belay_group *group, void *self)
+{
+    return belay__spawn_observed(self, &(belay_spawn_options){.group = group}, NULL);
+}
+
+BELAY__NOINLINE static int offer(struct belay__worker *worker)
+{
+    belay__offer_work(worker);
+    return 0;
+}
+
+/*
+ * The usual spawn has nothing to check, inherit or allocate, and goes straight to enqueue(). It
+ * calls nothing but in its tail, and so saves no registers.
+ */
+BELAY__INLINE int spawn_plainly(struct belay__worker *worker, struct belay__group *group,
+                                void *self)
+{
+    if (BELAY__UNLIKELY(!belay__lock_try_enter(&worker->lock)))
+        return spawn_generally(group->handle, self);
+    belay__shard_enlist(&group->first, belay__task_of(self), worker);
+    enqueue(worker, group, belay__task_of(self), true);
+    belay__lock_leave(&worker->lock);
+    return BELAY__UNLIKELY(belay__needs_searcher(worker->runtime)) ? offer(worker) : 0;
+}
+
+BELAY__HOT BELAY__NOINLINE static int open_and_spawn(belay_group *handle, void *self,
+                                                     struct belay__worker *worker)
+{
+    struct belay__group *group = belay__group_open_default(worker, handle);
+
+    return BELAY__LIKELY(group) ? spawn_plainly(worker, group, self)
+                                : spawn_generally(handle, self);
+}
+
+static inline bool is_plain(struct belay__group *group, struct belay__worker *worker)
+{
+    return !group->has_options && !belay__relaxed(group->error) && group->first.worker == worker &&
+           group->first.owned;
+}
+
+BELAY__HOT int belay_spawn_frame_in(belay_group *group, void *frame)
+{
+    struct belay__worker *worker = belay__this_worker;
+    struct belay__tcb *spawner = worker ? worker->task : NULL;
+
+    if (BELAY__UNLIKELY(!frame))
+        return -ENOMEM;
+    if (BELAY__LIKELY(spawner && belay__owns(spawner, group) && !locals_of(spawner))) {
+        if (!group->belay__open)
+            return open_and_spawn(group, frame, worker);
+        if (BELAY__LIKELY(is_plain(group->belay__open, worker)))
+            return spawn_plainly(worker, group->belay__open, frame);
+    }
+    return spawn_generally(group, frame);
+}
+
+int belay_spawn_type(belay_group *group, const belay_task_type *type, const void *arguments,
+                     size_t size)
+{
+    void *self;
+    int error = belay__task_new_copy(type, arguments, size, &self);
+
+    return error ? error : belay_spawn_frame_in(group, self);
 }

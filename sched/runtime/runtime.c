@@ -2,11 +2,13 @@
 
 #include "sched/ready/unpark.h"
 #include "sched/run/group.h"
+#include "sched/run/spawn.h"
 #include "sched/runtime/blocking.h"
 #include "sched/runtime/threads.h"
 #include "sched/runtime/watchdog.h"
 #include "sched/scope/tree.h"
 #include "sched/state/observer.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 #include "sched/topology/settings.h"
 
@@ -17,6 +19,14 @@
 
 /* How long belay_run() waits for blocking jobs that were left behind. */
 #define LEFT_BEHIND_NS BELAY_MS(250)
+
+#define TEXT(number) #number
+#define DOTTED(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+
+const char *belay_version(void)
+{
+    return DOTTED(BELAY_VERSION_MAJOR, BELAY_VERSION_MINOR, BELAY_VERSION_PATCH);
+}
 
 struct root {
     struct belay__group group; /* first, so that freeing it frees the root */
@@ -141,10 +151,14 @@ int belay__runtime_start(const belay_config *config, struct belay__simulation *s
     return error;
 }
 
-int belay_runtime_start(belay_runtime **runtime, const belay_config *config)
+int belay_runtime_start_sized(belay_runtime **runtime, const belay_config *config,
+                              size_t config_size)
 {
-    int error = belay__runtime_start(config, NULL, runtime);
+    belay_config known;
 
+    *runtime = NULL;
+    int error = BELAY__OPTIONS_READ_FOR(&known, &known, config, config_size)
+                    ?: belay__runtime_start(&known, NULL, runtime);
     if (!error)
         belay__watchdog_start(*runtime);
     return error;
@@ -224,18 +238,22 @@ static void wind_down_patiently(belay_runtime *runtime)
     belay__runtime_wind_down(runtime, BELAY_FOREVER);
 }
 
-int belay__run(const belay_config *config, void *self)
+int belay_run_frame(void *frame, const belay_config *config, size_t config_size)
 {
     struct main_observer first = {.observer = {.takes_errors = true, .ended = main_ended}};
+    belay_config known;
     belay_runtime *runtime;
-    int error = self ? belay__runtime_start(config, NULL, &runtime) : -ENOMEM;
 
+    if (!frame)
+        return -ENOMEM;
+    int error = BELAY__OPTIONS_READ_FOR(&known, &known, config, config_size)
+                    ?: belay__runtime_start(&known, NULL, &runtime);
     if (error) {
-        if (self)
-            belay__task_free(belay__this_worker, belay__task_of(self));
+        belay__task_free(belay__this_worker, belay__task_of(frame));
         return error;
     }
-    error = belay__runtime_spawn_observed(runtime, self, &first.observer);
+    error =
+        belay__spawn_observed(frame, &(belay_spawn_options){.runtime = runtime}, &first.observer);
     if (error)
         belay__watchdog_dismiss(&runtime->watchdog);
     belay__watchdog_run(runtime, wind_down_patiently);

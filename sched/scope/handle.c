@@ -3,6 +3,7 @@
 #include "sched/base/heap.h"
 #include "sched/scope/cancel.h"
 #include "sched/scope/tree.h"
+#include "sched/state/options.h"
 
 /* A runtime that has stopped fires no timers, so the calling worker takes them over. */
 BELAY__COLD static void keep_time(belay_scope *handle, struct belay__worker *worker)
@@ -133,23 +134,27 @@ static void notice_deadline(belay_scope *handle)
         belay__cancel(&handle->linked.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
 }
 
-void belay__scope_cancel_with(belay_scope *scope, const belay_cancel_options *options)
+int belay_scope_cancel_with_sized(belay_scope *scope, const belay_cancel_options *options,
+                                  size_t options_size)
 {
-    uint64_t state = belay__cancelled_state(BELAY_BY_CALLER, options->code);
+    belay_cancel_options known;
+    int error = BELAY__OPTIONS_READ(&known, options, options_size);
+    uint64_t state = belay__cancelled_state(BELAY_BY_CALLER, known.code);
 
     notice_deadline(scope);
-    if (options->delay_ns <= 0)
+    if (known.delay_ns <= 0)
         belay__cancel(&scope->linked.scope, state);
-    if (options->delay_ns > 0 || options->grace_ns > 0) {
+    if (known.delay_ns > 0 || known.grace_ns > 0) {
         belay__spin_lock(&scope->lock);
-        belay__scope_timers_schedule(&scope->timers, state, options);
+        belay__scope_timers_schedule(&scope->timers, state, &known);
         belay__spin_unlock(&scope->lock);
     }
+    return error;
 }
 
 void belay_scope_cancel(belay_scope *scope)
 {
-    belay__scope_cancel_with(scope, &(belay_cancel_options){0});
+    belay_scope_cancel_with_sized(scope, NULL, 0);
 }
 
 void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)

@@ -10,6 +10,7 @@
 #include "sched/scope/cancel.h"
 #include "sched/scope/handle.h"
 #include "sched/simulation/simulation.h"
+#include "sched/state/options.h"
 
 BELAY__COLD void belay__probe(struct belay__tcb *task)
 {
@@ -84,16 +85,17 @@ static int run_once(const belay_simulation *options, const belay__frame *model, 
     return run.verdict ? report(&run, checkpoint) : run.victim.type != NULL;
 }
 
-int belay__cancel_everywhere(const belay_simulation *simulation, void *self)
+int belay_cancel_everywhere_frame(void *frame, const belay_simulation *simulation,
+                                  size_t simulation_size)
 {
-    belay_simulation options = simulation ? *simulation : (belay_simulation){0};
+    belay_simulation options;
     int runs = 0;
-    int status = 1;
+    int status = BELAY__OPTIONS_READ(&options, simulation, simulation_size) ?: 1;
 
-    if (!self)
+    if (!frame)
         return -ENOMEM;
     for (; status > 0; runs++)
-        status = run_once(&options, belay__frame_of(self), (uint64_t)runs / 2 + 1, runs % 2);
-    belay__task_free(belay__this_worker, belay__task_of(self));
+        status = run_once(&options, belay__frame_of(frame), (uint64_t)runs / 2 + 1, runs % 2);
+    belay__task_free(belay__this_worker, belay__task_of(frame));
     return status < 0 ? status : runs;
 }

@@ -7,7 +7,9 @@
 
 #include "sched/balance/maintenance.h"
 #include "sched/run/group.h"
+#include "sched/run/spawn.h"
 #include "sched/runtime/runtime.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 
 #define START_NS BELAY_SEC(1000)
@@ -140,7 +142,8 @@ static void start_task(struct belay__worker *worker)
     if (simulation->probing)
         belay__relaxed_set(worker->root->scope.state, BELAY__PROBED);
     simulation->status =
-        belay__runtime_spawn_observed(worker->runtime, simulation->self, &simulation->observer);
+        belay__spawn_observed(simulation->self, &(belay_spawn_options){.runtime = worker->runtime},
+                              &simulation->observer);
     if (simulation->status)
         wind_down(worker);
 }
@@ -277,15 +280,17 @@ int belay__simulation_report(struct belay__simulation *simulation, const char *w
     return simulation->verdict;
 }
 
-int belay__simulate(const belay_simulation *simulation, void *self)
+int belay_simulate_frame(void *frame, const belay_simulation *simulation, size_t simulation_size)
 {
-    struct belay__simulation run = {.options = simulation ? *simulation : (belay_simulation){0}};
+    struct belay__simulation run = {0};
 
-    if (!self)
+    if (!frame)
         return -ENOMEM;
-    run.self = belay__task_copy(belay__frame_of(self));
-    belay__task_free(belay__this_worker, belay__task_of(self));
-    int error = run.self ? belay__simulation_run(&run) : -ENOMEM;
+    int error = BELAY__OPTIONS_READ(&run.options, simulation, simulation_size);
+    run.self = error ? NULL : belay__task_copy(belay__frame_of(frame));
+    belay__task_free(belay__this_worker, belay__task_of(frame));
+    if (!error)
+        error = run.self ? belay__simulation_run(&run) : -ENOMEM;
     if (error)
         return error;
     return run.verdict ? belay__simulation_report(&run, "") : run.status;

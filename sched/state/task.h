@@ -131,8 +131,10 @@ static inline const belay_site *belay__frame_site(const belay__frame *frame)
     /* A site is in the same module as its step function, and so within 2 GB of it. */
     uintptr_t near = (uintptr_t)frame->type->step;
 
-    if (frame->site == BELAY__NO_SITE)
-        return NULL;
+    if (frame->site & 1) /* one more than its distance from the type: see belay_frame_at() */
+        return frame->site == BELAY__NO_SITE
+                   ? NULL
+                   : (const void *)((const char *)frame->type + (int32_t)(frame->site - 1));
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (const belay_site *)(near + (uintptr_t)(int32_t)(frame->site - (uint32_t)near));
 }

@@ -5,12 +5,15 @@
 
 #include "sched/base/atomics.h"
 #include "sched/base/heap.h"
+#include "sched/state/options.h"
 #include "sched/state/report.h"
 
-belay_channel *belay__channel_new(size_t item_size, size_t capacity,
-                                  const belay_channel_options *options)
+belay_channel *belay_channel_new_sized(size_t item_size, size_t capacity,
+                                       const belay_channel_options *options, size_t options_size)
 {
-    belay_channel *channel = belay__heap_alloc(sizeof *channel);
+    belay_channel_options known;
+    int error = BELAY__OPTIONS_READ(&known, options, options_size);
+    belay_channel *channel = error ? NULL : belay__heap_alloc(sizeof *channel);
 
     if (!channel)
         return NULL;
@@ -20,7 +23,7 @@ belay_channel *belay__channel_new(size_t item_size, size_t capacity,
         .references = 1,
         .item_size = item_size,
         .is_rendezvous = capacity == 0,
-        .options = *options,
+        .options = known,
     };
     if (belay__buffer_init(&channel->buffer, item_size, capacity))
         return channel;
@@ -28,9 +31,10 @@ belay_channel *belay__channel_new(size_t item_size, size_t capacity,
     return NULL;
 }
 
-belay_channel *belay__oneshot_new(size_t item_size, const belay_channel_options *options)
+belay_channel *belay_oneshot_new_sized(size_t item_size, const belay_channel_options *options,
+                                       size_t options_size)
 {
-    belay_channel *channel = belay__channel_new(item_size, 1, options);
+    belay_channel *channel = belay_channel_new_sized(item_size, 1, options, options_size);
 
     if (channel)
         channel->is_oneshot = true;

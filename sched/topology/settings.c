@@ -288,10 +288,6 @@ int belay__settings_resolve(const belay_config *config, belay_config *resolved, 
 {
     static const belay_config defaults;
     *resolved = config ? *config : defaults;
-    if (memcmp(resolved->reserved, defaults.reserved, sizeof defaults.reserved) != 0) {
-        snprintf(why, why_size, "belay_config is uninitialised, or has a setting of a later belay");
-        return -EINVAL;
-    }
     for (const struct belay__setting *setting = belay__settings; setting->name; setting++) {
         int error = resolve_member(setting, resolved, why, why_size);
         if (error)

@@ -119,7 +119,6 @@ TEST(a_refusal_names_the_setting_the_value_and_what_is_allowed)
     EXPECT_CONTAINS(refusal(&(belay_config){.stack_bytes = SIZE_MAX}), "stack_bytes");
     EXPECT_CONTAINS(refusal(&(belay_config){.smt = (belay_smt)9}), "smt is \"9\"");
     EXPECT_CONTAINS(refusal(&(belay_config){.cpus = "3-1"}), "cpus is \"3-1\"");
-    EXPECT_CONTAINS(refusal(&(belay_config){.reserved[15] = 1}), "uninitialised");
 }
 
 TEST(every_setting_refuses_nonsense)
