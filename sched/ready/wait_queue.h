@@ -56,7 +56,7 @@ struct belay__waiter {
     struct belay__request request;
     struct belay__waker waker;
     enum belay__waiter_state state;
-    void *payload; /* For the queue's user: an item to move, a permit, or a child to start. */
+    void *payload; /* For the queue's user: an item to move, a permit, or a spawn to finish. */
 };
 
 static inline struct belay__waker belay__task_waker(belay_wait *wait)

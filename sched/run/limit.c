@@ -4,11 +4,6 @@
 #include "sched/ready/wait_queue.h"
 #include "sched/run/spawn.h"
 
-struct pending_spawn {
-    struct belay__waiter waiter; /* Its payload is the child. */
-    bool referenced;             /* The spawner is outside the group, and has a reference to it. */
-};
-
 static belay__sync *places_of(struct belay__group *group)
 {
     return &belay__group_extension_if_any(group)->places;
@@ -40,24 +35,28 @@ BELAY__NOINLINE void belay__limit_give_back(struct belay__group *group)
 
 static int resume(belay_wait *wait, bool cancelled)
 {
-    struct pending_spawn *spawn = BELAY_WAIT_DATA(wait, struct pending_spawn);
-    int status = belay__sync_resume(places_of(wait->object), wait, cancelled);
+    struct belay__spawn *spawn = BELAY_WAIT_DATA(wait, struct belay__waiter)->payload;
+    int status = belay__sync_resume(places_of(spawn->group), wait, cancelled);
 
-    if (status == BELAY_STILL_WAITING)
-        return status;
-    return finish_spawn(wait->object, spawn->waiter.payload, spawn->referenced, status);
+    if (status != BELAY_STILL_WAITING) {
+        status = belay__spawn_conclude(spawn, status);
+        belay__free(spawn, sizeof *spawn);
+    }
+    return status;
 }
 
-/* Returns 0 with a place, BELAY_STILL_WAITING or an error. */
-static int wait_for_place(belay_await *await, struct belay__group *group, struct belay__tcb *child,
-                          bool referenced)
+int belay__limit_wait(belay_await *await, const struct belay__spawn *spawn)
 {
     static const belay_wait_type type = {"place in a group", resume};
-    belay_wait *wait = belay_wait_begin(await, &type, group);
+    belay_wait *wait = belay_wait_begin(await, &type, spawn->group);
+    struct belay__spawn *copy = wait ? belay__alloc(sizeof *copy) : NULL;
 
-    if (!wait)
+    if (!copy)
         return -ENOMEM;
-    *BELAY_WAIT_DATA(wait, struct pending_spawn) =
-        (struct pending_spawn){.waiter.payload = child, .referenced = referenced};
-    return belay__sync_wait(places_of(group), wait, one_place(group));
+    *copy = *spawn;
+    *BELAY_WAIT_DATA(wait, struct belay__waiter) = (struct belay__waiter){.payload = copy};
+    int status = belay__sync_wait(places_of(spawn->group), wait, one_place(spawn->group));
+    if (status != BELAY_STILL_WAITING)
+        belay__free(copy, sizeof *copy);
+    return status;
 }

@@ -192,6 +192,8 @@ class Reader:
         low, near = int(frame["site"]), int(frame["type"]["step"])
         if low == self["NO_SITE"]:
             return None
+        if low & 1:  # one more than its distance from the type
+            return pointer(int(frame["type"]) + (low - 1 + 2**31) % 2**32 - 2**31, "belay_site")
         return pointer(near + (low - near + 2**31) % 2**32 - 2**31, "belay_site")
 
     def frame_facts(self, frame: gdb.Value, spills: Iterator[gdb.Value]) -> Iterator[Fact]:
