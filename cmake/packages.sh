@@ -32,6 +32,7 @@ packages_for() {
     aarch64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     aarch64-sysroot) echo libck-dev libck0 liburing-dev liburing2 libhwloc-dev libhwloc15 ;;
     musl) echo musl-tools linux-libc-dev bzip2 xz-utils ;;
+    abi) echo abigail-tools ;;
     packaging) echo git dpkg-dev file doxygen libudev-dev ;;
     *)
         echo "No packages are listed for \"$1\"." >&2
