@@ -37,35 +37,41 @@ BELAY__NOINLINE static int inherit(struct belay__tcb *task, struct belay__group 
     return 0;
 }
 
-/* Under the lock of the task's home. */
-static inline void enqueue(struct belay__worker *worker, struct belay__group *group,
-                           struct belay__tcb *task, bool local)
+BELAY__NOINLINE static int offer(struct belay__worker *worker)
+{
+    belay__offer_work(worker);
+    return 0;
+}
+
+/* Queues a new member of the group, and releases its worker's lock. Returns 0, for a tail call. */
+BELAY__INLINE int enqueue(struct belay__worker *worker, struct belay__group *group,
+                          struct belay__tcb *task, bool local, bool stealable)
 {
     task->scope = &group->scope;
     worker->counts.spawns++;
     belay__queue_push(&worker->queue, task, local ? BELAY__FOR_SPAWN : BELAY__FOR_REMOTE_SPAWN);
+    if (local) {
+        belay__lock_leave(&worker->lock);
+    } else {
+        /* An idle worker will run it at once, so nobody else need be unparked for it. */
+        stealable = stealable && belay__relaxed(worker->mode) == BELAY__BUSY;
+        belay__unpark(worker);
+        belay__worker_unlock(worker);
+    }
+    return BELAY__UNLIKELY(stealable && belay__needs_searcher(worker->runtime)) ? offer(worker) : 0;
 }
 
 static int deliver(struct belay__worker *worker, struct belay__group *group,
                    struct belay__tcb *task)
 {
-    bool local = worker == belay__this_worker;
-
     belay__worker_lock(worker);
-    /* An idle worker will run it at once, so nobody else need be unparked for it. */
-    bool to_offer = !task->pinned && (local || belay__relaxed(worker->mode) == BELAY__BUSY);
     struct belay__shard *shard = belay__shard_on(group, worker);
-    if (BELAY__LIKELY(shard)) {
-        belay__shard_join(shard, task);
-        enqueue(worker, group, task, local);
+    if (BELAY__UNLIKELY(!shard)) {
+        belay__worker_unlock(worker);
+        return -ENOMEM;
     }
-    if (!local)
-        belay__unpark(worker);
-    belay__worker_unlock(worker);
-
-    if (BELAY__LIKELY(shard && to_offer))
-        belay__offer_work(worker);
-    return shard ? 0 : -ENOMEM;
+    belay__shard_join(shard, task);
+    return enqueue(worker, group, task, worker == belay__this_worker, !task->pinned);
 }
 
 static int start(struct belay__spawn *spawn)
@@ -160,12 +166,6 @@ BELAY__NOINLINE static int spawn_generally(belay_group *group, void *self)
     return belay__spawn_observed(self, &(belay_spawn_options){.group = group}, NULL);
 }
 
-BELAY__NOINLINE static int offer(struct belay__worker *worker)
-{
-    belay__offer_work(worker);
-    return 0;
-}
-
 /*
  * The usual spawn has nothing to check, inherit or allocate, and goes straight to enqueue(). It
  * calls nothing but in its tail, and so saves no registers.
@@ -176,9 +176,7 @@ BELAY__INLINE int spawn_plainly(struct belay__worker *worker, struct belay__grou
     if (BELAY__UNLIKELY(!belay__lock_try_enter(&worker->lock)))
         return spawn_generally(group->handle, self);
     belay__shard_enlist(&group->first, belay__task_of(self), worker);
-    enqueue(worker, group, belay__task_of(self), true);
-    belay__lock_leave(&worker->lock);
-    return BELAY__UNLIKELY(belay__needs_searcher(worker->runtime)) ? offer(worker) : 0;
+    return enqueue(worker, group, belay__task_of(self), true, true);
 }
 
 BELAY__HOT BELAY__NOINLINE static int open_and_spawn(belay_group *handle, void *self,
