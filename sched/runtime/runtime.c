@@ -20,14 +20,6 @@
 /* How long belay_run() waits for blocking jobs that were left behind. */
 #define LEFT_BEHIND_NS BELAY_MS(250)
 
-#define TEXT(number) #number
-#define DOTTED(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
-
-const char *belay_version(void)
-{
-    return DOTTED(BELAY_VERSION_MAJOR, BELAY_VERSION_MINOR, BELAY_VERSION_PATCH);
-}
-
 struct root {
     struct belay__group group; /* first, so that freeing it frees the root */
     belay_group handle;
