@@ -120,7 +120,7 @@ static uint64_t fall_asleep(struct belay__worker *worker, const uint64_t *quiet_
     if (!quiet_since)
         return belay__set_mode(worker, BELAY__MONITORING);
 
-    /* Resign first and look afterwards: one who becomes busy later sees that, and unparks us. */
+    /* Stop monitoring before looking: whoever becomes busy later sees that, and unparks us. */
     uint64_t counts = belay__set_mode(worker, BELAY__ASLEEP);
     bool all_quiet = !busy_workers(worker->runtime, counts) &&
                      belay__idle_awakenings(counts) == belay__idle_awakenings(*quiet_since);
@@ -128,7 +128,7 @@ static uint64_t fall_asleep(struct belay__worker *worker, const uint64_t *quiet_
                                                        : belay__set_mode(worker, BELAY__MONITORING);
 }
 
-/* Returns whether somebody wants it to search, as opposed to a timeout of its own. */
+/* Returns true if the worker is wanted, and false if it has only woken by itself. */
 static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quiet)
 {
     int64_t now_ns = belay_now();
@@ -199,7 +199,7 @@ BELAY__NOINLINE bool belay__idle(struct belay__worker *worker)
         wanted = sleep_once(worker, &counts, quiet);
     }
     belay__lock_enter(&worker->lock);
-    belay__set_mode(worker, BELAY__BUSY);
+    belay__set_mode(worker, BELAY__BUSY); /* leaves the idle counts, which have no GONE */
     belay__relaxed_set(worker->mode, BELAY__GONE);
     belay__lock_leave(&worker->lock);
     return false;

@@ -1,6 +1,5 @@
 /*
- * Maintenance: a busy worker's regular look at the clock, its timers, its driver and its
- * neighbours.
+ * Maintenance: a busy worker's regular look at the clock, its timers, its driver and other workers.
  *
  * Reading the clock costs more than a short turn, so the worker counts instead. Each turn, and each
  * await that does not suspend, spends one unit of its *budget*. Each round of maintenance grants as

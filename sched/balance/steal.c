@@ -41,7 +41,7 @@ static size_t move_oldest(struct belay__worker *thief, struct belay__worker *vic
     return moved;
 }
 
-/* An urgent task that could not move just now, and is not pinned, can once the walk has passed. */
+/* An urgent task that is not pinned is held back only until the cancel's walk has passed it. */
 static bool has_urgent_to_come_back_for(const struct belay__queue *queue)
 {
     struct belay__tcb *oldest = belay__queue_oldest(queue, BELAY__URGENT);
@@ -49,8 +49,7 @@ static bool has_urgent_to_come_back_for(const struct belay__queue *queue)
     return belay__queue_next_sweep(queue) || (oldest && !oldest->pinned);
 }
 
-/* Moves up to `wanted` tasks from the lists that come before `end`. Returns whether it moved any.
- */
+/* Moves up to `wanted` tasks from the lists before `end`. Returns whether it moved any. */
 static bool take(struct belay__worker *thief, struct belay__worker *victim, size_t wanted,
                  enum belay__task_state end)
 {

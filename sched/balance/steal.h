@@ -1,10 +1,9 @@
 /*
  * Taking work from other workers. There are three reasons to:
  *
- * - an idle worker *steals* from a queue that it has seen stay full for a moment;
+ * - an idle worker *steals* from a queue that it has seen stay non-empty for a moment;
  * - any worker answers a request for *help* with urgent work that its own worker has not got to;
- * - any worker that scans for stalls *rescues* the timers, completions and queue of one that is
- * stuck.
+ * - any worker *rescues* the timers, completions and queue of one that it finds stuck.
  *
  * None of these functions may be called with a lock held.
  */
@@ -16,7 +15,7 @@
 /* A busy worker that has done no maintenance for this long is stuck. */
 enum { BELAY__STUCK_NS = 1000000 };
 
-/* A thief's look at whether one victim's queue stays full. It starts as zero. */
+/* A thief's look at whether one victim's queue stays non-empty. It starts as zero. */
 struct belay__steal_probe {
     struct belay__worker *victim;
     unsigned drains;  /* of that queue, when the probe began */

@@ -29,7 +29,7 @@ BELAY__NOINLINE static void finish_unlocked(struct belay__group *group)
     struct belay__worker *worker = belay__worker_in(group->scope.runtime);
     struct belay__worker *home = belay__task_lock(owner, group->scope.runtime);
 
-    /* We are between turns, so here it runs at once, whatever its home is in the middle of. */
+    /* A worker that is between turns can run the joiner at once, however busy its home is. */
     if (worker && home != worker && !worker->task && BELAY__RULE(pull_joiner) &&
         belay__pull(worker, home, owner))
         home = worker;
@@ -88,10 +88,10 @@ struct belay__group *belay__group_retain(belay_group *handle)
         belay_runtime *runtime = __atomic_load_n(&handle->belay__runtime, __ATOMIC_RELAXED);
         struct belay__worker *worker = runtime->workers[count >> BELAY__REFERENCES_WORKER_SHIFT];
         belay__worker_lock(worker);
-        bool held = __atomic_compare_exchange_n(&handle->belay__references, &count, count + 1,
-                                                false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+        bool retained = __atomic_compare_exchange_n(&handle->belay__references, &count, count + 1,
+                                                    false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
         belay__worker_unlock(worker);
-        if (held)
+        if (retained)
             return handle->belay__open;
     }
 }

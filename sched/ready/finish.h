@@ -26,7 +26,7 @@ void belay__group_release(struct belay__group *group);
 /* Gives up a shard's reference, under its worker's lock. Returns true if that was the last. */
 bool belay__group_release_shard(struct belay__shard *shard);
 
-/* For whoever was told so. The caller holds `worker`'s lock, which this may let go of meanwhile. */
+/* Wakes the joiner. The caller holds `worker`'s lock, which this may let go of meanwhile. */
 void belay__group_finish(struct belay__worker *worker, struct belay__group *group);
 
 #endif

@@ -42,7 +42,7 @@ BELAY__NOINLINE static struct belay__shard *other_shard(struct belay__group *gro
     if (shard) {
         *shard = (struct belay__shard){.worker = worker, .group = group};
         atomic_store(&table[worker->index], shard);
-        (void)atomic_load(&group->scope.state);
+        (void)atomic_load(&group->scope.state); /* orders the member's later reads: see above */
     }
     return shard;
 }

@@ -34,7 +34,7 @@ BELAY__INLINE void belay__shard_enlist(struct belay__shard *shard, struct belay_
 /* Adds a member to any shard. The caller has a reference, or is a member or the group's owner. */
 void belay__shard_join(struct belay__shard *shard, struct belay__tcb *task);
 
-/* Removes a member. Returns true if the group has finished: see finish.h. */
+/* Removes a member. If it returns true, the caller must call belay__group_finish(). */
 bool belay__shard_leave(struct belay__tcb *task);
 
 /* The same for the owner, who has come to join. */

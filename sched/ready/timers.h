@@ -31,8 +31,7 @@ static inline void belay__alarm_disarm(struct belay__alarm *alarm)
     belay__alarm_set(alarm, BELAY_FOREVER);
 }
 
-/* `worker` may be NULL. Whoever sets or changes it by belay__scope_timers_bind() serialises all
- * calls. */
+/* `worker` may be NULL until a bind. Timers that can be bound need a lock around all of these. */
 void belay__scope_timers_init(struct belay__scope_timers *timers, struct belay__worker *worker,
                               struct belay__scope *scope);
 void belay__scope_timers_bind(struct belay__scope_timers *timers, struct belay__worker *worker);

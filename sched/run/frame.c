@@ -29,7 +29,7 @@ BELAY__COLD void belay__frame_forfeit(struct belay__tcb *task)
         task->frame->outcome = belay__checkpoint(task);
 }
 
-/* A finally section can change the outcome only to an error, unless a drop cut it. */
+/* Ends a frame's body, which sets the outcome, or its finally section, which can only fail it. */
 static void end_section(struct belay__worker *worker, belay__frame *frame, int status)
 {
     if (!(frame->marks & BELAY__IN_FINALLY))
@@ -57,8 +57,8 @@ belay_op belay_finally_op(belay_await *await, int status)
     return belay__op(belay__finally_status(worker->task));
 }
 
-/* Groups are looked for before each defer, since the one before may have spawned. */
-static int leave(struct belay__worker *worker, belay__frame *frame, int status)
+/* Joins the frame's groups and runs its defers. Each defer may spawn, so the two alternate. */
+static int end_frame(struct belay__worker *worker, belay__frame *frame, int status)
 {
     do {
         if (BELAY__UNLIKELY(frame->marks & BELAY__HAS_GROUPS) &&
@@ -69,14 +69,15 @@ static int leave(struct belay__worker *worker, belay__frame *frame, int status)
 }
 
 /* Runs a frame from `resume` until it suspends, or to its very end. */
-static inline int step(struct belay__worker *worker, belay__frame *frame, int status, void *resume)
+static inline int run_frame(struct belay__worker *worker, belay__frame *frame, int status,
+                            void *resume)
 {
     status = frame->type->step(&worker->await, frame + 1, status, resume).status;
     if (status == BELAY__PENDING || !frame->marks)
         return status;
     end_section(worker, frame, status);
     frame->marks |= BELAY__LEAVING;
-    return leave(worker, frame, status);
+    return end_frame(worker, frame, status);
 }
 
 /*
@@ -96,7 +97,8 @@ BELAY__NOINLINE static void leave_extension(struct belay__tcb *task, belay__fram
     belay__group_options_forget(task->extension, frame);
 }
 
-static inline void pop(struct belay__worker *worker, struct belay__tcb *task, belay__frame *frame)
+static inline void pop_frame(struct belay__worker *worker, struct belay__tcb *task,
+                             belay__frame *frame)
 {
     if (BELAY__UNLIKELY(task->extension &&
                         (belay__holds_any(task) || task->extension->kept_options)))
@@ -136,9 +138,9 @@ BELAY__HOT belay_op belay_call_frame_op(belay_await *await, void *frame)
         task->awaiting = BELAY__AWAIT_START;
         return belay_park();
     }
-    int status = step(worker, callee, 0, NULL);
+    int status = run_frame(worker, callee, 0, NULL);
     if (status != BELAY__PENDING)
-        pop(worker, task, callee);
+        pop_frame(worker, task, callee);
     return belay__op(status);
 }
 
@@ -162,15 +164,15 @@ BELAY__COLD static int drop_status(struct belay__tcb *task, int status)
     return belay__checkpoint(task);
 }
 
-static inline int resume(struct belay__worker *worker, struct belay__tcb *task, int status)
+static inline int resume_frame(struct belay__worker *worker, struct belay__tcb *task, int status)
 {
     belay__frame *frame = task->frame;
     const belay_site *site = belay__frame_site(frame);
 
     if (BELAY__UNLIKELY(frame->marks & BELAY__LEAVING))
-        return leave(worker, frame, frame->outcome);
+        return end_frame(worker, frame, frame->outcome);
     if (!site)
-        return step(worker, frame, 0, NULL);
+        return run_frame(worker, frame, 0, NULL);
     if (status < 0) {
         status = belay__signed_status(status); /* a program's own wait may return anything */
         if (BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
@@ -178,7 +180,7 @@ static inline int resume(struct belay__worker *worker, struct belay__tcb *task, 
     }
     while (task->scopes && belay__wraps(task->scope, frame))
         status = belay__unwrap(worker, status);
-    return step(worker, frame, status, site->resume);
+    return run_frame(worker, frame, status, site->resume);
 }
 
 int belay__frames_run(struct belay__worker *worker, int status)
@@ -188,14 +190,14 @@ int belay__frames_run(struct belay__worker *worker, int status)
     for (;;) {
         belay__frame *frame = task->frame;
 
-        status = resume(worker, task, status);
+        status = resume_frame(worker, task, status);
         if (status == BELAY__PENDING) {
             if (BELAY__LIKELY(task->awaiting != BELAY__AWAIT_START))
                 return status;
         } else if (frame == belay__task_first_frame(task)) {
             return status;
         } else {
-            pop(worker, task, frame);
+            pop_frame(worker, task, frame);
         }
     }
 }

@@ -18,7 +18,7 @@ static bool has_finished(struct belay__group *group)
 
 /*
  * Running the children from inside the join spares the joiner from suspending all its frames, and
- * resuming them one by one. It must have nothing to do meanwhile: no cancel to pass on, no token.
+ * resuming them one by one. It must have no cancel to pass on, nor a serial group's token.
  */
 static inline bool may_run_inline(struct belay__tcb *task, struct belay__group *group)
 {
@@ -26,8 +26,8 @@ static inline bool may_run_inline(struct belay__tcb *task, struct belay__group *
            !task->serial;
 }
 
-/* Gives up the owner's reference. Returns true if there is nothing to wait for. */
-static inline bool arrive(struct belay__tcb *task, struct belay__group *group, bool explicitly)
+/* Runs what children it can, and gives up the owner's reference. Returns true if it was last. */
+static inline bool begin_join(struct belay__tcb *task, struct belay__group *group, bool explicitly)
 {
     struct belay__worker *worker = group->first.worker;
 
@@ -91,7 +91,7 @@ BELAY__COLD static int join_closed(struct belay__tcb *task, belay_group *handle)
 {
     int result = handle->belay__result;
 
-    handle->belay__result = 0; /* the error is told, and a race with no children has no winner */
+    handle->belay__result = 0; /* an error is given once, and an empty race has no winner */
     return result < 0 ? result : belay__checkpoint(task);
 }
 
@@ -107,7 +107,7 @@ BELAY__HOT belay_op belay_join_op(belay_await *await, belay_group *group)
         return belay_ready(join_closed(task, group));
 
     pass_on_cancel(task, open);
-    if (arrive(task, open, true))
+    if (begin_join(task, open, true))
         return belay__op(end_join(worker, open));
     task->awaiting = BELAY__AWAIT_JOIN;
     task->joined = open;
@@ -140,33 +140,33 @@ static struct belay__scope *newest_group(struct belay__tcb *task)
     return if_in_frame(task, belay__scope_at(*belay__scopes_inside(task, task->scope)));
 }
 
-static bool is_helper_group(struct belay__group *group)
+static bool cancels_on_exit(struct belay__group *group)
 {
     return group->has_options && belay__group_extension_if_any(group)->options.cancel_on_exit;
 }
 
-static void cancel_groups(struct belay__tcb *task, int status, bool helpers_only)
+static void cancel_groups(struct belay__tcb *task, int status, bool only_if_opted_in)
 {
     uint64_t state = belay_is_error(status) ? belay__cancelled_state(BELAY_BY_FAILURE, status)
                                             : belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0);
 
     for (struct belay__scope *scope = newest_group(task); scope;
          scope = if_in_frame(task, belay__scope_at(scope->sibling.next)))
-        if (!helpers_only || is_helper_group(belay__group_of(scope)))
+        if (!only_if_opted_in || cancels_on_exit(belay__group_of(scope)))
             belay__cancel_soon(scope, state);
 }
 
 static void end_implicit_join(struct belay__worker *worker, struct belay__group *group)
 {
     struct belay__tcb *task = worker->task;
-    bool was_well = task->frame->outcome >= 0;
+    bool had_succeeded = task->frame->outcome >= 0;
     int result = close_group(worker, group, false);
 
     if (result < 0)
         belay__frame_fail(task->frame, result);
     if (BELAY__UNLIKELY(belay__scope_dropped(task->scope)))
         belay__frame_forfeit(task);
-    if (result < 0 && was_well)
+    if (result < 0 && had_succeeded)
         cancel_groups(task, result, false);
 }
 
@@ -177,7 +177,7 @@ static int join_remaining(struct belay__worker *worker)
     for (struct belay__scope *scope; (scope = newest_group(task));) {
         struct belay__group *group = belay__group_of(scope);
 
-        if (!arrive(task, group, false)) {
+        if (!begin_join(task, group, false)) {
             task->awaiting = BELAY__AWAIT_JOIN_ALL;
             task->joined = group;
             return BELAY__PENDING;

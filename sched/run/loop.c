@@ -115,7 +115,7 @@ BELAY__HOT void belay__worker_run(struct belay__worker *worker)
 {
     worker->stack_base = __builtin_frame_address(0);
     worker->stack_floor = worker->stack_base - NESTED_CALL_BYTES;
-    /* The heap is shared, so sweeping it would bring chance into a simulation. */
+    /* The heap is shared, so tidying it would bring chance into a simulation. */
     belay__heap_enter(worker->index, !worker->simulation);
     do {
         belay__lock_enter(&worker->lock);

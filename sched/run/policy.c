@@ -37,7 +37,7 @@ static void dispose(const belay_group_options *options, int index, int status)
         options->dispose(options->context, index, status);
 }
 
-BELAY__NOINLINE static void contend(struct belay__group *group, int index, int status)
+BELAY__NOINLINE static void try_to_win(struct belay__group *group, int index, int status)
 {
     struct belay__group_extension *extension = belay__group_extension_if_any(group);
     int none = -1;
@@ -63,7 +63,7 @@ void belay__group_child_ended(struct belay__group *group, struct belay__tcb *tas
         belay__relaxed_set(group->stopped_a_child, true);
     else if ((group->policy == BELAY_RACE && status != BELAY_CANCELLED) ||
              (group->policy == BELAY_HEDGE && status >= 0))
-        contend(group, task->extension->index, status);
+        try_to_win(group, task->extension->index, status);
     else if (belay_is_error(status))
         child_failed(group, status);
 

@@ -39,7 +39,7 @@ BELAY__NOINLINE static int resume_section_end(struct belay__worker *worker, stru
     return task->frame->marks & BELAY__LEAVING ? 0 : belay__finally_status(task);
 }
 
-static inline void begin(struct belay__worker *worker, struct belay__tcb *task)
+static inline void begin_task(struct belay__worker *worker, struct belay__tcb *task)
 {
     struct belay__observer *observer =
         BELAY__UNLIKELY(task->extension) ? task->extension->observer : NULL;
@@ -48,12 +48,12 @@ static inline void begin(struct belay__worker *worker, struct belay__tcb *task)
         belay__wrap_task(worker, &observer->within, observer->scope);
 }
 
-/* The status of the task's await, or BELAY__PENDING if that goes on. */
-static inline int settle(struct belay__worker *worker, struct belay__tcb *task)
+/* Returns the status of the task's await, or BELAY__PENDING if that goes on. */
+static inline int resume_await(struct belay__worker *worker, struct belay__tcb *task)
 {
     switch (task->awaiting) {
     case BELAY__AWAIT_START:
-        begin(worker, task);
+        begin_task(worker, task);
         return 0;
     case BELAY__AWAIT_TURN:
         worker->slice.resumed_turn = belay__relaxed(worker->turns);
@@ -111,11 +111,11 @@ BELAY__NOINLINE static void end_with_extension(struct belay__worker *worker,
         observer->ended(observer, status);
 }
 
-static inline void end(struct belay__worker *worker, struct belay__tcb *task, int status)
+static inline void end_task(struct belay__worker *worker, struct belay__tcb *task, int status)
 {
     struct belay__group *group = task->shard->group;
 
-    /* One that was running when its grace ran out, and met no checkpoint, is named here. */
+    /* Reports the drop of a task that has met no checkpoint since its grace period ran out. */
     (void)belay__checkpoint(task);
     if (BELAY__UNLIKELY(task->extension))
         end_with_extension(worker, task, status);
@@ -147,12 +147,12 @@ bool belay__run_turn(struct belay__worker *worker, struct belay__tcb *task)
 #endif
     belay__assert_no_worker_locked();
     worker->task = task;
-    int status = settle(worker, task);
+    int status = resume_await(worker, task);
     if (BELAY__LIKELY(status != BELAY__PENDING))
         status = belay__frames_run(worker, status);
 
     if (status != BELAY__PENDING)
-        end(worker, task, status);
+        end_task(worker, task, status);
     else if (BELAY__UNLIKELY(task->serial || task->traced))
         suspend_with_extension(task);
     worker->task = NULL;

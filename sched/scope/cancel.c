@@ -6,13 +6,12 @@
 #include "sched/scope/linked.h"
 #include "sched/scope/tree.h"
 
-/* Between these the walker lets go of the worker's lock, so that the worker can start unwinding. */
+/* After this many the walker lets go of a worker's lock, so that unwinding can start there. */
 enum { STEPS_PER_VISIT = 256 };
 
 /*
- * The walker's time under one worker's lock. Neighbours in the tree mostly share a home, so it
- * lasts from step to step: taking the lock for each would fight the worker that is unwinding behind
- * it.
+ * The walker's time under one worker's lock. Neighbours in the tree mostly share a home, so one
+ * visit covers many steps: locking for each would contend with the worker that is unwinding.
  */
 struct visit {
     struct belay__worker *worker; /* or NULL */
@@ -81,7 +80,7 @@ static enum belay__claim claim_sibling(struct belay__scope *parent, struct belay
 }
 
 /* Where to go on in a list of siblings: after the one just `finished`, or else at its start. */
-static struct belay__scope *resume_at(belay_link *siblings, struct belay__scope *finished)
+static struct belay__scope *sibling_after(belay_link *siblings, struct belay__scope *finished)
 {
     if (!finished)
         return belay__scope_at(siblings);
@@ -139,8 +138,8 @@ static void visit_owner(struct visit *visit, struct belay__scope *scope)
  * One step at a task whose home is being visited: claims a scope that it opened right inside
  * `scope`, or if none is left to claim, interrupts it.
  */
-static enum belay__claim step(struct visit *visit, struct belay__tcb *task,
-                              struct belay__scope *scope, struct belay__scope **child)
+static enum belay__claim claim_or_interrupt(struct visit *visit, struct belay__tcb *task,
+                                            struct belay__scope *scope, struct belay__scope **child)
 {
     enum belay__claim claim = claim_sibling(scope, child);
 
@@ -152,8 +151,8 @@ static enum belay__claim step(struct visit *visit, struct belay__tcb *task,
 }
 
 /*
- * Each of the three functions below gives up the claim on `finished`, the child that the walk has
- * just come back from (NULL at first), and returns the next child that it claimed, or NULL.
+ * Each `next_` function below gives up the claim on `finished`, the child that the walk has just
+ * come back from (NULL at first), and returns the next child that it claimed, or NULL.
  */
 
 static struct belay__scope *next_in_task(struct visit *visit, struct belay__scope *scope,
@@ -161,9 +160,9 @@ static struct belay__scope *next_in_task(struct visit *visit, struct belay__scop
 {
     for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
         visit_owner(visit, scope);
-        struct belay__scope *child = resume_at(scope->children, finished);
+        struct belay__scope *child = sibling_after(scope->children, finished);
 
-        if (step(visit, scope->owner, scope, &child) != BELAY__CLAIM_BUSY)
+        if (claim_or_interrupt(visit, scope->owner, scope, &child) != BELAY__CLAIM_BUSY)
             return child;
     }
 }
@@ -180,8 +179,8 @@ static struct belay__scope *next_in_shard(struct visit *visit, struct belay__sha
     }
     for (unsigned rounds = 0; shard->cursor; visit_worker(visit, shard->worker), finished = NULL) {
         struct belay__tcb *task = shard->cursor;
-        struct belay__scope *child = resume_at(task->scopes, finished);
-        enum belay__claim claim = step(visit, task, &shard->group->scope, &child);
+        struct belay__scope *child = sibling_after(task->scopes, finished);
+        enum belay__claim claim = claim_or_interrupt(visit, task, &shard->group->scope, &child);
 
         if (claim == BELAY__CLAIMED)
             return child;
@@ -221,7 +220,7 @@ static struct belay__scope *next_linked(struct visit *visit, struct belay__scope
 static struct belay__scope *next_in_group(struct visit *visit, struct belay__group *group,
                                           struct belay__scope *finished)
 {
-    /* The owner of a claimed scope stays in its shard: see belay__shard_move(). */
+    /* The owner of a claimed scope stays in its shard: see is_ahead_of_walk() in ready/shard.c. */
     struct belay__shard *shard = finished ? finished->owner->shard : &group->first;
 
     for (; shard; shard = belay__shard_after(shard), finished = NULL) {

@@ -7,8 +7,8 @@
  * unmarked below it. A walker that meets another's claim waits, always for a scope below its own,
  * so none deadlock.
  *
- * The walk visits scopes, not tasks. A shard whose members opened no scope is only handed to its
- * worker to sweep, so cancelling a million sleepers returns as quickly as cancelling one.
+ * A shard whose members opened no scope has nothing to mark. It is only left for its worker to
+ * sweep, so cancelling a million sleepers returns as quickly as cancelling one.
  *
  * Rejected: reading the flags up the tree at each checkpoint, whose cost grows with depth; and a
  * global epoch that says when to, which is a shared counter on the path of every deadline.
@@ -24,8 +24,7 @@ enum belay__claim {
     BELAY__CLAIM_NEEDLESS,
 };
 
-/* Marks a scope with `state`, if it lacks those flags. A first cause stays. Any lock may be held.
- */
+/* Marks a scope with the flags of `state`, keeping any earlier cause. Any lock may be held. */
 enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
                                      const struct belay__origin *origin);
 

@@ -4,8 +4,7 @@
 
 /*
  * A handle may outlive its parent, and so the parent's list of dropped tasks. It stores this marker
- * instead, which sends a dropped task on up its own scopes, in search of a list that is still
- * there.
+ * instead, which tells a dropped task to look for a list further up its own scopes.
  */
 static belay_dropped look_above;
 
@@ -49,7 +48,7 @@ static void report_once(struct belay__tcb *task)
     belay__report(BELAY_REPORT_DROPPED, 0, "dropped: it outlasted its grace period");
 }
 
-BELAY__COLD int belay__checkpoint_rarely(struct belay__tcb *task)
+BELAY__COLD int belay__checkpoint_slow(struct belay__tcb *task)
 {
     if (belay__scope_state(task->scope) & BELAY__PROBED)
         belay__probe(task);

@@ -13,15 +13,15 @@
 belay_dropped *belay__drop_list_for(const struct belay__scope *scope, uint64_t state,
                                     belay_dropped *dropped);
 
-int belay__checkpoint_rarely(struct belay__tcb *task);
+int belay__checkpoint_slow(struct belay__tcb *task);
 
-/* BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
+/* Returns BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
 BELAY__INLINE int belay__checkpoint(struct belay__tcb *task)
 {
     uint64_t state = belay__scope_state(task->scope);
 
     if (BELAY__UNLIKELY(state & (BELAY__DROPPED | BELAY__PROBED | BELAY__TRACED)))
-        return belay__checkpoint_rarely(task);
+        return belay__checkpoint_slow(task);
     return state & BELAY__CANCELLED ? BELAY_CANCELLED : 0;
 }
 

@@ -13,8 +13,8 @@ struct belay_scope {
     atomic_size_t references;
     atomic_bool interrupted;          /* relaxed: it carries nothing else */
     belay__spinlock lock;             /* for `timers`, and for setting `runtime` */
-    _Atomic(belay_runtime *) runtime; /* counted; the first to use the handle, or NULL */
-    belay_runtime *timekeeper;        /* counted, under `lock`; has `timers` if `runtime` has not */
+    _Atomic(belay_runtime *) runtime; /* retained; the first to use the handle, or NULL */
+    belay_runtime *timekeeper; /* retained, under `lock`; runs `timers` once `runtime` stops */
     struct belay__scope_timers timers;
 };
 
@@ -23,8 +23,7 @@ static inline belay_scope *belay__handle_of(struct belay__scope *scope)
     return (belay_scope *)scope;
 }
 
-/* Ties the handle to the calling worker's runtime, unless it has one. Returns its runtime, or NULL.
- */
+/* Returns the handle's runtime. One that has none gets the calling worker's, if there is one. */
 belay_runtime *belay__handle_bind(belay_scope *handle);
 
 void belay__handles_orphan_all(struct belay__scope *parent);

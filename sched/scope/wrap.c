@@ -96,7 +96,7 @@ bool belay_within_enter(belay_await *await, belay_scope *scope)
     return within != NULL;
 }
 
-/* Takes the innermost scope out of the tree. Returns the handle of a within, still counted. */
+/* Takes the innermost scope out of the tree. Returns the handle of a within, still retained. */
 static belay_scope *pop(struct belay__worker *worker, int status)
 {
     struct belay__tcb *task = worker->task;
@@ -141,7 +141,7 @@ static bool cancelled_from_above(const struct belay__scope *scope)
     return false;
 }
 
-/* The await of the outermost cancelled scope turns the cancellation into an error. */
+/* Only the outermost cancelled scope turns the cancellation into an error for its await. */
 BELAY__NOINLINE static int absorb(const struct belay__scope *scope, belay_scope *handle)
 {
     uint64_t state = belay__scope_state(scope);

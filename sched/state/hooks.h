@@ -1,6 +1,6 @@
 /*
- * Every call that runs upward, from a folder to one that is built on it. The linker binds them, so
- * they cost what any call does. tests/layers allows no other.
+ * Every call from a folder to one that is built on it. The linker binds them, so they cost what any
+ * call does. tests/layers allows no other.
  */
 #ifndef BELAY_SCHED_STATE_HOOKS_H
 #define BELAY_SCHED_STATE_HOOKS_H

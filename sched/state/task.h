@@ -24,7 +24,7 @@ enum belay__task_state {
     BELAY__YIELDED,
     BELAY__LISTS,
     BELAY__RUNNING = BELAY__LISTS,
-    BELAY__PARKED,   /* until a wake or a cancel */
+    BELAY__PARKED,   /* in no list, until a wake or a cancel */
     BELAY__SLEEPING, /* in its home's wheel */
     BELAY__EXCLUDED, /* waiting for its serial group's token */
     BELAY__NEW,      /* not yet spawned */
@@ -177,9 +177,7 @@ struct belay__tcb *belay__task_adopt(struct belay__tcb *task, belay_runtime *run
 /* Frees a task that has ended or was never started. `worker` is the caller's, or NULL. */
 void belay__task_free(struct belay__worker *worker, struct belay__tcb *task);
 
-/* The task's extension, made if need be, or NULL. For the task itself, or its spawner before it
- * starts.
- */
+/* The task's extension, made if need be, or NULL. For the task, or its spawner until it starts. */
 struct belay__extension *belay__task_extension(struct belay__tcb *task, belay_runtime *runtime);
 
 #endif

@@ -44,7 +44,7 @@ struct belay__worker {
         bool demotes;          /* the task that is being made to yield goes behind all others */
     } slice;
     struct {
-        int64_t patience_ns; /* how long a victim's work must have waited */
+        int64_t patience_ns; /* added to its next probe, after thefts that did not pay */
         bool expects_work;   /* it has unparked another worker, who may well answer */
         int64_t stole_ns;    /* when this spell of work began with a theft, or 0 */
     } thief;
@@ -118,7 +118,7 @@ BELAY__INLINE void belay__worker_unlock(struct belay__worker *worker)
         belay__lock_end_visit(&worker->lock);
 }
 
-/* Locks and gives the home of a task that the caller knows to be alive. */
+/* Locks and returns the home of a task that the caller knows to be alive. */
 BELAY__INLINE struct belay__worker *belay__task_lock(struct belay__tcb *task,
                                                      belay_runtime *runtime)
 {
