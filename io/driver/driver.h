@@ -16,6 +16,7 @@ struct belay__io {
     struct belay__table table;
     belay__spinlock delivery_lock; /* keeps each operation's completions in order */
     struct belay__doorbell doorbell;
+    bool closing; /* it takes no more polls; set by its worker, once all have stopped */
 };
 
 /* Returns `size` zeroed bytes that start with a belay__io, or NULL with the cause in `why`. */

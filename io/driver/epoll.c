@@ -120,6 +120,8 @@ static int start_poll(struct belay__io *io, struct belay__operation *operation, 
     int error = -ENOMEM;
 
     (void)events;
+    if (io->closing)
+        return -ESHUTDOWN;
     belay__spin_lock(&epoll->io.table_lock);
     struct belay__slot *slot = belay__table_add(&epoll->io.table, io, operation);
     if (slot) {
@@ -251,6 +253,7 @@ static void close_epoll(struct belay__driver *driver)
 {
     struct epoll *epoll = epoll_of(driver);
 
+    epoll->io.closing = true;
     belay__spin_lock(&epoll->io.table_lock);
     for (struct belay__slot *slot = NULL; (slot = belay__table_next(&epoll->io.table, slot));)
         end_poll(epoll, slot);

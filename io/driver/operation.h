@@ -30,8 +30,8 @@ struct belay__completion {
 
 struct belay__operation {
     /*
-     * Set by the owner. Called on any worker, outside any task. It wakes tasks and starts nothing,
-     * since the driver may be closing. At the last completion it sets `io` to NULL.
+     * Set by the owner. Called on any worker, outside any task. It starts nothing but a poll on its
+     * caller's driver, which refuses if it is closing. At the last completion it sets `io` to NULL.
      */
     void (*complete)(struct belay__operation *operation, struct belay__completion completion);
     struct belay__io *io; /* where it is in flight, or NULL */

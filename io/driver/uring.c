@@ -125,7 +125,7 @@ static int start_poll(struct belay__io *io, struct belay__operation *operation, 
     struct io_uring_sqe request = {0};
 
     io_uring_prep_poll_multishot(&request, fd, events);
-    int error = submit(io, operation, &request);
+    int error = io->closing ? -ESHUTDOWN : submit(io, operation, &request);
     return error < 0 ? error : (int)events;
 }
 
@@ -442,6 +442,7 @@ static void close_ring(struct belay__driver *driver)
 {
     struct belay__uring *uring = uring_of(driver);
 
+    uring->io.closing = true;
     queue_cancels(uring, true);
     while (belay__io_in_flight(driver))
         wait_on_ring(driver, BELAY_MS(1));

@@ -54,13 +54,13 @@ void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io
         wake_selects(descriptor);
 }
 
-/* Sends output that no writer is there to send. */
-BELAY__COLD static void flush_unattended(struct belay__descriptor *descriptor, bool may_poll)
+/* Sends output that no writer is there to send, and keeps a poll going for the rest. */
+BELAY__COLD static void flush_unattended(struct belay__descriptor *descriptor)
 {
     if (descriptor->queues[BELAY__WRITERS].first)
         return;
     descriptor->type->flush(descriptor);
-    if (descriptor->unflushed && may_poll)
+    if (descriptor->unflushed)
         belay__descriptor_poll(descriptor, BELAY__WRITERS);
 }
 
@@ -88,7 +88,7 @@ static void poll_completed(struct belay__descriptor *descriptor, int index,
             belay__descriptor_fail(descriptor, completion.result);
     }
     if (BELAY__UNLIKELY(descriptor->unflushed))
-        flush_unattended(descriptor, false);
+        flush_unattended(descriptor);
     for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
         if (woken & 1U << queue)
             belay__descriptor_wake(descriptor, queue);
@@ -135,8 +135,7 @@ struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor)
 void belay__descriptor_follow(struct belay__descriptor *descriptor,
                               struct belay__operation *operation)
 {
-    /* Unflushed output may have no task to restart its poll. */
-    if (BELAY__LIKELY(operation->io == belay__io_here()) || descriptor->unflushed) {
+    if (BELAY__LIKELY(operation->io == belay__io_here())) {
         descriptor->remote_waits = 0;
     } else if (++descriptor->remote_waits >= MOST_REMOTE_WAITS) {
         descriptor->remote_waits = 0;
@@ -199,7 +198,7 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
             wake_selects(descriptor);
     }
     if (BELAY__UNLIKELY(descriptor->unflushed))
-        flush_unattended(descriptor, true);
+        flush_unattended(descriptor);
     belay__descriptor_unlock(descriptor);
     return status;
 }

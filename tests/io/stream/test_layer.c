@@ -352,6 +352,55 @@ TEST_SCENE(buffered_output_leaves_with_no_task_waiting)
     BELAY_END;
 }
 
+/* A rescue does this, and so does an overflow of the completion queue. Returns the polls' count. */
+static int cancel_polls(void)
+{
+    belay__descriptor_lock(&STREAM->descriptor);
+    int count = STREAM->descriptor.in_flight;
+    belay__descriptor_cancel(&STREAM->descriptor);
+    belay__descriptor_unlock(&STREAM->descriptor);
+    return count;
+}
+
+TEST_SCENE(buffered_output_leaves_after_its_poll_has_ended)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_call(fill_output));
+    EXPECT_GT(cancel_polls(), 0);
+    BELAY_AWAIT(belay_sleep(BELAY_MS(1)));
+    start_peer();
+    AWAIT_UNTIL(scene.peer.size == scene.written);
+    close_stream();
+    AWAIT_UNTIL(scene.peer.done);
+    expect_clean_end();
+    BELAY_END;
+}
+
+struct shut_down {
+    int status;
+};
+
+BELAY_STATIC_TASK(shut_down)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_stream_shutdown(STREAM), 0);
+    AWAIT_UNTIL(scene.peer.done);
+    BELAY_END;
+}
+
+/* A driver that is closing must not take the poll again. */
+TEST_ON_WORKERS(buffered_output_outlasts_its_runtime)
+{
+    scene = (struct scene){link_over_unix(), .pattern = pattern_new(LARGE)};
+    EXPECT_EQ(belay_stream_set_option(STREAM, SOL_SOCKET, SO_SNDBUF, 4096), 0);
+    TEST_RUN(fill_output);
+    start_peer();
+    TEST_RUN(shut_down);
+    expect_clean_end();
+    link_close(&scene.link);
+    free(scene.pattern);
+}
+
 TEST_SCENE(buffered_output_goes_before_a_shutdown)
 {
     BELAY_BEGIN;
