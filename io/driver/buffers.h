@@ -71,10 +71,4 @@ static inline void belay__buffers_give(struct belay__buffers *pool, unsigned id)
     io_uring_buf_ring_advance(pool->ring, 1);
 }
 
-/* Tells it how many completions came at once. */
-static inline void belay__buffers_note_batch(struct belay__buffers *pool, unsigned count)
-{
-    pool->in_demand |= count >= BELAY__FIRST_BUFFERS;
-}
-
 #endif

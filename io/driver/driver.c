@@ -1,11 +1,14 @@
 #include "io/driver/driver.h"
+#include "sched/base/clock.h"
 #include "sched/state/hooks.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 enum { RESERVED_DESCRIPTORS = 65536 }; /* 8 bytes of kernel memory each */
@@ -77,4 +80,60 @@ size_t belay__io_in_flight(struct belay__driver *driver)
     size_t count = io->table.count;
     belay__spin_unlock(&io->table_lock);
     return count;
+}
+
+/* A doorbell changes by exchanges: a ring's release pairs with the worker's next acquire. */
+enum { AWAKE, ASLEEP, RUNG };
+
+int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size)
+{
+    atomic_init(&doorbell->state, AWAKE);
+    doorbell->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (doorbell->fd >= 0)
+        return 0;
+
+    int error = -errno;
+    snprintf(why, why_size, "cannot create an eventfd; each worker needs up to three descriptors");
+    return error;
+}
+
+void belay__doorbell_ring(struct belay__doorbell *doorbell)
+{
+    if (atomic_exchange_explicit(&doorbell->state, RUNG, memory_order_acq_rel) == ASLEEP)
+        eventfd_write(doorbell->fd, 1); /* fails only after 2^64 rings */
+}
+
+bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell)
+{
+    return atomic_exchange_explicit(&doorbell->state, ASLEEP, memory_order_acq_rel) != RUNG;
+}
+
+void belay__doorbell_end_sleep(struct belay__doorbell *doorbell)
+{
+    atomic_exchange_explicit(&doorbell->state, AWAKE, memory_order_acq_rel);
+}
+
+int belay__timerfd_open(struct belay__timerfd *timer)
+{
+    *timer = (struct belay__timerfd){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    return timer->fd < 0 ? -errno : 0;
+}
+
+int belay__timerfd_set(struct belay__timerfd *timer, int64_t timeout_ns)
+{
+    if (timeout_ns == BELAY_FOREVER)
+        return -1;
+
+    int64_t now_ns = belay__real_now();
+    int64_t deadline_ns = belay_time_add(now_ns, timeout_ns);
+
+    /* One early wake costs less than setting it for every sleep while the deadline recedes. */
+    if (now_ns < timer->deadline_ns && timer->deadline_ns <= deadline_ns)
+        return -1;
+
+    struct itimerspec setting = {.it_value = belay__timespec(deadline_ns)};
+    if (timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0)
+        return timeout_ns < BELAY_MS(INT_MAX) ? (int)(timeout_ns / BELAY_MS(1)) + 1 : INT_MAX;
+    timer->deadline_ns = deadline_ns;
+    return -1;
 }

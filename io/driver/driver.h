@@ -1,13 +1,34 @@
 /*
- * What the two drivers have in common.
+ * What the two drivers have in common: their state, and the means to end a sleep.
  */
 #ifndef BELAY_IO_DRIVER_DRIVER_H
 #define BELAY_IO_DRIVER_DRIVER_H
 
-#include "io/driver/doorbell.h"
 #include "io/driver/table.h"
-#include "io/driver/timerfd.h"
 #include "sched/base/spin.h"
+
+/*
+ * Wakes a worker that may be asleep in its driver. It costs a system call only if it is.
+ *
+ * The driver polls `fd` edge-triggered, so nobody needs to read it. The worker holds its delivery
+ * lock while it sleeps, so that a rescuer cannot take the event that was meant to wake it.
+ */
+struct belay__doorbell {
+    atomic_int state;
+    int fd;
+};
+
+/*
+ * Ends a worker's sleep in epoll_wait() or poll() on time. Its worker only.
+ *
+ * Their own timeouts count milliseconds, and those of their newer forms are late by the thread's
+ * timer slack, which we must leave alone because child processes inherit it. A timerfd has neither
+ * fault. Nobody reads it: setting it anew clears it.
+ */
+struct belay__timerfd {
+    int fd;
+    int64_t deadline_ns; /* what it was last set to */
+};
 
 struct belay__io {
     struct belay__driver driver;
@@ -28,5 +49,24 @@ void belay__io_free(struct belay__io *io);
 /* The `wake` and `in_flight` of both drivers. */
 void belay__io_wake(struct belay__driver *driver);
 size_t belay__io_in_flight(struct belay__driver *driver);
+
+/* Returns 0, or an error with its cause in `why`. */
+int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size);
+
+/* Any thread. The current or next sleep ends, and the worker sees what the caller wrote before. */
+void belay__doorbell_ring(struct belay__doorbell *doorbell);
+
+/* Whether the worker may block: nobody has rung since its last sleep. Call the next either way. */
+bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell);
+void belay__doorbell_end_sleep(struct belay__doorbell *doorbell);
+
+/* Returns 0 or a negative errno value. */
+int belay__timerfd_open(struct belay__timerfd *timer);
+
+/*
+ * Has `fd` become readable within `timeout_ns`, unless that is BELAY_FOREVER. Returns the timeout
+ * in milliseconds for the call that sleeps, which is -1 unless the kernel refused.
+ */
+int belay__timerfd_set(struct belay__timerfd *timer, int64_t timeout_ns);
 
 #endif

@@ -34,11 +34,6 @@ struct epoll {
     atomic_uint ended;   /* cancelled slots, linked by `previous` */
 };
 
-static struct epoll *epoll_of(void *driver)
-{
-    return driver;
-}
-
 static void unlock_table(struct epoll *epoll)
 {
     atomic_store_explicit(&epoll->polling, epoll->io.table.count > 0, memory_order_relaxed);
@@ -116,7 +111,7 @@ static void end_poll(struct epoll *epoll, struct belay__slot *slot)
 static int start_poll(struct belay__io *io, struct belay__operation *operation, int fd,
                       unsigned events)
 {
-    struct epoll *epoll = epoll_of(io);
+    struct epoll *epoll = (struct epoll *)io;
     int error = -ENOMEM;
 
     (void)events;
@@ -138,7 +133,7 @@ static int start_poll(struct belay__io *io, struct belay__operation *operation, 
 
 static void cancel(struct belay__operation *operation)
 {
-    struct epoll *epoll = epoll_of(operation->io);
+    struct epoll *epoll = (struct epoll *)operation->io;
 
     belay__spin_lock(&epoll->io.table_lock);
     end_poll(epoll, belay__table_find(&epoll->io.table, operation->tag));
@@ -215,7 +210,7 @@ static bool should_ask(struct epoll *epoll, enum belay__poll why, int64_t now_ns
 
 static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
 {
-    struct epoll *epoll = epoll_of(driver);
+    struct epoll *epoll = (struct epoll *)driver;
     struct epoll_event events[EVENT_BATCH];
 
     if (!atomic_load_explicit(&epoll->polling, memory_order_relaxed))
@@ -234,7 +229,7 @@ static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64
 
 static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
 {
-    struct epoll *epoll = epoll_of(driver);
+    struct epoll *epoll = (struct epoll *)driver;
     struct epoll_event events[EVENT_BATCH];
 
     belay__spin_lock(&epoll->io.delivery_lock);
@@ -251,7 +246,7 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
 
 static void close_epoll(struct belay__driver *driver)
 {
-    struct epoll *epoll = epoll_of(driver);
+    struct epoll *epoll = (struct epoll *)driver;
 
     epoll->io.closing = true;
     belay__spin_lock(&epoll->io.table_lock);
@@ -276,12 +271,10 @@ static int set_up(struct epoll *epoll, char *why, size_t why_size)
     epoll->fd = epoll_create1(EPOLL_CLOEXEC);
     if (epoll->fd < 0 || epoll_wait(epoll->fd, events, EVENT_BATCH, 0) < 0)
         error = -errno;
-    if (!error)
-        error = belay__timerfd_open(&epoll->io.timer);
-    if (!error)
-        error = control(epoll, EPOLL_CTL_ADD, epoll->io.doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
-    if (!error)
-        error = control(epoll, EPOLL_CTL_ADD, epoll->io.timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+    else
+        error = belay__timerfd_open(&epoll->io.timer)
+            ?: control(epoll, EPOLL_CTL_ADD, epoll->io.doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL)
+            ?: control(epoll, EPOLL_CTL_ADD, epoll->io.timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
     if (error)
         snprintf(why, why_size,
                  "cannot set up epoll, which needs timerfd_create and three descriptors a worker");

@@ -50,7 +50,7 @@ struct belay__table {
 /* Moves `lowest` to a mapped block with room. Returns false if memory has run out. */
 bool belay__table_make_room(struct belay__table *table);
 
-/* Returns up the memory of an empty block. */
+/* Gives up the memory of an empty block. */
 void belay__table_release(struct belay__table *table, struct belay__slot_block *block);
 
 /* Returns the slot in use after `slot`, or the first if that is NULL; NULL at the end. */

@@ -31,11 +31,6 @@ struct delivery {
     unsigned flags;
 };
 
-static struct belay__uring *uring_of(void *driver)
-{
-    return driver;
-}
-
 /* Counts requests that the kernel has not taken. Without the table lock it is only a hint. */
 static unsigned queued(const struct belay__uring *uring)
 {
@@ -101,7 +96,7 @@ static void finish_queueing(struct belay__uring *uring)
 static inline int submit(struct belay__io *io, struct belay__operation *operation,
                          const struct io_uring_sqe *request)
 {
-    struct belay__uring *uring = uring_of(io);
+    struct belay__uring *uring = (struct belay__uring *)io;
     int error = -ENOMEM;
 
     belay__spin_lock(&uring->io.table_lock);
@@ -166,7 +161,7 @@ static void queue_cancel(struct belay__uring *uring, uint64_t tag)
 
 static void cancel(struct belay__operation *operation)
 {
-    struct belay__uring *uring = uring_of(operation->io);
+    struct belay__uring *uring = (struct belay__uring *)operation->io;
 
     belay__spin_lock(&uring->io.table_lock);
     struct belay__slot *slot = belay__table_find(&uring->io.table, operation->tag);
@@ -248,7 +243,7 @@ static void deliver(struct belay__uring *uring)
     struct delivery batch[DELIVERY_BATCH];
     unsigned count = has_completions(uring) ? collect(uring, batch) : 0;
 
-    belay__buffers_note_batch(&uring->pool, count);
+    uring->pool.in_demand |= count >= BELAY__FIRST_BUFFERS;
     for (const struct delivery *next = batch; next < batch + count; next++) {
         bool has_buffer = next->flags & IORING_CQE_F_BUFFER;
         unsigned buffer = next->flags >> IORING_CQE_BUFFER_SHIFT;
@@ -318,7 +313,7 @@ static bool batch_is_due(struct belay__uring *uring, unsigned count, int64_t now
 
 static void poll_ring(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
 {
-    struct belay__uring *uring = uring_of(driver);
+    struct belay__uring *uring = (struct belay__uring *)driver;
 
     queue_deferred_cancels(uring);
     if (why == BELAY__POLL_RESCUE) {
@@ -413,7 +408,7 @@ static int64_t tidy_pool(struct belay__uring *uring, int64_t timeout_ns)
 
 static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
 {
-    struct belay__uring *uring = uring_of(driver);
+    struct belay__uring *uring = (struct belay__uring *)driver;
 
     belay__spin_lock(&uring->io.delivery_lock);
     if (BELAY__UNLIKELY(!uring->doorbell_polled))
@@ -440,7 +435,7 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
 /* The kernel tears a ring down lazily, and meanwhile keeps its sockets and fills its buffers. */
 static void close_ring(struct belay__driver *driver)
 {
-    struct belay__uring *uring = uring_of(driver);
+    struct belay__uring *uring = (struct belay__uring *)driver;
 
     uring->io.closing = true;
     queue_cancels(uring, true);

@@ -7,8 +7,6 @@
 #include "io/driver/buffers.h"
 #include "io/driver/driver.h"
 
-#include <liburing.h>
-
 /* Newer than the headers of liburing 2.3. Debian backports them, so go by the feature bit. */
 #define BELAY__FEATURE_NO_IOWAIT (1U << 17)
 #define BELAY__ENTER_NO_IOWAIT (1U << 7)

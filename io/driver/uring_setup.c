@@ -194,18 +194,12 @@ static int set_up(struct belay__uring *uring, const belay_config *settings, unsi
         uring->ring.ring_fd = -1;
         return error;
     }
-    error = check_kernel(&uring->ring);
     /* A forked child could otherwise write requests into its parent's queue. */
-    if (!error)
-        error = io_uring_ring_dontfork(&uring->ring);
-    if (!error)
-        error = open_pool(uring, settings->buffer_bytes, &attempt);
+    error = io_uring_ring_dontfork(&uring->ring) ?: check_kernel(&uring->ring) ?: open_pool(uring, settings->buffer_bytes, &attempt);
     if (!error && !(uring->ring.features & BELAY__FEATURE_NO_IOWAIT))
         error = belay__timerfd_open(&uring->io.timer);
     /* A filter may allow a ring to be made, but not to be used. */
-    if (!error)
-        error = io_uring_enter(uring->ring.ring_fd, 0, 0, 0, NULL);
-    return error;
+    return error ?: io_uring_enter(uring->ring.ring_fd, 0, 0, 0, NULL);
 }
 
 int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,

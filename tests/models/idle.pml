@@ -1,5 +1,5 @@
 /*
- * Going to sleep, as in sched/balance/idle.c and io/driver/doorbell.c: three workers are given tasks, any of which
+ * Going to sleep, as in sched/balance/idle.c and io/driver/driver.c: three workers are given tasks, any of which
  * may never return. No worker may sleep through a task of its own, and while one is stuck and
  * another is idle, somebody must be a monitor.
  */
