@@ -1,11 +1,11 @@
 #include "io/fd/nonblocking.h"
 
-#include <belay/list.h>
-
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <search.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,24 +15,15 @@ struct identity {
     uint64_t device, inode;
 };
 
-struct file {
-    struct identity identity; /* first, so that a file is its own key */
-    belay_list users;
-};
-
 struct user {
-    belay_link link;
+    struct identity identity; /* first, so that a user is its own key */
+    struct user *next;        /* with the same identity */
     int fd;
     bool restores; /* it found the open file blocking, or has taken over from one that did */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the tree and all in it */
-static void *files;                                      /* for tsearch() */
-
-static struct user *user_of(belay_link *link)
-{
-    return BELAY_CONTAINER_OF(link, struct user, link);
-}
+static void *users; /* a tsearch() tree of the first with each identity */
 
 static int compare_identities(const void *a, const void *b)
 {
@@ -51,64 +42,36 @@ static int identify(int fd, struct identity *identity)
     return flags;
 }
 
-static struct file *find(const struct identity *identity)
+static int begin(struct user *user, int fd)
 {
-    struct file **found = tfind(identity, &files, compare_identities);
-
-    return found ? *found : NULL;
-}
-
-static struct file *add(const struct identity *identity)
-{
-    struct file *file = malloc(sizeof *file);
-
-    if (!file)
-        return NULL;
-    *file = (struct file){.identity = *identity};
-    if (tsearch(file, &files, compare_identities))
-        return file;
-    free(file);
-    return NULL;
-}
-
-static void forget_if_unused(struct file *file)
-{
-    if (file->users.first)
-        return;
-    tdelete(file, &files, compare_identities);
-    free(file);
-}
-
-static int begin(int fd)
-{
-    struct identity identity;
-    int flags = identify(fd, &identity);
+    int flags = identify(fd, &user->identity);
 
     if (flags < 0)
         return flags;
-    struct file *file = find(&identity) ?: add(&identity);
-    if (!file)
-        return -ENOMEM;
+    if (fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0)
+        return -errno;
 
-    struct user *user = malloc(sizeof *user);
-    int error = user ? 0 : -ENOMEM;
-    if (!error && fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0)
-        error = -errno;
-    if (!error) {
-        *user = (struct user){.fd = fd, .restores = !(flags & O_NONBLOCK)};
-        belay_list_append(&file->users, &user->link);
-    } else {
-        free(user);
+    struct user **first = tsearch(user, &users, compare_identities);
+    if (!first) {
+        fcntl(fd, F_SETFL, flags);
+        return -ENOMEM;
     }
-    forget_if_unused(file);
-    return error;
+    user->fd = fd;
+    user->restores = !(flags & O_NONBLOCK);
+    user->next = *first == user ? NULL : *first;
+    *first = user;
+    return 0;
 }
 
 int belay__nonblocking_begin(int fd)
 {
+    struct user *user = malloc(sizeof *user);
+
     pthread_mutex_lock(&lock);
-    int error = begin(fd);
+    int error = user ? begin(user, fd) : -ENOMEM;
     pthread_mutex_unlock(&lock);
+    if (error)
+        free(user);
     return error;
 }
 
@@ -123,14 +86,12 @@ static bool shares_flags(int fd, int flags, int other)
     return shares;
 }
 
-static void restore_or_hand_over(const struct file *file, int fd, int flags)
+static void restore_or_hand_over(struct user *other, int fd, int flags)
 {
-    belay_link *sharer = file->users.first;
-
-    while (sharer && !shares_flags(fd, flags, user_of(sharer)->fd))
-        sharer = sharer->next;
-    if (sharer)
-        user_of(sharer)->restores = true;
+    while (other && (other->fd == fd || !shares_flags(fd, flags, other->fd)))
+        other = other->next;
+    if (other)
+        other->restores = true;
     else
         fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
 }
@@ -139,18 +100,22 @@ static void end(int fd)
 {
     struct identity identity;
     int flags = identify(fd, &identity);
-    struct file *file = flags < 0 ? NULL : find(&identity);
-    belay_link *link = file ? file->users.first : NULL;
+    struct user **first = flags < 0 ? NULL : tfind(&identity, &users, compare_identities);
+    struct user **link = first;
 
-    while (link && user_of(link)->fd != fd)
-        link = link->next;
-    if (!link)
+    while (link && *link && (*link)->fd != fd)
+        link = &(*link)->next;
+    if (!link || !*link)
         return; /* the program has closed or replaced the descriptor under its stream */
-    belay_list_remove(&file->users, link);
-    if (user_of(link)->restores)
-        restore_or_hand_over(file, fd, flags);
-    free(user_of(link));
-    forget_if_unused(file);
+
+    struct user *user = *link;
+    if (user->restores)
+        restore_or_hand_over(*first, fd, flags);
+    if ((*first)->next)
+        *link = user->next;
+    else
+        tdelete(user, &users, compare_identities);
+    free(user);
 }
 
 void belay__nonblocking_end(int fd)
