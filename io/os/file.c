@@ -5,6 +5,8 @@
  * hands the rest to kernel threads that can stay on the worker's core and cannot be stopped either.
  */
 #include "io/fd/descriptor.h"
+#include "sched/base/libc.h"
+#include "sched/runtime/blocking.h"
 
 #include <belay/blocking.h>
 #include <belay/file.h>
@@ -16,9 +18,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "sched/base/libc.h"
-#include "sched/runtime/blocking.h"
-
 enum {
     MOST_AT_ONCE = 64 * 1024, /* copying this much costs about what a trip to the pool does */
     READ_PIECE = 1024 * 1024, /* between checks for a cancel */
@@ -28,46 +27,48 @@ enum {
 
 /* Calls on a path. The request is on the heap, so a cancel need not wait for a harmless one. */
 
-struct request {
-    int flags;
-    mode_t mode;
-    struct stat info;
-    char *other_path; /* it follows `path` */
-    char path[];
-};
-
 struct path_call {
     const char *name;
     int (*function)(void *request);
     void (*dispose)(void *request, int status); /* NULL if it must be waited for */
+    const char *path, *other_path;
+    int flags;
+    mode_t mode;
+};
+
+struct request {
+    struct path_call
+        call; /* first, so that a request is its call; its paths are the copies below */
+    struct stat info;
+    char paths[];
 };
 
 static int call_open(void *context)
 {
-    const struct request *request = context;
+    const struct path_call *call = context;
 
-    return RETRYING(open(request->path, request->flags | O_CLOEXEC, request->mode));
+    return RETRYING(open(call->path, call->flags | O_CLOEXEC, call->mode));
 }
 
 static int call_stat(void *context)
 {
     struct request *request = context;
 
-    return RETRYING(stat(request->path, &request->info));
+    return RETRYING(stat(request->call.path, &request->info));
 }
 
 static int call_rename(void *context)
 {
-    const struct request *request = context;
+    const struct path_call *call = context;
 
-    return RETRYING(rename(request->path, request->other_path));
+    return RETRYING(rename(call->path, call->other_path));
 }
 
 static int call_unlink(void *context)
 {
-    const struct request *request = context;
+    const struct path_call *call = context;
 
-    return RETRYING(unlink(request->path));
+    return RETRYING(unlink(call->path));
 }
 
 static void dispose_of_stat(void *request, int status)
@@ -84,15 +85,15 @@ static void dispose_of_open(void *request, int status)
 }
 
 struct belay__path_call {
-    const struct path_call *call;
     struct stat *info;
     struct request *request;
     int status;
 };
 
-static belay_op start_job(belay_await *await, const struct path_call *call,
-                          struct request **request)
+static belay_op start_job(belay_await *await, struct request **request)
 {
+    const struct path_call *call = &(*request)->call;
+
     if (call->dispose)
         return belay_blocking_owned_op(await, call->name, call->function, request, call->dispose);
     return belay_blocking_op(await, call->name, call->function, *request);
@@ -104,82 +105,67 @@ BELAY_STATIC_TASK(belay__path_call)
     if (!self->request)
         BELAY_RETURN(-ENOMEM);
     BELAY_DEFER(free(self->request));
-    BELAY_AWAIT_INTO(self->status, start_job(BELAY_AWAITING, self->call, &self->request));
+    BELAY_AWAIT_INTO(self->status, start_job(BELAY_AWAITING, &self->request));
     if (self->info)
         *self->info = self->request->info;
     BELAY_RETURN(self->status);
     BELAY_END;
 }
 
-struct path_arguments {
-    const char *path;
-    const char *other_path;
-    int flags;
-    mode_t mode;
-    struct stat *info;
-};
-
-static struct request *request_new(const struct path_arguments *arguments)
+static struct request *request_new(const struct path_call *call)
 {
-    size_t size = strlen(arguments->path) + 1;
-    size_t other_size = arguments->other_path ? strlen(arguments->other_path) + 1 : 0;
-    struct request *request = malloc(sizeof *request + size + other_size);
+    const char *other_path = call->other_path ?: "";
+    struct request *request = malloc(sizeof *request + strlen(call->path) + strlen(other_path) + 2);
 
     if (!request)
         return NULL;
-    request->flags = arguments->flags;
-    request->mode = arguments->mode;
-    request->other_path = mempcpy(request->path, arguments->path, size);
-    if (other_size)
-        memcpy(request->other_path, arguments->other_path, other_size);
+    char *second = stpcpy(request->paths, call->path) + 1;
+    stpcpy(second, other_path);
+    request->call = *call;
+    request->call.path = request->paths;
+    request->call.other_path = second;
     return request;
 }
 
-static belay_op call_on_path(belay_await *await, const struct path_call *call,
-                             struct path_arguments arguments)
+static belay_op call_on_path(belay_await *await, const struct path_call *call, struct stat *info)
 {
-    belay_await_check_pointer(await, arguments.info);
-    if (!arguments.path)
+    belay_await_check_pointer(await, info);
+    if (!call->path)
         return belay_ready(-EINVAL);
 
     /* The frame comes first, so that the request has an owner from the start. */
-    struct belay__path_call *frame =
-        BELAY__NEW_FRAME(await, belay__path_call, .call = call, .info = arguments.info);
+    struct belay__path_call *frame = BELAY__NEW_FRAME(await, belay__path_call, .info = info);
     if (frame)
-        frame->request = request_new(&arguments);
+        frame->request = request_new(call);
     return belay_call_frame_op(await, frame);
 }
 
 belay_op belay_file_open_op(belay_await *await, const char *path, int flags, mode_t mode)
 {
-    static const struct path_call harmless = {"open", call_open, dispose_of_open};
-    static const struct path_call changing = {"open", call_open, NULL};
+    bool harmless = !(flags & (O_CREAT | O_TRUNC));
+    struct path_call call = {"open",       call_open,      harmless ? dispose_of_open : NULL,
+                             .path = path, .flags = flags, .mode = mode};
 
-    return call_on_path(await, flags & (O_CREAT | O_TRUNC) ? &changing : &harmless,
-                        (struct path_arguments){.path = path, .flags = flags, .mode = mode});
+    return call_on_path(await, &call, NULL);
 }
 
 belay_op belay_file_stat_op(belay_await *await, const char *path, struct stat *info)
 {
-    static const struct path_call call = {"stat", call_stat, dispose_of_stat};
+    struct path_call call = {"stat", call_stat, dispose_of_stat, .path = path};
 
-    return call_on_path(await, &call, (struct path_arguments){.path = path, .info = info});
+    return call_on_path(await, &call, info);
 }
 
 belay_op belay_file_rename_op(belay_await *await, const char *from, const char *to)
 {
-    static const struct path_call call = {"rename", call_rename, NULL};
+    struct path_call call = {"rename", call_rename, .path = from, .other_path = to};
 
-    if (!to)
-        return belay_ready(-EINVAL);
-    return call_on_path(await, &call, (struct path_arguments){.path = from, .other_path = to});
+    return to ? call_on_path(await, &call, NULL) : belay_ready(-EINVAL);
 }
 
 belay_op belay_file_unlink_op(belay_await *await, const char *path)
 {
-    static const struct path_call call = {"unlink", call_unlink, NULL};
-
-    return call_on_path(await, &call, (struct path_arguments){.path = path});
+    return call_on_path(await, &(struct path_call){"unlink", call_unlink, .path = path}, NULL);
 }
 
 /* Calls on a descriptor. They are all waited for, since the caller may close it afterwards. */
