@@ -131,14 +131,9 @@ int belay_address_port(const belay_address *address)
 {
     const union any any = {address->storage};
 
-    switch (any.storage.ss_family) {
-    case AF_INET:
-        return ntohs(any.v4.sin_port);
-    case AF_INET6:
+    if (any.storage.ss_family == AF_INET6)
         return ntohs(any.v6.sin6_port);
-    default:
-        return 0;
-    }
+    return any.storage.ss_family == AF_INET ? ntohs(any.v4.sin_port) : 0;
 }
 
 bool belay_address_is_loopback(const belay_address *address)

@@ -47,7 +47,7 @@ void belay__address_set_hint(belay_address *address, const struct belay__hint *h
 
 struct belay__hint belay__address_hint(const belay_address *address);
 
-/* Moves `*host` past its leading spaces, and gives its length without the trailing ones. */
+/* Moves `*host` past its leading spaces, and returns its length without the trailing ones. */
 static inline size_t belay__host_trim(const char **host)
 {
     while (isspace((unsigned char)**host))

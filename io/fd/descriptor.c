@@ -164,14 +164,6 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
     return BELAY_STILL_WAITING;
 }
 
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
-                          int (*call)(int fd, void *context), void *context, int enough)
-{
-    int result = belay__descriptor_call(descriptor, queue, call, context, enough);
-
-    return result == -EAGAIN ? belay__descriptor_poll(descriptor, queue) : result;
-}
-
 /* Decides a wait that is in its queue, and unlocks. */
 static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait, bool cancelled)
 {
@@ -351,12 +343,4 @@ void belay__descriptor_release(struct belay__descriptor *descriptor)
 void belay__descriptor_close(struct belay__descriptor *descriptor)
 {
     drop_reference(descriptor, true);
-}
-
-int belay__descriptor_fd(struct belay__descriptor *descriptor)
-{
-    belay__descriptor_lock(descriptor);
-    int fd = descriptor->error ? -EBADF : descriptor->fd;
-    belay__descriptor_unlock(descriptor);
-    return fd;
 }

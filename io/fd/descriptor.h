@@ -137,9 +137,6 @@ void belay__descriptor_retain(struct belay__descriptor *descriptor);
 void belay__descriptor_release(struct belay__descriptor *descriptor);
 void belay__descriptor_close(struct belay__descriptor *descriptor);
 
-/* Takes the lock. Returns the descriptor's number, or -EBADF. */
-int belay__descriptor_fd(struct belay__descriptor *descriptor);
-
 static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
 {
     belay__spin_lock(&descriptor->lock);
@@ -212,10 +209,6 @@ static inline int belay__descriptor_call(struct belay__descriptor *descriptor,
     }
     return -EAGAIN;
 }
-
-/* As belay__descriptor_call(), but it polls in place of returning -EAGAIN. */
-int belay__descriptor_try(struct belay__descriptor *descriptor, enum belay__io_queue queue,
-                          int (*call)(int fd, void *context), void *context, int enough);
 
 /* Returns the driver on which to start an operation that waits. */
 struct belay__io *belay__descriptor_driver(struct belay__descriptor *descriptor);

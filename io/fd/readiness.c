@@ -12,7 +12,6 @@
 #include <belay/readiness.h>
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {

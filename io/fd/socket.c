@@ -56,12 +56,8 @@ int belay__socket_new(int family)
 int belay__socket_adopt(int fd, bool listening)
 {
     int type = 0, family = 0, accepts = 0;
-    int error = belay__socket_get(fd, SOL_SOCKET, SO_TYPE, &type);
+    int error = belay__socket_get(fd, SOL_SOCKET, SO_TYPE, &type) ?: belay__socket_get(fd, SOL_SOCKET, SO_DOMAIN, &family) ?: belay__socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN, &accepts);
 
-    if (!error)
-        error = belay__socket_get(fd, SOL_SOCKET, SO_DOMAIN, &family);
-    if (!error)
-        error = belay__socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN, &accepts);
     if (error)
         return error;
     if (type != SOCK_STREAM || (accepts != 0) != listening)

@@ -7,7 +7,7 @@
 
 #include <belay/address.h>
 
-/* Returns a stream socket belay's defaults: for TCP, no delay and keep-alive. */
+/* Gives a stream socket belay's defaults: for TCP, no delay and keep-alive. */
 void belay__socket_set_defaults(int fd, int family);
 
 /* Returns a non-blocking stream socket with those defaults. */

@@ -1,15 +1,18 @@
 /*
- * Connecting to an address.
+ * Connecting to an address, or to the first of several that accepts.
  */
 #include "io/fd/socket.h"
 #include "io/stream/stream.h"
 #include "sched/base/backoff.h"
 
 #include <belay/net.h>
-#include <belay/time.h>
+#include <belay/resolve.h>
+#include <belay/retry.h>
 
+#include <stdlib.h>
 #include <unistd.h>
 
+#define CONNECT_DELAY_NS BELAY_MS(250) /* as RFC 8305 recommends */
 #define FIRST_PAUSE_NS BELAY_US(100)
 #define LONGEST_PAUSE_NS BELAY_MS(20)
 
@@ -47,8 +50,10 @@ static int call_connect(int fd, void *context)
 
 static int attempt_connect(struct belay__descriptor *descriptor, belay_wait *wait)
 {
-    return belay__descriptor_try(descriptor, BELAY__WRITERS, call_connect,
-                                 belay__io_wait_argument(wait), 0);
+    int result = belay__descriptor_call(descriptor, BELAY__WRITERS, call_connect,
+                                        belay__io_wait_argument(wait), 0);
+
+    return result == -EAGAIN ? belay__descriptor_poll(descriptor, BELAY__WRITERS) : result;
 }
 
 static belay_op connect_once(belay_await *await, belay_stream *stream, belay_address *address)
@@ -115,4 +120,86 @@ belay_op belay_connect_unix_op(belay_await *await, belay_stream **stream, const 
     if (error)
         return belay_ready(belay_await_cancelled(await) ? BELAY_CANCELLED : error);
     return belay_connect_to_op(await, stream, &address);
+}
+
+/* One address. The hedge copies it, so the results go to the original. */
+struct belay__connect_attempt {
+    struct belay__connect_attempt *original;
+    const belay_address *address;
+    belay_stream *stream;
+    int status;
+};
+
+BELAY_STATIC_TASK(belay__connect_attempt)
+{
+    BELAY_BEGIN;
+    BELAY_CATCH(self->original->status, belay_connect_to(&self->original->stream, self->address));
+    BELAY_RETURN(self->original->status);
+    BELAY_END;
+}
+
+static void close_loser(void *context, int index, int value)
+{
+    struct belay__connect_attempt *attempts = context;
+
+    (void)value;
+    belay_stream_close(attempts[index].stream);
+}
+
+/* "Network is unreachable" from IPv6 would hide "Connection refused" from IPv4. */
+static bool says_little(int error)
+{
+    return error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL || error == -ENETUNREACH;
+}
+
+static int clearest_error(const struct belay__connect_attempt *attempts, int count, int first)
+{
+    for (int i = 0; says_little(first) && i < count; i++) {
+        if (attempts[i].status < 0 && !says_little(attempts[i].status))
+            return attempts[i].status;
+    }
+    return first;
+}
+
+struct belay__connect_any {
+    belay_stream **result;
+    const belay_address *addresses;
+    int count;
+    struct belay__connect_attempt *attempts;
+    int winner;
+    int status;
+};
+
+BELAY_STATIC_TASK(belay__connect_any)
+{
+    BELAY_BEGIN;
+    self->attempts = malloc(self->count * sizeof *self->attempts);
+    if (!self->attempts)
+        BELAY_RETURN(-ENOMEM);
+    BELAY_DEFER(free(self->attempts));
+    for (int i = 0; i < self->count; i++)
+        self->attempts[i] = (struct belay__connect_attempt){.original = &self->attempts[i],
+                                                            .address = &self->addresses[i]};
+
+    BELAY_CATCH(self->status,
+                belay_hedge(BELAY_TASK_TYPE(belay__connect_attempt), self->attempts, self->count,
+                            .delay_ns = CONNECT_DELAY_NS, .winner = &self->winner,
+                            .dispose = close_loser, .context = self->attempts, .quiet = true));
+    if (self->status < 0)
+        BELAY_RETURN(clearest_error(self->attempts, self->count, self->status));
+    *self->result = self->attempts[self->winner].stream;
+    BELAY_END;
+}
+
+belay_op belay_connect_any_op(belay_await *await, belay_stream **stream,
+                              const belay_address *addresses, int count)
+{
+    belay_await_check_pointer(await, stream);
+    belay_await_check_pointer(await, addresses);
+    if (count <= 0)
+        return belay_ready(-EINVAL);
+    if (count == 1)
+        return belay_connect_to_op(await, stream, addresses);
+    return belay_call_op(await, belay__connect_any, .result = stream, .addresses = addresses,
+                         .count = count);
 }

@@ -58,7 +58,7 @@ int belay__port_fd(struct belay__port *port);
 /* Closes the sockets. */
 void belay__port_stop(struct belay__descriptor *descriptor);
 
-/* As belay__descriptor_try(): on whichever socket has something, or on the one for `family`. */
+/* Each makes the call, or polls: on whichever socket has something, or on that of `family`. */
 int belay__port_try_read(struct belay__port *port, belay__port_call *call, void *context);
 int belay__port_try_write(struct belay__port *port, int family, belay__port_call *call,
                           void *context);

@@ -14,7 +14,6 @@
 
 #include <belay/udp.h>
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -245,11 +244,6 @@ struct send {
     struct belay__hint hint;
 };
 
-static bool has_source(const struct belay__hint *hint)
-{
-    return hint->kind == BELAY__HINT_SOURCE_V4 || hint->kind == BELAY__HINT_SOURCE_V6;
-}
-
 static int send_from_source(int fd, struct send *send)
 {
     bool v4 = send->hint.kind == BELAY__HINT_SOURCE_V4;
@@ -277,7 +271,7 @@ static int call_send(int fd, void *context)
     struct send *send = context;
     const struct sockaddr *to = send->to_size ? (const struct sockaddr *)&send->to : NULL;
 
-    if (has_source(&send->hint)) {
+    if (send->hint.kind == BELAY__HINT_SOURCE_V4 || send->hint.kind == BELAY__HINT_SOURCE_V6) {
         int error = send_from_source(fd, send);
 
         /* These mean that the machine no longer has that address. Another is better than none. */

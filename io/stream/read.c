@@ -80,7 +80,7 @@ static int pull(belay_stream *stream, void *buffer, size_t size)
 }
 
 /* Not inlined, so that other reads do not pay for its stack. */
-__attribute__((noinline)) static void pull_into_input(belay_stream *stream)
+BELAY__NOINLINE static void pull_into_input(belay_stream *stream)
 {
     char scratch[SCRATCH_BYTES];
     int result = pull(stream, scratch, sizeof scratch);

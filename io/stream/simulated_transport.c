@@ -8,7 +8,7 @@ static int pull(int fd, void *context)
 {
     struct belay__pull_request part = *(struct belay__pull_request *)context;
 
-    return belay__simulate_transfer(fd, &part.size)
+    return belay__simulation_transfer(fd, &part.size)
                ?: belay__transport_base(part.stream->transport)->pull(fd, &part);
 }
 
@@ -16,7 +16,7 @@ static int push(int fd, void *context)
 {
     struct belay__message part = *(struct belay__message *)context;
     size_t size = MIN(part.size, BELAY__TURN_BYTES);
-    int error = belay__simulate_transfer(fd, &size);
+    int error = belay__simulation_transfer(fd, &size);
 
     if (size < part.size)
         part.count = 0;

@@ -11,7 +11,6 @@
 #include <belay/net.h>
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,8 +30,12 @@ static void stop(struct belay__descriptor *descriptor)
         belay__discard_input(descriptor->fd, BELAY__TURN_BYTES);
 }
 
-static struct belay__closing take_connection(belay_stream *stream, int fd, size_t end_mark)
+static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
 {
+    belay_stream *stream = belay__stream_of(descriptor);
+    size_t end_mark = stream->transport->lower ? belay__layer_remove(stream) : 0;
+    const struct belay__transport *transport = stream->transport;
+    bool unblocked = stream->unblocked;
     struct belay__closing closing = {
         .fd = fd,
         .runtime = stream->runtime,
@@ -57,17 +60,6 @@ static struct belay__closing take_connection(belay_stream *stream, int fd, size_
     }
     stream->runtime = NULL;
     stream->output = (struct belay__chunks){0};
-    return closing;
-}
-
-static void unlock_and_close(struct belay__descriptor *descriptor, int fd)
-{
-    belay_stream *stream = belay__stream_of(descriptor);
-    size_t end_mark = stream->transport->lower ? belay__layer_remove(stream) : 0;
-    const struct belay__transport *transport = stream->transport;
-    struct belay__closing closing = take_connection(stream, fd, end_mark);
-    bool unblocked = stream->unblocked;
-
     belay__spin_unlock(&descriptor->lock);
     if (unblocked)
         belay__nonblocking_end(fd);
@@ -142,11 +134,6 @@ void belay_stream_release(belay_stream *stream)
 {
     if (stream)
         belay__descriptor_release(&stream->descriptor);
-}
-
-int belay_stream_fd(belay_stream *stream)
-{
-    return belay__descriptor_fd(&stream->descriptor);
 }
 
 int belay__stream_unblock(belay_stream *stream)
@@ -270,6 +257,11 @@ static int unlock(belay_stream *stream, int status)
 {
     belay__descriptor_unlock(&stream->descriptor);
     return status;
+}
+
+int belay_stream_fd(belay_stream *stream)
+{
+    return unlock(stream, lock(stream) ? -EBADF : stream->descriptor.fd);
 }
 
 int belay_stream_local_address(belay_stream *stream, belay_address *address)

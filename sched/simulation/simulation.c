@@ -72,11 +72,14 @@ BELAY__COLD bool belay__simulation_preempts(struct belay__worker *worker)
     return random_below(worker->simulation, PREEMPT_ONE_IN) == 0;
 }
 
-BELAY__COLD int belay__simulation_transfer(struct belay__simulation *simulation, int fd,
-                                           size_t *size)
+BELAY__COLD int belay__simulation_transfer(int fd, size_t *size)
 {
-    unsigned reset_one_in = simulation->options.reset_one_in;
+    struct belay__simulation *simulation = belay__simulation_here();
 
+    if (!simulation || !*size)
+        return 0;
+
+    unsigned reset_one_in = simulation->options.reset_one_in;
     if (reset_one_in && random_below(simulation, reset_one_in) == 0 && !shutdown(fd, SHUT_RDWR))
         return -ECONNRESET;
     if (random_below(simulation, SHORTEN_ONE_IN) == 0) {
@@ -226,22 +229,17 @@ static void forward_report(const belay_report *report, void *context)
         belay__report_deliver(simulation->options.on_error, simulation->options.context, report);
 }
 
-static belay_config config_of(struct belay__simulation *simulation)
-{
-    return (belay_config){.workers = 1,
-                          .pinning = BELAY_PINNING_OFF,
-                          .driver = BELAY_DRIVER_EPOLL,
-                          .tick_ns = 1024,
-                          .stall_ns = BELAY_OFF,
-                          .overdue_ns = BELAY_OFF,
-                          .on_error = forward_report,
-                          .error_context = simulation};
-}
-
 int belay__simulation_run(struct belay__simulation *simulation)
 {
     const belay_simulation *options = &simulation->options;
-    belay_config config = config_of(simulation);
+    belay_config config = {.workers = 1,
+                           .pinning = BELAY_PINNING_OFF,
+                           .driver = BELAY_DRIVER_EPOLL,
+                           .tick_ns = 1024,
+                           .stall_ns = BELAY_OFF,
+                           .overdue_ns = BELAY_OFF,
+                           .on_error = forward_report,
+                           .error_context = simulation};
     belay_runtime *runtime;
 
     simulation->now_ns = START_NS;

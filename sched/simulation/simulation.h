@@ -63,15 +63,7 @@ void belay__simulation_fault(struct belay__simulation *simulation, int verdict, 
 /* Reports the verdict to the error hook, and returns it. */
 int belay__simulation_report(struct belay__simulation *simulation, const char *when);
 
-int belay__simulation_transfer(struct belay__simulation *simulation, int fd, size_t *size);
-
 /* May shorten a read or write of `*size` bytes. Returns 0, or -ECONNRESET having reset `fd`. */
-static inline int belay__simulate_transfer(int fd, size_t *size)
-{
-    struct belay__simulation *simulation = belay__simulation_here();
-
-    return BELAY__UNLIKELY(simulation) && *size ? belay__simulation_transfer(simulation, fd, size)
-                                                : 0;
-}
+int belay__simulation_transfer(int fd, size_t *size);
 
 #endif

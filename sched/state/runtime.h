@@ -14,7 +14,7 @@
 #include "sched/state/hooks.h"
 #include "sched/state/stats.h"
 
-/* The pool's lookups of host names, which io/net/lookup.c keeps. */
+/* The pool's lookups of host names, which io/net/resolve.c keeps. */
 struct belay__lookups {
     void *by_host;     /* a tsearch() tree of those that are queued or running */
     size_t unanswered; /* the size of that */
