@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdbool.h>
+#include <sys/param.h>
 
 #define NEVER UINT64_MAX
 
@@ -11,11 +12,6 @@ struct slot {
     uint64_t ready; /* from here it may cascade or, on level 0, fire */
     uint64_t start; /* none of its timers is due before this */
 };
-
-static uint64_t earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static uint64_t tick_at(const struct belay__wheel *wheel, int64_t now_ns)
 {
@@ -52,7 +48,7 @@ static struct belay__timer *const *advance(struct belay__wheel *wheel, uint64_t 
         if (slot.ready <= now && slot.start < urgent.start)
             urgent = slot;
     }
-    wheel->tick = earlier(now, urgent.start);
+    wheel->tick = MIN(now, urgent.start);
     return urgent.timers;
 }
 
@@ -85,10 +81,7 @@ void belay__wheel_init(struct belay__wheel *wheel, int64_t now_ns, unsigned tick
 
 struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now_ns)
 {
-    uint64_t now = tick_at(wheel, now_ns);
-    if (now < wheel->tick)
-        now = wheel->tick;
-
+    uint64_t now = MAX(tick_at(wheel, now_ns), wheel->tick);
     struct belay__timer *timer = take_due(wheel);
     unsigned budget = BELAY__WHEEL_MOVES_PER_CALL;
     while (!timer && budget > 0) {
@@ -118,8 +111,8 @@ int64_t belay__wheel_next_ns(const struct belay__wheel *wheel)
 {
     uint64_t next = NEVER;
     for (unsigned level = 0; level < BELAY__WHEEL_LEVELS; level++) {
-        if (wheel->occupied[level])
-            next = earlier(next, next_work(wheel, level));
+        uint64_t tick = wheel->occupied[level] ? next_work(wheel, level) : NEVER;
+        next = MIN(next, tick);
     }
     return next > tick_at(wheel, INT64_MAX) ? INT64_MAX : (int64_t)(next << wheel->tick_shift);
 }

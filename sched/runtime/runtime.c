@@ -20,12 +20,6 @@
 /* How long belay_run() waits for blocking jobs that were left behind. */
 #define LEFT_BEHIND_NS BELAY_MS(250)
 
-struct root {
-    struct belay__group group; /* first, so that freeing it frees the root */
-    belay_group handle;
-    struct belay__group_extension
-        extension; /* so that the grace period of a stop needs no memory */
-};
 
 BELAY__COLD void belay__runtime_free(belay_runtime *runtime)
 {
@@ -34,19 +28,6 @@ BELAY__COLD void belay__runtime_free(belay_runtime *runtime)
     belay__closer_free(runtime->closer);
     belay__plan_free(&runtime->plan);
     free(runtime);
-}
-
-int belay__runtime_open_root(struct belay__worker *worker)
-{
-    struct root *root = malloc(sizeof *root);
-
-    if (!root)
-        return -ENOMEM;
-    belay__group_init_root(&root->group, &root->handle, worker);
-    belay__group_extension_init(&root->extension, &root->group);
-    atomic_init(&root->group.extension, &root->extension);
-    worker->root = &root->group;
-    return 0;
 }
 
 BELAY__COLD void belay__runtime_root_finished(struct belay__group *root)

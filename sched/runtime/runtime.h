@@ -16,7 +16,4 @@ void belay__runtime_wind_down(belay_runtime *runtime, int64_t grace_ns);
 /* Waits for it to finish, however long that takes, and gives up the starter's reference. */
 void belay__runtime_await_end(belay_runtime *runtime);
 
-/* Makes the root group of a new worker. Returns 0 or -ENOMEM. */
-int belay__runtime_open_root(struct belay__worker *worker);
-
 #endif

@@ -5,8 +5,8 @@
 
 #include "sched/balance/maintenance.h"
 #include "sched/base/log.h"
+#include "sched/run/group.h"
 #include "sched/run/turn.h"
-#include "sched/runtime/runtime.h"
 
 struct worker_thread {
     belay_runtime *runtime;
@@ -91,6 +91,25 @@ static struct belay__worker *worker_new(belay_runtime *runtime, unsigned index)
     return worker;
 }
 
+struct root {
+    struct belay__group group; /* first, so that freeing it frees the root */
+    belay_group handle;
+    struct belay__group_extension extension; /* so that a stop's grace period needs no memory */
+};
+
+static int open_root(struct belay__worker *worker)
+{
+    struct root *root = malloc(sizeof *root);
+
+    if (!root)
+        return -ENOMEM;
+    belay__group_init_root(&root->group, &root->handle, worker);
+    belay__group_extension_init(&root->extension, &root->group);
+    atomic_init(&root->group.extension, &root->extension);
+    worker->root = &root->group;
+    return 0;
+}
+
 static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
 {
     struct belay__threads *threads = runtime->threads;
@@ -106,7 +125,7 @@ static struct belay__worker *set_up(belay_runtime *runtime, unsigned index)
     }
 
     struct belay__worker *worker = runtime->workers[index] = worker_new(runtime, index);
-    if (!worker || belay__runtime_open_root(worker)) {
+    if (!worker || open_root(worker)) {
         fail_to(threads, -ENOMEM, "allocate", index);
         return NULL;
     }
@@ -142,14 +161,12 @@ static void *run_worker_thread(void *argument)
 
 static int start_thread(struct worker_thread *self)
 {
-    size_t stack_bytes = self->runtime->settings.stack_bytes;
     pthread_attr_t attributes;
     int error = pthread_attr_init(&attributes);
     if (error)
         return -error;
 
-    if (stack_bytes)
-        error = pthread_attr_setstacksize(&attributes, stack_bytes);
+    error = pthread_attr_setstacksize(&attributes, self->runtime->settings.stack_bytes);
     belay__runtime_retain(self->runtime);
     if (!error)
         error = pthread_create(&self->thread, &attributes, run_worker_thread, self);

@@ -2,10 +2,9 @@
  * /proc/self/cgroup gives our path in each hierarchy, and /proc/self/mountinfo says where, and from
  * which path down, each hierarchy can be seen. A container often sees only its own subtree.
  */
-#include "sched/topology/quota.h"
+#include "sched/topology/topology.h"
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

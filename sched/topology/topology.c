@@ -1,7 +1,5 @@
 #include "sched/topology/topology.h"
 
-#include "sched/topology/quota.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
  *
  *   settings.c     what the program and the environment ask for
  *   machine.c      what the hardware looks like, from hwloc
- *   quota.c        how much CPU time the cgroups allow
+ *   quota.c        how much CPU time the cgroups allow, which hwloc does not look at
  *   placement.c    how many workers, and on which CPUs
  *   steal_order.c  each worker's victims
  *   topology.c     puts those together, and binds threads
@@ -68,6 +68,12 @@ int belay__plan_fill(const belay_config *resolved, struct belay__plan *plan, cha
 int belay__placement_choose(struct belay__plan *plan, const belay_config *resolved,
                             const struct belay__cpuset *wanted);
 int belay__steal_order_make(struct belay__plan *plan, belay_steal steal);
+
+/*
+ * Returns the tightest quota, in CPUs, of the process's cgroup and its visible ancestors, under
+ * cgroup v1 or v2; or 0 if none can be read. `root` prefixes every path; only tests set one.
+ */
+double belay__quota_read(const char *root);
 
 /* Also takes a zeroed plan, or one that could not be made. */
 void belay__plan_free(struct belay__plan *plan);

@@ -1,5 +1,4 @@
 /* Where workers and tasks really run. test_plan.c covers the choice of places. */
-#include "sched/topology/quota.h"
 #include "sched/topology/topology.h"
 #include "tests/support/tasks.h"
 

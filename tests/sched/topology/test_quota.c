@@ -1,5 +1,5 @@
 /* Reads quotas from copies of /proc and /sys that each test builds. */
-#include "sched/topology/quota.h"
+#include "sched/topology/topology.h"
 #include "tests/support/mangle.h"
 #include "tests/support/tasks.h"
 
