@@ -33,7 +33,7 @@ struct belay__timer {
 
 struct belay__wheel {
     uint64_t tick; /* the present; it never passes the start of an occupied slot */
-    size_t count;
+    size_t count;  /* of armed timers */
     unsigned tick_shift;
     uint64_t occupied[BELAY__WHEEL_LEVELS]; /* a bit for each slot that holds a timer */
     struct belay__timer *slots[BELAY__WHEEL_LEVELS * BELAY__WHEEL_SLOTS];
@@ -52,11 +52,6 @@ struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now
 
 /* When belay__wheel_expire() next has work, which may be only a cascade. INT64_MAX if never. */
 int64_t belay__wheel_next_ns(const struct belay__wheel *wheel);
-
-static inline size_t belay__wheel_count(const struct belay__wheel *wheel)
-{
-    return wheel->count;
-}
 
 /* The tag that the timer was last armed with, also after it fired or was removed. */
 static inline unsigned belay__timer_tag(const struct belay__timer *timer)

@@ -46,30 +46,34 @@ const struct belay__driver_type *const *belay__driver_choices(const belay_config
     return choices[settings->driver];
 }
 
-void *belay__io_new(size_t size, const struct belay__io_type *type, char *why, size_t why_size)
+int belay__io_new(struct belay__io **io, size_t size, const struct belay__io_type *type, char *why,
+                  size_t why_size)
 {
-    struct belay__io *io = calloc(1, size);
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-    if (io)
-        *io = (struct belay__io){.driver.type = &type->driver, .timer.fd = -1, .doorbell.fd = -1};
-    else
+    if (bell < 0) {
+        int error = -errno;
+        snprintf(why, why_size,
+                 "cannot create an eventfd; each worker needs up to three descriptors");
+        return error;
+    }
+    *io = calloc(1, size);
+    if (!*io) {
+        close(bell);
         snprintf(why, why_size, "no memory for the %s driver", type->driver.name);
-    return io;
+        return -ENOMEM;
+    }
+    **io = (struct belay__io){.driver.type = &type->driver, .timer.fd = -1, .doorbell.fd = bell};
+    return 0;
 }
 
 void belay__io_free(struct belay__io *io)
 {
     if (io->timer.fd >= 0)
         close(io->timer.fd);
-    if (io->doorbell.fd >= 0)
-        close(io->doorbell.fd);
+    close(io->doorbell.fd);
     belay__table_free(&io->table);
     free(io);
-}
-
-void belay__io_wake(struct belay__driver *driver)
-{
-    belay__doorbell_ring(&((struct belay__io *)driver)->doorbell);
 }
 
 size_t belay__io_in_flight(struct belay__driver *driver)
@@ -85,20 +89,10 @@ size_t belay__io_in_flight(struct belay__driver *driver)
 /* A doorbell changes by exchanges: a ring's release pairs with the worker's next acquire. */
 enum { AWAKE, ASLEEP, RUNG };
 
-int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size)
+void belay__io_wake(struct belay__driver *driver)
 {
-    atomic_init(&doorbell->state, AWAKE);
-    doorbell->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (doorbell->fd >= 0)
-        return 0;
+    struct belay__doorbell *doorbell = &((struct belay__io *)driver)->doorbell;
 
-    int error = -errno;
-    snprintf(why, why_size, "cannot create an eventfd; each worker needs up to three descriptors");
-    return error;
-}
-
-void belay__doorbell_ring(struct belay__doorbell *doorbell)
-{
     if (atomic_exchange_explicit(&doorbell->state, RUNG, memory_order_acq_rel) == ASLEEP)
         eventfd_write(doorbell->fd, 1); /* fails only after 2^64 rings */
 }

@@ -40,21 +40,18 @@ struct belay__io {
     bool closing; /* it takes no more polls; set by its worker, once all have stopped */
 };
 
-/* Returns `size` zeroed bytes that start with a belay__io, or NULL with the cause in `why`. */
-void *belay__io_new(size_t size, const struct belay__io_type *type, char *why, size_t why_size);
+/* Makes `size` zeroed bytes that start with a belay__io. Returns 0, or an error and `why`. */
+int belay__io_new(struct belay__io **io, size_t size, const struct belay__io_type *type, char *why,
+                  size_t why_size);
 
 /* Nothing may be in flight. */
 void belay__io_free(struct belay__io *io);
 
-/* The `wake` and `in_flight` of both drivers. */
+/* Rings the doorbell: the current or next sleep ends, and the worker sees the caller's writes. */
 void belay__io_wake(struct belay__driver *driver);
+
+/* The `in_flight` of both drivers. */
 size_t belay__io_in_flight(struct belay__driver *driver);
-
-/* Returns 0, or an error with its cause in `why`. */
-int belay__doorbell_open(struct belay__doorbell *doorbell, char *why, size_t why_size);
-
-/* Any thread. The current or next sleep ends, and the worker sees what the caller wrote before. */
-void belay__doorbell_ring(struct belay__doorbell *doorbell);
 
 /* Whether the worker may block: nobody has rung since its last sleep. Call the next either way. */
 bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell);

@@ -7,8 +7,6 @@
  */
 #include "io/driver/driver.h"
 
-#include <belay/time.h>
-
 #include <search.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -139,7 +137,7 @@ static void cancel(struct belay__operation *operation)
     end_poll(epoll, belay__table_find(&epoll->io.table, operation->tag));
     belay__spin_unlock(&epoll->io.table_lock);
     if (belay__io_here() != &epoll->io)
-        belay__doorbell_ring(&epoll->io.doorbell);
+        belay__io_wake(&epoll->io.driver);
 }
 
 static bool has_ended_polls(struct epoll *epoll)
@@ -261,42 +259,38 @@ static void close_epoll(struct belay__driver *driver)
     belay__io_free(&epoll->io);
 }
 
-static int set_up(struct epoll *epoll, char *why, size_t why_size)
+static int set_up(struct epoll *epoll)
 {
-    struct epoll_event events[EVENT_BATCH];
-    int error = belay__doorbell_open(&epoll->io.doorbell, why, why_size);
+    struct epoll_event event;
 
-    if (error < 0)
-        return error;
     epoll->fd = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll->fd < 0 || epoll_wait(epoll->fd, events, EVENT_BATCH, 0) < 0)
-        error = -errno;
-    else
-        error = belay__timerfd_open(&epoll->io.timer)
-            ?: control(epoll, EPOLL_CTL_ADD, epoll->io.doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL)
-            ?: control(epoll, EPOLL_CTL_ADD, epoll->io.timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
-    if (error)
-        snprintf(why, why_size,
-                 "cannot set up epoll, which needs timerfd_create and three descriptors a worker");
-    return error;
+    if (epoll->fd < 0 || epoll_wait(epoll->fd, &event, 1, 0) < 0)
+        return -errno;
+
+    int error = belay__timerfd_open(&epoll->io.timer);
+    if (!error)
+        error = control(epoll, EPOLL_CTL_ADD, epoll->io.doorbell.fd, EPOLLIN, BELAY__TAG_DOORBELL);
+    return error ?: control(epoll, EPOLL_CTL_ADD, epoll->io.timer.fd, EPOLLIN, BELAY__TAG_DOORBELL);
 }
 
 static int open_epoll(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct epoll *epoll = belay__io_new(sizeof *epoll, &belay__epoll_type, why, why_size);
+    struct belay__io *io;
+    int error = belay__io_new(&io, sizeof(struct epoll), &belay__epoll_type, why, why_size);
 
     (void)settings, (void)plan, (void)worker;
-    if (!epoll)
-        return -ENOMEM;
-    epoll->fd = -1;
-
-    int error = set_up(epoll, why, why_size);
-    if (error < 0)
-        close_epoll(&epoll->io.driver);
-    else
-        *driver = &epoll->io.driver;
-    return error;
+    if (error)
+        return error;
+    error = set_up((struct epoll *)io);
+    if (error) {
+        snprintf(why, why_size,
+                 "cannot set up epoll, which needs timerfd_create and three descriptors a worker");
+        close_epoll(&io->driver);
+        return error;
+    }
+    *driver = &io->driver;
+    return 0;
 }
 
 const struct belay__io_type belay__epoll_type = {

@@ -90,7 +90,7 @@ static void finish_queueing(struct belay__uring *uring)
 {
     belay__spin_unlock(&uring->io.table_lock);
     if (BELAY__UNLIKELY(belay__io_here() != &uring->io))
-        belay__doorbell_ring(&uring->io.doorbell);
+        belay__io_wake(&uring->io.driver);
 }
 
 static inline int submit(struct belay__io *io, struct belay__operation *operation,

@@ -205,17 +205,15 @@ static int set_up(struct belay__uring *uring, const belay_config *settings, unsi
 int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct belay__uring *uring = belay__io_new(sizeof *uring, &belay__uring_type, why, why_size);
+    struct belay__io *io;
+    int error = belay__io_new(&io, sizeof(struct belay__uring), &belay__uring_type, why, why_size);
+    if (error)
+        return error;
 
-    if (!uring)
-        return -ENOMEM;
-
-    int error = set_up(uring, settings, plan->workers);
-    if (error < 0)
+    struct belay__uring *uring = (struct belay__uring *)io;
+    error = set_up(uring, settings, plan->workers);
+    if (error) {
         snprintf(why, why_size, "cannot set up io_uring: %s", likely_cause(error));
-    else
-        error = belay__doorbell_open(&uring->io.doorbell, why, why_size);
-    if (error < 0) {
         belay__uring_free(uring);
         return error;
     }

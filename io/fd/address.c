@@ -141,15 +141,12 @@ bool belay_address_is_loopback(const belay_address *address)
     const union any any = {address->storage};
     const struct in6_addr *v6 = &any.v6.sin6_addr;
 
-    switch (any.storage.ss_family) {
-    case AF_INET:
+    if (any.storage.ss_family == AF_INET)
         return ntohl(any.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    case AF_INET6:
+    if (any.storage.ss_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(v6) ||
                (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
-    default:
-        return any.storage.ss_family == AF_UNIX;
-    }
+    return any.storage.ss_family == AF_UNIX;
 }
 
 bool belay__address_is_wildcard(const belay_address *address)

@@ -72,6 +72,8 @@ static void poll_completed(struct belay__descriptor *descriptor, int index,
     belay__descriptor_lock(descriptor);
     if (events & (ENDINGS | POLLRDHUP | POLLPRI))
         descriptor->saw_boundary = true;
+    if (descriptor->is_epoll_set)
+        events |= POLLIN | POLLOUT;
     if (events & POLLRDHUP)
         events |= POLLIN;
     if (events & ENDINGS)
@@ -327,20 +329,18 @@ void belay__descriptor_retain(struct belay__descriptor *descriptor)
     belay__descriptor_unlock(descriptor);
 }
 
-static void drop_reference(struct belay__descriptor *descriptor, bool and_close)
+void belay__descriptor_release(struct belay__descriptor *descriptor)
 {
     belay__descriptor_lock(descriptor);
-    if (--descriptor->references == 0 || and_close)
+    if (--descriptor->references == 0)
         belay__descriptor_fail(descriptor, -EBADF);
     belay__descriptor_unlock(descriptor);
 }
 
-void belay__descriptor_release(struct belay__descriptor *descriptor)
-{
-    drop_reference(descriptor, false);
-}
-
 void belay__descriptor_close(struct belay__descriptor *descriptor)
 {
-    drop_reference(descriptor, true);
+    belay__descriptor_lock(descriptor);
+    descriptor->references--;
+    belay__descriptor_fail(descriptor, -EBADF);
+    belay__descriptor_unlock(descriptor);
 }

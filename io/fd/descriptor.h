@@ -49,7 +49,8 @@ struct belay__descriptor {
     int16_t home;       /* the worker for its first operation, or -1 for the caller's */
 
     uint8_t ready;            /* a bit for each queue that need not wait for the poll */
-    uint8_t remote_waits : 6; /* waits in a row on another worker than the one with the operation */
+    uint8_t remote_waits : 5; /* waits in a row on another worker than the one with the operation */
+    bool is_epoll_set : 1;    /* it reports every event as input, so each one is for writers too */
     bool unflushed : 1;       /* the owner has output that waits for room */
     bool saw_boundary : 1; /* an end, error or urgent byte has come: a short read proves nothing */
 

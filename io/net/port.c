@@ -3,7 +3,6 @@
 #include "io/fd/socket.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -34,17 +33,6 @@ static int open_set(const struct belay__port *port)
     return set;
 }
 
-/* An epoll set reports every event as input, so each one wakes readers and writers. */
-static void poll_completed(struct belay__operation *operation, struct belay__completion completion)
-{
-    struct belay__port *port =
-        BELAY_CONTAINER_OF(operation - BELAY__READERS, struct belay__port, descriptor.polls);
-
-    if (completion.result >= 0 || completion.result == -ECANCELED)
-        completion.result = POLLIN | POLLOUT;
-    port->complete(operation, completion);
-}
-
 /* Does the rest, once the port has its sockets. */
 static int set_up(struct belay__port *port, const struct belay__descriptor_type *type)
 {
@@ -53,8 +41,7 @@ static int set_up(struct belay__port *port, const struct belay__descriptor_type 
     if (set < 0)
         return set;
     belay__descriptor_init(&port->descriptor, type, set);
-    port->complete = port->descriptor.polls[BELAY__READERS].complete;
-    port->descriptor.polls[BELAY__READERS].complete = poll_completed;
+    port->descriptor.is_epoll_set = true;
     port->process = getpid();
     return 0;
 }

@@ -22,8 +22,6 @@ enum { BELAY__PORT_SOCKETS = 2 };
 struct belay__port {
     struct belay__descriptor descriptor; /* of the set */
     belay_address address;               /* of the first socket; constant */
-    /* What the descriptor does when its poll completes; constant. */
-    void (*complete)(struct belay__operation *operation, struct belay__completion completion);
 
     /* To change these two takes the descriptor's lock and both call locks; to read them, any. */
     int sockets[BELAY__PORT_SOCKETS];

@@ -14,7 +14,7 @@ static void add_counts(belay_metrics *sum, struct belay__worker *worker)
     belay__worker_lock(worker);
     struct belay__counts counts = worker->counts;
     sum->queued += belay__queue_length(&worker->queue);
-    sum->timers += belay__wheel_count(&worker->wheel);
+    sum->timers += worker->wheel.count;
     belay__worker_unlock(worker);
 
     sum->tasks += counts.spawns - counts.exits + (uint64_t)counts.moved_in;

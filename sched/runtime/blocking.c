@@ -2,11 +2,9 @@
 
 #include <belay/blocking.h>
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "sched/base/heap.h"
-#include "sched/base/libc.h"
 #include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 #include "sched/state/worker.h"
@@ -72,12 +70,6 @@ void belay__blocking_init(struct belay__blocking *pool)
     *pool = (struct belay__blocking){.lock = PTHREAD_MUTEX_INITIALIZER,
                                      .changed = PTHREAD_COND_INITIALIZER,
                                      .linger_ns = LINGER_NS};
-}
-
-void belay__blocking_destroy(struct belay__blocking *pool)
-{
-    pthread_mutex_destroy(&pool->lock);
-    pthread_cond_destroy(&pool->changed);
 }
 
 bool belay__blocking_is_helper(const belay_runtime *runtime)

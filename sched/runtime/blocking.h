@@ -13,7 +13,6 @@
 #include "sched/state/runtime.h"
 
 void belay__blocking_init(struct belay__blocking *pool);
-void belay__blocking_destroy(struct belay__blocking *pool);
 
 /* Whether the caller is one of this runtime's helpers. */
 bool belay__blocking_is_helper(const belay_runtime *runtime);

@@ -24,7 +24,6 @@
 BELAY__COLD void belay__runtime_free(belay_runtime *runtime)
 {
     belay__threads_free(runtime);
-    belay__blocking_destroy(&runtime->blocking);
     belay__closer_free(runtime->closer);
     belay__plan_free(&runtime->plan);
     free(runtime);

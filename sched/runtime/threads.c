@@ -195,31 +195,25 @@ static void start_threads(belay_runtime *runtime)
     pthread_mutex_unlock(&threads->lock);
 }
 
-static struct belay__threads *threads_new(unsigned workers, const struct belay__driver_type *driver)
-{
-    struct belay__threads *threads = calloc(1, sizeof *threads + workers * sizeof *threads->each);
-
-    if (threads)
-        *threads = (struct belay__threads){driver, PTHREAD_MUTEX_INITIALIZER,
-                                           PTHREAD_COND_INITIALIZER, .count = workers};
-    return threads;
-}
-
 int belay__threads_start(belay_runtime *runtime, const struct belay__driver_type *driver,
                          struct belay__start_failure *failure)
 {
+    unsigned workers = runtime->plan.workers;
+    struct belay__threads *threads = malloc(sizeof *threads + workers * sizeof *threads->each);
     int error = -ENOMEM;
 
     *failure = (struct belay__start_failure){.why = "cannot allocate the workers"};
-    runtime->threads = threads_new(runtime->plan.workers, driver);
-    runtime->workers = calloc(runtime->plan.workers, sizeof(struct belay__worker *));
-    if (runtime->threads && runtime->workers) {
+    runtime->threads = threads;
+    runtime->workers = calloc(workers, sizeof(struct belay__worker *));
+    if (threads && runtime->workers) {
+        *threads = (struct belay__threads){driver, PTHREAD_MUTEX_INITIALIZER,
+                                           PTHREAD_COND_INITIALIZER, .count = workers};
         start_threads(runtime);
-        await_stage(runtime->threads, SET_UP, BELAY_FOREVER);
-        error = runtime->threads->error;
+        await_stage(threads, SET_UP, BELAY_FOREVER);
+        error = threads->error;
         if (!error)
             return 0;
-        *failure = runtime->threads->failure;
+        *failure = threads->failure;
         belay__threads_join(runtime, BELAY_FOREVER);
     }
     belay__threads_free(runtime);
@@ -252,10 +246,6 @@ void belay__threads_free(belay_runtime *runtime)
     }
     free(runtime->workers);
     runtime->workers = NULL;
-    if (runtime->threads) {
-        pthread_mutex_destroy(&runtime->threads->lock);
-        pthread_cond_destroy(&runtime->threads->changed);
-    }
     free(runtime->threads);
     runtime->threads = NULL;
 }

@@ -120,7 +120,7 @@ void belay__simulation_conclude(struct belay__worker *worker)
         belay__simulation_fault(
             worker->simulation, -EPROTO, "the task %s was left running",
             belay__task_first_frame(belay__member_at(worker->root->first.members))->type->name);
-    else if (belay__wheel_count(&worker->wheel))
+    else if (worker->wheel.count)
         belay__simulation_fault(worker->simulation, -EPROTO,
                                 "a scope handle was left with a timer armed");
     wind_down(worker);

@@ -36,8 +36,7 @@ static inline unsigned belay__cpuset_count(const struct belay__cpuset *set)
     return (unsigned)CPU_COUNT_S(sizeof set->mask, set->mask);
 }
 
-/* Reads numbers and ranges, separated by commas or spaces. Returns false for anything else or none.
- */
+/* Reads one or more numbers and ranges, separated by commas or spaces. Returns false otherwise. */
 bool belay__cpuset_parse(struct belay__cpuset *set, const char *list);
 
 /* Writes the set as a list, which ends in "..." if it does not fit. Returns `text`. */

@@ -89,12 +89,9 @@ int belay__plan_bind_worker(const struct belay__plan *plan, unsigned worker);
 int belay__plan_bind_helper(const struct belay__plan *plan);
 
 /*
- * The CPUs for the kernel threads that serve a worker's ring:
- *
- *     io_uring_register_iowq_aff(ring, sizeof cpus.mask, cpus.mask);
- *
- * They leave out the worker's own CPU unless there is no other. Given a mask that includes it,
- * Linux 6.12 and later keep those threads on that one CPU.
+ * The CPUs for the kernel threads that serve a worker's ring. They leave out the worker's own CPU
+ * unless there is no other. Given a mask that includes it, Linux 6.12 and later keep those threads
+ * on that one CPU.
  */
 void belay__plan_io_cpus(const struct belay__plan *plan, unsigned worker,
                          struct belay__cpuset *cpus);

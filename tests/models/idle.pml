@@ -22,7 +22,7 @@ bool blocked[WORKERS], stuck[WORKERS];
 #define ANY(wanted) (mode[0] == wanted || mode[1] == wanted || mode[2] == wanted)
 #define MONITORS (ANY(SEARCHING) || ANY(MONITORING))
 
-/* belay__unpark() and belay__doorbell_ring() */
+/* belay__unpark() and belay__io_wake() */
 inline unpark(worker)
 {
     if

@@ -34,7 +34,7 @@ static void check_invariants(void)
         for (unsigned index = 0; index < BELAY__WHEEL_SLOTS; index++)
             count += check_slot(level, index);
     }
-    EXPECT_EQ(count, belay__wheel_count(&wheel));
+    EXPECT_EQ(count, wheel.count);
 }
 
 /* Expires as a worker does: NULL means that nothing is due. */
@@ -128,7 +128,7 @@ static int64_t model_first_tick(void)
         if (entry->armed && entry->order < first)
             first = entry->order;
     }
-    EXPECT_EQ(count, belay__wheel_count(&wheel));
+    EXPECT_EQ(count, wheel.count);
     return first;
 }
 
@@ -242,7 +242,7 @@ TEST(a_periodic_timer_keeps_time_beside_a_very_distant_one)
     }
     belay__wheel_remove(&wheel, &distant);
     check_invariants();
-    EXPECT_EQ(belay__wheel_count(&wheel), 0);
+    EXPECT_EQ(wheel.count, 0);
 }
 
 TEST(an_overdue_timer_fires_at_once)

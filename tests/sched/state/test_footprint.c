@@ -102,7 +102,7 @@ static size_t armed_timers(void)
         struct belay__worker *worker = belay_runtime_current()->workers[i];
 
         belay__worker_lock(worker);
-        count += belay__wheel_count(&worker->wheel);
+        count += worker->wheel.count;
         belay__worker_unlock(worker);
     }
     return count;
