@@ -6,7 +6,6 @@
  * which leaves room for the process that replaces it.
  */
 #include "io/driver/uring.h"
-#include "sched/base/clock.h"
 #include "sched/topology/topology.h"
 
 #include <stdio.h>
@@ -19,7 +18,7 @@ enum {
     MOST_COMPLETIONS = 16384,
     HEADER_BYTES = 1024, /* at most, of the queues' heads and tails */
     MOST_NAPS = 20,
-    NAP_NS = 10 * 1000 * 1000,
+    NAP_US = 10 * 1000,
 };
 
 /* Each is a power of two. */
@@ -120,15 +119,13 @@ static const char *likely_cause(int error)
  */
 static bool should_retry(struct attempt *attempt, int error)
 {
-    struct timespec nap = belay__timespec(NAP_NS);
-
     if (error != -ENOMEM)
         return false;
     if (shrink(&attempt->sizes))
         return true;
     if (attempt->naps++ >= MOST_NAPS)
         return false;
-    nanosleep(&nap, NULL);
+    usleep(NAP_US);
     return true;
 }
 

@@ -36,7 +36,7 @@ struct belay__descriptor_type {
     /* Called locked, once nothing uses `fd`, to unlock and close it. NULL for a plain close. */
     void (*unlock_and_close)(struct belay__descriptor *descriptor, int fd);
     /* Called locked while `unflushed` is set and no task is writing. It starts no operation. */
-    void (*flush)(struct belay__descriptor *descriptor);
+    int (*flush)(struct belay__descriptor *descriptor);
 };
 
 /* The lock guards every field, and those of the owner. What a cancel touches comes first. */
@@ -226,6 +226,10 @@ static inline void belay__descriptor_finished(struct belay__descriptor *descript
     if (--descriptor->in_flight == 0 && descriptor->queues[BELAY__HANGUP_WAITERS].first)
         belay__descriptor_wake(descriptor, BELAY__HANGUP_WAITERS);
 }
+
+/* Any thread. Sets O_NONBLOCK until the file's last user has ended. Returns 0 or an error. */
+int belay__nonblocking_begin(int fd);
+void belay__nonblocking_end(int fd);
 
 /* A system call's result as a status. */
 static inline int belay__status_of(long result)

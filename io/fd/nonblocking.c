@@ -1,11 +1,15 @@
-#include "io/fd/nonblocking.h"
+/*
+ * Making a descriptor non-blocking for as long as a stream needs that.
+ *
+ * The flag belongs to the open file, which duplicates and other processes share, so it is put back
+ * afterwards. Several streams may be on one file, as standard input and output are on a terminal,
+ * and only the last to leave puts it back. Any thread.
+ */
+#include "io/fd/descriptor.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <search.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

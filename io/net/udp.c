@@ -28,14 +28,9 @@ union control {
     size_t alignment;
 };
 
-static belay_udp *udp_of(struct belay__descriptor *descriptor)
-{
-    return BELAY_CONTAINER_OF(descriptor, belay_udp, port.descriptor);
-}
-
 static void destroy(struct belay__descriptor *descriptor)
 {
-    belay__heap_free(udp_of(descriptor));
+    belay__heap_free(BELAY_CONTAINER_OF(descriptor, belay_udp, port.descriptor));
 }
 
 static const struct belay__descriptor_type udp_type = {.stop = belay__port_stop,

@@ -41,11 +41,6 @@ struct belay_signals {
     int latest; /* the search starts after it, so that a flood of one signal hides no other */
 };
 
-static belay_signals *signals_of(struct belay__descriptor *descriptor)
-{
-    return BELAY_CONTAINER_OF(descriptor, belay_signals, descriptor);
-}
-
 static void catch_signal(int number)
 {
     int saved_errno = errno;
@@ -115,7 +110,7 @@ static void unsubscribe(belay_signals *signals)
 
 static void destroy(struct belay__descriptor *descriptor)
 {
-    free(signals_of(descriptor));
+    free(BELAY_CONTAINER_OF(descriptor, belay_signals, descriptor));
 }
 
 int belay_signals_open_array(belay_signals **signals, const int *numbers, size_t count)
@@ -156,7 +151,7 @@ void belay_signals_close(belay_signals *signals)
 
 static int attempt_wait(struct belay__descriptor *descriptor, belay_wait *wait)
 {
-    belay_signals *signals = signals_of(descriptor);
+    belay_signals *signals = BELAY_CONTAINER_OF(descriptor, belay_signals, descriptor);
 
     (void)wait;
     for (int step = 1; step <= NSIG; step++) {

@@ -2,7 +2,6 @@
  * The life of a stream: making, sharing, closing and giving back.
  */
 #include "io/stream/stream.h"
-#include "io/fd/nonblocking.h"
 #include "io/fd/socket.h"
 #include "io/stream/layer.h"
 #include "sched/base/heap.h"

@@ -42,7 +42,7 @@ struct belay_stream {
     bool adopted : 1;
     bool has_read : 1;
     bool may_block : 1;     /* its flags are still as we found them */
-    bool unblocked : 1;     /* see nonblocking.h */
+    bool unblocked : 1;     /* see belay__nonblocking_begin() */
     uint8_t small_receives; /* in a row, each with a reader waiting for it */
 };
 
@@ -81,8 +81,8 @@ int belay__stream_poll_input(belay_stream *stream);
 /* Adds the result of a receive or a pull to the input. */
 void belay__stream_take_in(belay_stream *stream, const void *data, int result);
 
-/* The descriptor's `flush`. */
-void belay__stream_flush(struct belay__descriptor *descriptor);
+/* For the first writer, or when there is none. Returns 0 once the output buffer is empty. */
+int belay__stream_flush(struct belay__descriptor *descriptor);
 
 /* A send has ended, with the connection's `error` if that is not 0. */
 void belay__stream_end_send(belay_stream *stream, int error);

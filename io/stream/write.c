@@ -133,9 +133,9 @@ static inline int push(const struct belay__transport *transport, struct belay__m
     return result;
 }
 
-/* For the first writer, or when there is none. Returns 0 once the output buffer is empty. */
-BELAY__COLD static int flush(belay_stream *stream)
+BELAY__COLD int belay__stream_flush(struct belay__descriptor *descriptor)
 {
+    belay_stream *stream = belay__stream_of(descriptor);
     int result = 0;
 
     while (stream->output.last && result >= 0) {
@@ -150,14 +150,9 @@ BELAY__COLD static int flush(belay_stream *stream)
     if (is_disconnection(result))
         stream->output_error = result;
     else if (!stream->output.last && stream->shut_down)
-        shutdown(stream->descriptor.fd, SHUT_WR);
-    stream->descriptor.unflushed = stream->output.last && !is_disconnection(result);
+        shutdown(descriptor->fd, SHUT_WR);
+    descriptor->unflushed = stream->output.last && !is_disconnection(result);
     return MIN(result, 0);
-}
-
-void belay__stream_flush(struct belay__descriptor *descriptor)
-{
-    flush(belay__stream_of(descriptor));
 }
 
 static void count_partial(belay_stream *stream, size_t size)
@@ -168,7 +163,8 @@ static void count_partial(belay_stream *stream, size_t size)
 /* One direct call, with the output buffer sent before it, and after it as far as that goes. */
 static int push_and_flush(belay_stream *stream, struct belay__message *message)
 {
-    int result = BELAY__UNLIKELY(stream->output.last) ? flush(stream) : 0;
+    int result =
+        BELAY__UNLIKELY(stream->output.last) ? belay__stream_flush(&stream->descriptor) : 0;
 
     if (result < 0)
         return result;
@@ -178,7 +174,7 @@ static int push_and_flush(belay_stream *stream, struct belay__message *message)
 
     size_t framing = belay__chunks_size(&stream->output) -
                      MIN(belay__chunks_size(&stream->output), (size_t)result);
-    flush(stream);
+    belay__stream_flush(&stream->descriptor);
     count_partial(stream, framing);
     return stream->output_error ?: result;
 }
@@ -401,7 +397,7 @@ static int attempt_shutdown(struct belay__descriptor *descriptor, belay_wait *wa
     (void)wait;
     belay__spin_unlock(&descriptor->lock);
     int status = stream->transport->shutdown ? stream->transport->shutdown(stream) : 0;
-    /* Otherwise flush() does this, behind the last byte. */
+    /* Otherwise a flush does this, behind the last byte. */
     if (status == 0 && !stream->output.last)
         status = belay__status_of(shutdown(descriptor->fd, SHUT_WR));
     belay__descriptor_lock(descriptor);

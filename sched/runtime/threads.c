@@ -22,20 +22,16 @@ struct belay__threads {
     pthread_cond_t changed;
     unsigned count; /* one for each worker, or as many as could be started */
     unsigned reached[STAGES];
-    int error; /* the first in setting up */
-    struct belay__start_failure failure;
+    atomic_int error;                    /* the first in setting up; it needs no lock */
+    struct belay__start_failure failure; /* written by whoever set that, and read after SET_UP */
     struct worker_thread each[];
 };
 
 static void fail(struct belay__threads *threads, int error,
                  const struct belay__start_failure *failure)
 {
-    pthread_mutex_lock(&threads->lock);
-    if (!threads->error) {
-        threads->error = error;
+    if (atomic_compare_exchange_strong(&threads->error, &(int){0}, error))
         threads->failure = *failure;
-    }
-    pthread_mutex_unlock(&threads->lock);
 }
 
 static void fail_to(struct belay__threads *threads, int error, const char *what, unsigned index)

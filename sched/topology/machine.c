@@ -1,6 +1,6 @@
-#include "sched/topology/machine.h"
+/* The hardware, flattened to a list of CPUs that each say which groups they belong to. */
+#include "sched/topology/topology.h"
 
-#include <errno.h>
 #include <hwloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
