@@ -23,11 +23,6 @@ static belay_wait *wait_of(belay_link *link)
     return BELAY_CONTAINER_OF(link, belay_wait, link);
 }
 
-static const struct belay__io_wait_type *wait_type_of(const belay_wait *wait)
-{
-    return (const struct belay__io_wait_type *)wait->type;
-}
-
 /* Returns the queues that wait for any of these poll(2) events. */
 static unsigned queues_of_events(unsigned events)
 {
@@ -169,7 +164,7 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
 /* Decides a wait that is in its queue, and unlocks. */
 static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait, bool cancelled)
 {
-    const struct belay__io_wait_type *type = wait_type_of(wait);
+    const struct belay__io_wait_type *type = (const void *)wait->type;
     belay_list *queue = &descriptor->queues[type->queue];
     int status = cancelled ? BELAY_CANCELLED : descriptor->error;
 
@@ -213,10 +208,11 @@ int belay__io_wait_resume(belay_wait *wait, bool cancelled)
 
 belay_op belay__io_wait_enqueue(belay_wait *wait)
 {
+    const struct belay__io_wait_type *type = (const void *)wait->type;
     struct belay__descriptor *descriptor = wait->object;
 
     belay__descriptor_lock(descriptor);
-    belay_list_append(&descriptor->queues[wait_type_of(wait)->queue], &wait->link);
+    belay_list_append(&descriptor->queues[type->queue], &wait->link);
 
     int status = decide(descriptor, wait, false);
     return status == BELAY_STILL_WAITING ? belay_park() : belay_ready(status);
