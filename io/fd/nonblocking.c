@@ -46,22 +46,23 @@ static int identify(int fd, struct identity *identity)
     return flags;
 }
 
-static int begin(struct user *user, int fd)
+static int begin(int fd)
 {
-    int flags = identify(fd, &user->identity);
+    struct identity identity;
+    int flags = identify(fd, &identity);
 
-    if (flags < 0)
-        return flags;
-    if (fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0)
-        return -errno;
+    if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0)
+        return flags < 0 ? flags : -errno;
 
-    struct user **first = tsearch(user, &users, compare_identities);
+    struct user *user = malloc(sizeof *user);
+    if (user)
+        *user = (struct user){identity, .fd = fd, .restores = !(flags & O_NONBLOCK)};
+    struct user **first = user ? tsearch(user, &users, compare_identities) : NULL;
     if (!first) {
+        free(user);
         fcntl(fd, F_SETFL, flags);
         return -ENOMEM;
     }
-    user->fd = fd;
-    user->restores = !(flags & O_NONBLOCK);
     user->next = *first == user ? NULL : *first;
     *first = user;
     return 0;
@@ -69,13 +70,9 @@ static int begin(struct user *user, int fd)
 
 int belay__nonblocking_begin(int fd)
 {
-    struct user *user = malloc(sizeof *user);
-
     pthread_mutex_lock(&lock);
-    int error = user ? begin(user, fd) : -ENOMEM;
+    int error = begin(fd);
     pthread_mutex_unlock(&lock);
-    if (error)
-        free(user);
     return error;
 }
 
