@@ -20,7 +20,6 @@
 /* How long belay_run() waits for blocking jobs that were left behind. */
 #define LEFT_BEHIND_NS BELAY_MS(250)
 
-
 BELAY__COLD void belay__runtime_free(belay_runtime *runtime)
 {
     belay__threads_free(runtime);
