@@ -37,24 +37,30 @@ static int spawn_with(belay_await *await, void *frame, const belay_spawn_options
         return -ENOMEM;
 
     struct belay__spawn spawn = {.task = belay__task_of(frame)};
-    belay_spawn_options known;
-    int error = BELAY__OPTIONS_READ(&known, options, options_size);
-    if (await && known.handle)
-        belay_await_check_pointer(await, known.handle);
-    if (!error && known.handle)
-        error = belay__task_handle_attach(&spawn, &known);
-    else if (!error && known.scope)
-        error = attach_scope(&spawn, known.scope);
-    return error ? belay__spawn_conclude(&spawn, error) : belay__spawn(await, &spawn, &known);
+    belay_spawn_options resized;
+    int error = 0;
+    /* Copying a struct that was just filled in would stall on the stores. */
+    if (BELAY__UNLIKELY(!options || options_size != sizeof resized)) {
+        error = BELAY__OPTIONS_READ(&resized, options, options_size);
+        options = &resized;
+    }
+    if (await && options->handle)
+        belay_await_check_pointer(await, options->handle);
+    if (!error && options->handle)
+        error = belay__task_handle_attach(&spawn, options);
+    else if (!error && options->scope)
+        error = attach_scope(&spawn, options->scope);
+    return error ? belay__spawn_conclude(&spawn, error) : belay__spawn(await, &spawn, options);
 }
 
-int belay_spawn_frame(void *frame, const belay_spawn_options *options, size_t options_size)
+BELAY__HOT int belay_spawn_frame(void *frame, const belay_spawn_options *options,
+                                 size_t options_size)
 {
     return spawn_with(NULL, frame, options, options_size);
 }
 
-belay_op belay_spawn_frame_op(belay_await *await, void *frame, const belay_spawn_options *options,
-                              size_t options_size)
+BELAY__HOT belay_op belay_spawn_frame_op(belay_await *await, void *frame,
+                                         const belay_spawn_options *options, size_t options_size)
 {
     return belay__op(spawn_with(await, frame, options, options_size));
 }

@@ -161,7 +161,7 @@ int belay__spawn_observed(void *self, const belay_spawn_options *options,
         NULL, &(struct belay__spawn){.task = belay__task_of(self), .observer = observer}, options);
 }
 
-BELAY__NOINLINE static int spawn_generally(belay_group *group, void *self)
+BELAY__HOT BELAY__NOINLINE static int spawn_generally(belay_group *group, void *self)
 {
     return belay__spawn_observed(self, &(belay_spawn_options){.group = group}, NULL);
 }
