@@ -38,12 +38,7 @@ static int spawn_with(belay_await *await, void *frame, const belay_spawn_options
 
     struct belay__spawn spawn = {.task = belay__task_of(frame)};
     belay_spawn_options resized;
-    int error = 0;
-    /* Copying a struct that was just filled in would stall on the stores. */
-    if (BELAY__UNLIKELY(!options || options_size != sizeof resized)) {
-        error = BELAY__OPTIONS_READ(&resized, options, options_size);
-        options = &resized;
-    }
+    int error = BELAY__OPTIONS_RESIZE(&resized, options, options_size);
     if (await && options->handle)
         belay_await_check_pointer(await, options->handle);
     if (!error && options->handle)

@@ -148,7 +148,7 @@ static int open_with(struct belay__worker *worker, belay_group *handle,
 int belay_group_open_sized(belay_group *group, const belay_group_options *options,
                            size_t options_size)
 {
-    belay_group_options known;
+    belay_group_options resized;
     struct belay__tcb *task = belay__task_here();
 
     if (!task || !belay__owns(task, group)) {
@@ -159,12 +159,12 @@ int belay_group_open_sized(belay_group *group, const belay_group_options *option
         belay__report(BELAY_REPORT_MISUSE, -EBUSY, "the group is already open");
         return -EBUSY;
     }
-    if (BELAY__OPTIONS_READ(&known, options, options_size))
+    if (BELAY__OPTIONS_RESIZE(&resized, options, options_size))
         return group->belay__result = -ENOTSUP;
-    if ((unsigned)known.policy > BELAY_HEDGE)
+    if ((unsigned)options->policy > BELAY_HEDGE)
         return group->belay__result = -EINVAL;
-    return group->belay__result = belay__group_options_keep(belay__this_worker, group, &known)
-                                      ?: open_with(belay__this_worker, group, &known);
+    return group->belay__result = belay__group_options_keep(belay__this_worker, group, options)
+                                      ?: open_with(belay__this_worker, group, options);
 }
 
 static int reopen(struct belay__worker *worker, belay_group *handle)

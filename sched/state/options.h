@@ -34,4 +34,13 @@ static inline bool belay__copy_sized(void *to, size_t to_size, const void *from,
             -ENOTSUP))
 #define BELAY__OPTIONS_READ(...) BELAY__OPTIONS_READ_FOR(belay__settings_here(), __VA_ARGS__)
 
+/* The same, but only if need be, and then it points `from` at the copy. A copy stalls a hot path.
+ */
+#define BELAY__OPTIONS_RESIZE(to, from, size)                 \
+    (BELAY__LIKELY((from) && (size) == sizeof *(to)) ? 0 : ({ \
+        int error_ = BELAY__OPTIONS_READ(to, from, size);     \
+        (from) = (to);                                        \
+        error_;                                               \
+    }))
+
 #endif
