@@ -115,9 +115,11 @@ static int apply_options(struct belay__group *group, const belay_group_options *
     if (!group->has_options)
         return 0;
 
-    struct belay__group_extension *extension = belay__group_extension(group);
+    struct belay__group_extension *extension = belay__heap_alloc(sizeof *extension);
     if (!extension)
         return -ENOMEM;
+    belay__group_extension_init(extension, group);
+    atomic_init(&group->extension, extension);
     extension->options = *options;
     if (options->serial) {
         extension->serial = belay__serial_of_owner(group->first.worker);

@@ -16,8 +16,7 @@ static inline struct belay__locals *locals_of(const struct belay__tcb *spawner)
 }
 
 /* Gives a child what it inherits from its spawner and its group. */
-BELAY__NOINLINE static int inherit(struct belay__tcb *task, struct belay__group *group,
-                                   struct belay__tcb *spawner)
+static int inherit(struct belay__tcb *task, struct belay__group *group, struct belay__tcb *spawner)
 {
     struct belay__group_extension *from =
         group->has_options ? belay__group_extension_if_any(group) : NULL;
