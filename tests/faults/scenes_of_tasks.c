@@ -122,7 +122,7 @@ SCENE(groups, NULL)
 
     BELAY_CHECK(belay_group_open(&self->group, .limit = 1, .serial = true));
     BELAY_AWAIT(belay_spawn_wait(&self->group, use_token, .ns = MOMENT_NS));
-    BELAY_AWAIT(belay_spawn_wait(&self->group, use_token, .ns = TEST_HOUR));
+    BELAY_AWAIT(belay_spawn_wait_with((.group = &self->group), use_token, .ns = TEST_HOUR));
     BELAY_AWAIT(belay_call(set_deadline, .group = &self->group));
     AWAIT_GIVING(belay_join(&self->group), -ETIMEDOUT);
 
