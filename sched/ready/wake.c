@@ -40,6 +40,20 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
     return true;
 }
 
+void belay__unlock_with_urgent_work(struct belay__worker *worker)
+{
+    bool served_next = worker == belay__this_worker && !worker->task;
+    bool needs_help = !served_next && belay__relaxed(worker->mode) == BELAY__BUSY &&
+                      !belay__relaxed(worker->queue.unserved);
+
+    if (needs_help)
+        belay__relaxed_set(worker->queue.unserved, true);
+    belay__unpark(worker);
+    belay__worker_unlock(worker);
+    if (needs_help)
+        belay__request_help(worker);
+}
+
 BELAY__NOINLINE bool belay__pull(struct belay__worker *worker, struct belay__worker *home,
                                  struct belay__tcb *task)
 {
@@ -120,4 +134,21 @@ BELAY__HOT BELAY__NOINLINE void belay_wake(belay_wait *wait)
 BELAY__HOT void belay__wake_here(belay_wait *wait)
 {
     wake(wait, BELAY__RULE(follow_completion));
+}
+
+void belay__wake_urgently(belay_wait *wait)
+{
+    struct belay__extension *extension = BELAY_CONTAINER_OF(wait, struct belay__extension, wait);
+    struct belay__tcb *task = extension->task;
+    struct belay__worker *home = belay__task_lock(task, extension->runtime);
+
+    if (task->state == BELAY__WOKEN) {
+        belay__queue_remove(&home->queue, task, BELAY__WOKEN);
+    } else if (task->state != BELAY__PARKED) {
+        belay__wake_at_home(home, task);
+        belay__worker_unlock(home);
+        return;
+    }
+    belay__queue_push(&home->queue, task, BELAY__FOR_CANCEL);
+    belay__unlock_with_urgent_work(home);
 }

@@ -90,24 +90,12 @@ static struct belay__scope *sibling_after(belay_link *siblings, struct belay__sc
     return next;
 }
 
-/* Unlocks the worker, and if it has been given urgent work, sees that somebody will do that. */
 static void end_visit(struct visit *visit)
 {
-    struct belay__worker *worker = visit->worker;
-    if (!worker)
-        return;
-
-    bool served_next = worker == belay__this_worker && !worker->task;
-    bool needs_help = visit->added_urgent && !served_next &&
-                      belay__relaxed(worker->mode) == BELAY__BUSY &&
-                      !belay__relaxed(worker->queue.unserved);
-    if (needs_help)
-        belay__relaxed_set(worker->queue.unserved, true);
     if (visit->added_urgent)
-        belay__unpark(worker);
-    belay__worker_unlock(worker);
-    if (needs_help)
-        belay__request_help(worker);
+        belay__unlock_with_urgent_work(visit->worker);
+    else if (visit->worker)
+        belay__worker_unlock(visit->worker);
     *visit = (struct visit){0};
 }
 

@@ -62,4 +62,7 @@ struct belay__driver *belay__driver_of(unsigned worker);
 /* As belay_wake(), and brings the task to the calling worker if it may move. */
 void belay__wake_here(belay_wait *wait);
 
+/* belay_wake() for a task that is expected to cancel something. Its next turn is urgent. */
+void belay__wake_urgently(belay_wait *wait);
+
 #endif
