@@ -30,6 +30,8 @@ typedef struct belay_op {
 typedef struct belay_await {
     /** Private. Turns and awaits left until the worker looks at the clock. Its worker only. */
     int belay__budget;
+    /** Private. The budget has run out at this count. Atomic: any thread may raise it. */
+    int belay__floor;
 } belay_await;
 
 /** What a step function returns. A struct, so that a bare `return` in a task does not compile. */

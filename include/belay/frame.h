@@ -71,10 +71,17 @@ static inline belay__frame *belay__frame_of(void *self)
     return (belay__frame *)self - 1;
 }
 
+/* Spends one unit of the worker's budget. Returns whether it has run out. */
+__attribute__((always_inline)) static inline int belay__spend(belay_await *await)
+{
+    /* Relaxed: a hint. */
+    return --await->belay__budget <= __atomic_load_n(&await->belay__floor, __ATOMIC_RELAXED);
+}
+
 /* Charges an operation that did not suspend to the turn, which may end the turn after all. */
 static inline int belay__settle(belay_await *await, belay_op op)
 {
-    if (op.belay__status != BELAY__PENDING && BELAY__UNLIKELY(--await->belay__budget <= 0))
+    if (op.belay__status != BELAY__PENDING && BELAY__UNLIKELY(belay__spend(await)))
         return belay__renew_budget(await, op.belay__status);
     return op.belay__status;
 }

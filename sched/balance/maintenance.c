@@ -134,11 +134,9 @@ static bool must_yield(struct belay__worker *worker, struct belay__tcb *task, bo
            BELAY__RULE(yield_to_urgent);
 }
 
-/* The budget has run out at an await that was ready. The task may be made to yield after all. */
-int belay__renew_budget(belay_await *await, int status)
+/* A round in the middle of a turn. Returns whether the turn has overrun its time slice. */
+static bool maintain_in_turn(struct belay__worker *worker, struct belay__tcb *task)
 {
-    struct belay__worker *worker = belay__worker_of(await);
-    struct belay__tcb *task = worker->task;
     uint64_t turn = belay__relaxed(worker->turns);
 
     if (worker->slice.turn != turn) {
@@ -151,6 +149,17 @@ int belay__renew_budget(belay_await *await, int status)
         overran = belay__simulation_preempts(worker);
     if (overran && belay__queue_movable(&worker->queue))
         belay__offer_work(worker);
+    return overran;
+}
+
+/* The budget has run out at an await that was ready. The task may be made to yield after all. */
+int belay__renew_budget(belay_await *await, int status)
+{
+    struct belay__worker *worker = belay__worker_of(await);
+    struct belay__tcb *task = worker->task;
+    uint64_t turn = belay__relaxed(worker->turns);
+    bool overran = belay__maintenance_is_due(worker) && maintain_in_turn(worker, task);
+
     if (!must_yield(worker, task, overran))
         return status;
     /* One long turn may be the machine's doing. Only a second in a row costs a task its place. */

@@ -3,11 +3,13 @@
  *
  * Reading the clock costs more than a short turn, so the worker counts instead. Each turn, and each
  * await that does not suspend, spends one unit of its *budget*. Each round of maintenance grants as
- * many units as should last about ten microseconds at the pace just measured.
+ * many units as should last about ten microseconds at the pace just measured. Others can end
+ * the budget early: see ready/budget.h.
  */
 #ifndef BELAY_SCHED_BALANCE_MAINTENANCE_H
 #define BELAY_SCHED_BALANCE_MAINTENANCE_H
 
+#include "sched/ready/budget.h"
 #include "sched/scope/cancel.h"
 #include "sched/state/worker.h"
 
@@ -16,6 +18,18 @@
  * `wants_more` says that it will be ready again at once. Returns the time. No lock may be held.
  */
 int64_t belay__maintain(struct belay__worker *worker, struct belay__tcb *task, bool wants_more);
+
+/*
+ * Once the budget has run out. Returns false if only urgent work has ended it, which needs no look
+ * at the clock: the rest of the budget then stands. The caller must look for such work next.
+ */
+static inline bool belay__maintenance_is_due(struct belay__worker *worker)
+{
+    enum belay__floor floor = belay__floor_of(worker);
+
+    belay__floor_set(worker, BELAY__FLOOR_NONE);
+    return floor != BELAY__FLOOR_URGENT || worker->await.belay__budget <= 0;
+}
 
 /* Cuts what is left of the budget to one unit. */
 static inline void belay__maintain_soon(struct belay__worker *worker)

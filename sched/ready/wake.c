@@ -1,5 +1,6 @@
 #include "sched/ready/wake.h"
 
+#include "sched/ready/budget.h"
 #include "sched/ready/shard.h"
 
 /* The cancel will reach the children too, and the last of them will wake the task. */
@@ -46,6 +47,8 @@ void belay__unlock_with_urgent_work(struct belay__worker *worker)
     bool needs_help = !served_next && belay__relaxed(worker->mode) == BELAY__BUSY &&
                       !belay__relaxed(worker->queue.unserved);
 
+    if (!served_next)
+        belay__end_budget_for_urgent_work(worker);
     if (needs_help)
         belay__relaxed_set(worker->queue.unserved, true);
     belay__unpark(worker);

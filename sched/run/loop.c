@@ -72,7 +72,7 @@ static inline void give_turn(struct belay__worker *worker, struct belay__tcb *ta
     if (BELAY__UNLIKELY(task->slow))
         belay__maintain_soon(worker);
     bool ended = belay__run_turn(worker, task);
-    if (BELAY__UNLIKELY(--worker->await.belay__budget <= 0))
+    if (BELAY__UNLIKELY(belay__spend(&worker->await)) && belay__maintenance_is_due(worker))
         belay__maintain(worker, task, !ended && task->awaiting == BELAY__AWAIT_YIELD);
 
     belay__lock_enter(&worker->lock);
