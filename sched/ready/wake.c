@@ -1,6 +1,7 @@
 #include "sched/ready/wake.h"
 
 #include "sched/ready/budget.h"
+#include "sched/ready/serial.h"
 #include "sched/ready/shard.h"
 
 /* The cancel will reach the children too, and the last of them will wake the task. */
@@ -30,6 +31,10 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
         if (!BELAY__RULE(urgent_if_queued))
             return false;
         belay__queue_remove(&home->queue, task, task->state);
+        break;
+    case BELAY__EXCLUDED:
+        if (!belay__serial_withdraw(task))
+            return false;
         break;
     case BELAY__RUNNING:
         task->woken = true;
