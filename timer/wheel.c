@@ -60,16 +60,16 @@ static struct belay__timer *take_due(struct belay__wheel *wheel)
     return timer;
 }
 
-/* Moves up to `budget` timers to lower levels. Returns what is left of it. */
+/* Moves up to `steps` timers to lower levels. Returns how many steps are left. */
 static unsigned cascade(struct belay__wheel *wheel, struct belay__timer *const *slot,
-                        unsigned budget)
+                        unsigned steps)
 {
-    for (; *slot && budget > 0; budget--) {
+    for (; *slot && steps > 0; steps--) {
         struct belay__timer *timer = *slot;
         belay__wheel_unlink(wheel, timer);
         belay__wheel_link(wheel, timer);
     }
-    return budget;
+    return steps;
 }
 
 void belay__wheel_init(struct belay__wheel *wheel, int64_t now_ns, unsigned tick_shift)
@@ -79,20 +79,23 @@ void belay__wheel_init(struct belay__wheel *wheel, int64_t now_ns, unsigned tick
     wheel->tick = tick_at(wheel, now_ns);
 }
 
-struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now_ns)
+struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now_ns,
+                                         unsigned *steps)
 {
     uint64_t now = MAX(tick_at(wheel, now_ns), wheel->tick);
-    struct belay__timer *timer = take_due(wheel);
-    unsigned budget = BELAY__WHEEL_MOVES_PER_CALL;
-    while (!timer && budget > 0) {
+    while (*steps > 0) {
+        struct belay__timer *timer = take_due(wheel);
+        if (timer) {
+            --*steps;
+            return timer;
+        }
         struct belay__timer *const *slot = advance(wheel, now);
         if (!slot)
             break;
-        timer = take_due(wheel);
-        if (!timer)
-            budget = cascade(wheel, slot, budget);
+        if (!wheel->slots[wheel->tick % BELAY__WHEEL_SLOTS])
+            *steps = cascade(wheel, slot, *steps);
     }
-    return timer;
+    return NULL;
 }
 
 /* When a level next needs the worker to be awake. */
@@ -109,6 +112,9 @@ static uint64_t next_work(const struct belay__wheel *wheel, unsigned level)
 
 int64_t belay__wheel_next_ns(const struct belay__wheel *wheel)
 {
+    if (!wheel->count)
+        return INT64_MAX;
+
     uint64_t next = NEVER;
     for (unsigned level = 0; level < BELAY__WHEEL_LEVELS; level++) {
         uint64_t tick = wheel->occupied[level] ? next_work(wheel, level) : NEVER;

@@ -21,7 +21,6 @@ enum {
     BELAY__WHEEL_LEVELS = 11,
     BELAY__WHEEL_LEVEL_BITS = 5,
     BELAY__WHEEL_SLOTS = 64,
-    BELAY__WHEEL_MOVES_PER_CALL = 256,
     BELAY__TIMER_TAG_BITS = 2,
 };
 
@@ -46,9 +45,11 @@ void belay__wheel_init(struct belay__wheel *wheel, int64_t now_ns, unsigned tick
  * Removes and returns one due timer, or NULL. Timers come in the order of their ticks; one that
  * was overdue when armed counts as due then. `now_ns` may be older than in an earlier call.
  *
- * A call does bounded work. If it returns NULL while belay__wheel_next_ns() <= now_ns, call again.
+ * Each timer that it returns or cascades takes one from `*steps`. It returns NULL when none is
+ * left, and belay__wheel_next_ns() then says whether there is more to do.
  */
-struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now_ns);
+struct belay__timer *belay__wheel_expire(struct belay__wheel *wheel, int64_t now_ns,
+                                         unsigned *steps);
 
 /* When belay__wheel_expire() next has work, which may be only a cascade. INT64_MAX if never. */
 int64_t belay__wheel_next_ns(const struct belay__wheel *wheel);

@@ -3,6 +3,7 @@
 #include "sched/balance/maintenance.h"
 #include "sched/balance/steal.h"
 #include "sched/balance/tidy.h"
+#include "sched/ready/timers.h"
 
 enum {
     MONITOR_NS = 2000000,
@@ -141,8 +142,7 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quie
         return true;
     }
     *counts = fall_asleep(worker, quiet ? counts : NULL);
-    int64_t timers_ns = belay__wheel_next_ns(&worker->wheel);
-    belay__relaxed_set(worker->timers_due_ns, timers_ns);
+    int64_t timers_ns = belay__timers_review(worker);
     belay__relaxed_set(worker->maintained_ns, now_ns);
     if (belay__relaxed(worker->mode) == BELAY__MONITORING && until_ns > now_ns + MONITOR_NS)
         until_ns = now_ns + MONITOR_NS;

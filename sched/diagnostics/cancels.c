@@ -56,7 +56,7 @@ static int by_cancel(const void *left, const void *right)
 {
     const struct belay__hit *a = left, *b = right;
 
-    return BELAY__ORDER(b->cancel.requested_ns, a->cancel.requested_ns)
+    return BELAY__ORDER(b->cancel.noticed_ns, a->cancel.noticed_ns)
                ?: BY_LOCATION(a->cancel, b->cancel);
 }
 
@@ -293,7 +293,7 @@ void belay__report_overdue(belay_runtime *runtime, int64_t since_ns, int64_t unt
     for (const struct belay__fold *fold = snapshot.folds; fold; fold = fold->next) {
         const struct belay__fact *cancel = fold->holds_up;
 
-        if (!cancel || cancel->requested_ns < since_ns || cancel->requested_ns >= until_ns)
+        if (!cancel || cancel->noticed_ns < since_ns || cancel->noticed_ns >= until_ns)
             continue;
         if (named++ < MOST_NAMED)
             report_holdup(runtime, fold);

@@ -46,6 +46,7 @@ struct belay__fact belay__fact_of_scope(struct belay__scope *scope)
         fact.name = belay__site_task(scope->origin.site);
         fact.site = scope->origin.site;
         fact.requested_ns = scope->origin.requested_ns;
+        fact.noticed_ns = scope->origin.noticed_ns;
     } else if (scope->kind == BELAY__GROUP) {
         fact.due_ns = if_due(belay__group_deadline(belay__group_of(scope)));
     } else if (scope->kind == BELAY__TIMEOUT) {

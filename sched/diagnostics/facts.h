@@ -35,8 +35,9 @@ struct belay__fact {
 
     /* Tasks that differ only in the rest count as identical. */
     int64_t due_ns;       /* of a scope or a sleep; 0 if there is none */
-    int64_t requested_ns; /* of a scope's cancel */
-    const void *object;   /* what is waited for or held; a frame's type; a group; or NULL */
+    int64_t requested_ns; /* of a scope's cancel, like the next */
+    int64_t noticed_ns;
+    const void *object; /* what is waited for or held; a frame's type; a group; or NULL */
 };
 
 static inline bool belay__fact_is_scope(const struct belay__fact *fact)

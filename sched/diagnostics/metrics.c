@@ -3,6 +3,7 @@
  */
 #include "sched/diagnostics/print.h"
 #include "sched/ready/finish.h"
+#include "sched/ready/timers.h"
 #include "sched/state/options.h"
 
 _Static_assert(sizeof((belay_metrics){0}.steals) == BELAY__DISTANCES * sizeof(uint64_t) &&
@@ -14,7 +15,7 @@ static void add_counts(belay_metrics *sum, struct belay__worker *worker)
     belay__worker_lock(worker);
     struct belay__counts counts = worker->counts;
     sum->queued += belay__queue_length(&worker->queue);
-    sum->timers += worker->wheel.count;
+    sum->timers += belay__timers_armed(worker);
     belay__worker_unlock(worker);
 
     sum->tasks += counts.spawns - counts.exits + (uint64_t)counts.moved_in;

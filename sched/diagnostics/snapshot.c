@@ -157,8 +157,7 @@ static int compare_folds(const void *left, const void *right)
     for (size_t i = 0; !order && i < a->size; i++) {
         const struct belay__fact *x = &a->entries[i].fact, *y = &b->entries[i].fact;
 
-        order =
-            compare_facts(x, y) ?: a->by_cancel * BELAY__ORDER(x->requested_ns, y->requested_ns);
+        order = compare_facts(x, y) ?: a->by_cancel * BELAY__ORDER(x->noticed_ns, y->noticed_ns);
     }
     return order;
 }

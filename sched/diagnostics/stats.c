@@ -70,7 +70,9 @@ BELAY__INLINE void begin_origin(struct belay__origin *origin, uint64_t state)
 {
     struct belay__tcb *task = belay__task_here();
 
-    origin->requested_ns = stamp(belay__this_worker, origin->requested_ns);
+    origin->noticed_ns = stamp(belay__this_worker, origin->noticed_ns);
+    if (!origin->requested_ns)
+        origin->requested_ns = origin->noticed_ns;
     if (task && !(state & BELAY__INHERITED) &&
         belay__state_reason(state).cause != BELAY_BY_DEADLINE)
         origin->site = belay__frame_site(task->frame);
@@ -89,7 +91,7 @@ uint64_t belay__note_cancel(struct belay__scope *scope, uint64_t state,
         belay__relaxed(scope->runtime->tracing) & BELAY_TRACE_CANCELS ? BELAY__TRACED : 0;
     if (!starts_timing(scope, state))
         return flags;
-    belay__watchdog_count_request(scope->runtime, scope->origin.requested_ns);
+    belay__watchdog_count_request(scope->runtime, scope->origin.noticed_ns);
     return flags | BELAY__ASKED;
 }
 
@@ -138,7 +140,7 @@ BELAY__NOINLINE void belay__note_timed_close(struct belay__worker *worker,
         belay__trace_unwrap(worker->task, scope);
     if (!(state & BELAY__ASKED))
         return;
-    belay__watchdog_count_answer(worker, scope->origin.requested_ns,
+    belay__watchdog_count_answer(worker, scope->origin.noticed_ns,
                                  is_group ? belay__relaxed(worker->maintained_ns) : ended_ns);
     if (ended_ns) /* or else the group was empty, and the cancel hit nothing */
         count_answer(worker, scope, ended_ns);

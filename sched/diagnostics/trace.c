@@ -31,7 +31,7 @@ static struct belay__location newest_frame(const struct belay__tcb *task)
 
 static bool is_hit_by(const struct belay__hit *hit, const struct belay__scope *scope)
 {
-    return belay__scope_cancelled(scope) && hit->cancel.requested_ns == scope->origin.requested_ns;
+    return belay__scope_cancelled(scope) && hit->cancel.noticed_ns == scope->origin.noticed_ns;
 }
 
 static bool has_hit(const struct belay__extension *extension, const struct belay__scope *scope)

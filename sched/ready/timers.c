@@ -1,12 +1,34 @@
 #include "sched/ready/timers.h"
 
+#include <sys/param.h>
+
 #include "sched/ready/unpark.h"
 
-void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
-                      enum belay__timer_kind kind)
+void belay__timers_init(struct belay__worker *worker, int64_t now_ns)
+{
+    unsigned tick_shift = (unsigned)__builtin_ctzll((uint64_t)worker->runtime->settings.tick_ns);
+
+    belay__wheel_init(&worker->wheel, now_ns, tick_shift);
+    belay__wheel_init(&worker->deadlines, now_ns, tick_shift);
+    atomic_init(&worker->timers_due_ns, BELAY_FOREVER);
+}
+
+int64_t belay__timers_review(struct belay__worker *worker)
+{
+    int64_t deadlines_ns = belay__wheel_next_ns(&worker->deadlines);
+    int64_t sleeps_ns = belay__wheel_next_ns(&worker->wheel);
+    int64_t due_ns = MIN(deadlines_ns, sleeps_ns);
+
+    belay__assert_locked(worker);
+    belay__relaxed_set(worker->timers_due_ns, due_ns);
+    return due_ns;
+}
+
+BELAY__INLINE void arm(struct belay__worker *worker, struct belay__wheel *wheel,
+                       struct belay__timer *timer, int64_t due_ns, enum belay__timer_kind kind)
 {
     belay__assert_locked(worker);
-    belay__wheel_arm(&worker->wheel, timer, due_ns, kind);
+    belay__wheel_arm(wheel, timer, due_ns, kind);
 
     /* Looking halfway there lets the wheel cascade in good time, without asking it on each arm. */
     int64_t look_ns = due_ns / 2 + belay__relaxed(worker->maintained_ns) / 2;
@@ -18,15 +40,27 @@ void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, 
     }
 }
 
+void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
+                      enum belay__timer_kind kind)
+{
+    arm(worker, &worker->wheel, timer, due_ns, kind);
+}
+
+static struct belay__wheel *wheel_of(const struct belay__alarm *alarm)
+{
+    return alarm->state && BELAY__RULE(deadlines_first) ? &alarm->worker->deadlines
+                                                        : &alarm->worker->wheel;
+}
+
 void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns)
 {
     assert(!alarm->worker || belay__lock_is_held(&alarm->worker->lock));
     if (alarm->armed)
-        belay__wheel_remove(&alarm->worker->wheel, &alarm->timer);
+        belay__wheel_remove(wheel_of(alarm), &alarm->timer);
     belay__relaxed_set(alarm->due_ns, due_ns);
     alarm->armed = due_ns != BELAY_FOREVER && alarm->worker;
     if (alarm->armed)
-        belay__timer_arm(alarm->worker, &alarm->timer, due_ns, BELAY__TIMER_ALARM);
+        arm(alarm->worker, wheel_of(alarm), &alarm->timer, due_ns, BELAY__TIMER_ALARM);
 }
 
 static void lock_alarm(struct belay__alarm *alarm)
@@ -63,7 +97,7 @@ static void bind_alarm(struct belay__alarm *alarm, struct belay__worker *worker)
 {
     lock_alarm(alarm);
     if (alarm->armed)
-        belay__wheel_remove(&alarm->worker->wheel, &alarm->timer);
+        belay__wheel_remove(wheel_of(alarm), &alarm->timer);
     alarm->armed = false;
     unlock_alarm(alarm);
     alarm->worker = worker;

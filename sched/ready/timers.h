@@ -1,14 +1,42 @@
 /*
- * Arming and disarming the timers in a worker's wheel.
+ * Arming and disarming the timers in a worker's two wheels.
+ *
+ * The alarms that cancel a scope have a wheel to themselves, so that no number of sleeps, due or
+ * cascading, can be ahead of one.
  */
 #ifndef BELAY_SCHED_READY_TIMERS_H
 #define BELAY_SCHED_READY_TIMERS_H
 
 #include "sched/state/worker.h"
 
-/* Arms a timer in the wheel of a worker whose lock the caller holds. */
+void belay__timers_init(struct belay__worker *worker, int64_t now_ns);
+
+/* The caller holds the worker's lock for these four. */
+
+static inline size_t belay__timers_armed(const struct belay__worker *worker)
+{
+    return worker->wheel.count + worker->deadlines.count;
+}
+
+/* Makes `timers_due_ns` exact, and returns it. */
+int64_t belay__timers_review(struct belay__worker *worker);
+
+/* Arms a timer that wakes a task. */
 void belay__timer_arm(struct belay__worker *worker, struct belay__timer *timer, int64_t due_ns,
                       enum belay__timer_kind kind);
+
+/*
+ * Disarms the sleep of a cancelled task. A worker that is late fires deadlines first, so the sleep
+ * may have been due before the cancel's cause, and then it counts as over.
+ */
+static inline void belay__sleep_interrupt(struct belay__worker *home, struct belay__tcb *task)
+{
+    uint64_t requested_tick = (uint64_t)task->scope->origin.requested_ns >> home->wheel.tick_shift;
+
+    belay__wheel_remove(&home->wheel, &task->timer);
+    if (belay__timer_due(&task->timer) <= requested_tick)
+        task->wake_ns = 0;
+}
 
 static inline void belay__alarm_init(struct belay__alarm *alarm, struct belay__worker *worker,
                                      void *target, uint64_t state)

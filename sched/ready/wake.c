@@ -3,6 +3,7 @@
 #include "sched/ready/budget.h"
 #include "sched/ready/serial.h"
 #include "sched/ready/shard.h"
+#include "sched/ready/timers.h"
 
 /* The cancel will reach the children too, and the last of them will wake the task. */
 static bool joins_own_children(const struct belay__tcb *task)
@@ -19,7 +20,7 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
 
     switch (task->state) {
     case BELAY__SLEEPING:
-        belay__wheel_remove(&home->wheel, &task->timer);
+        belay__sleep_interrupt(home, task);
         break;
     case BELAY__PARKED:
         if (joins_own_children(task))

@@ -254,9 +254,10 @@ void belay_group_cancel(belay_group *group)
 static int set_deadline(struct belay__group *group, int64_t deadline_ns)
 {
     int64_t now_ns = belay_now();
+    int64_t earlier_ns = belay__group_deadline(group);
 
-    if (deadline_ns <= now_ns || belay__group_deadline(group) <= now_ns) {
-        belay__cancel(&group->scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
+    if (deadline_ns <= now_ns || earlier_ns <= now_ns) {
+        belay__cancel_overdue(&group->scope, earlier_ns < now_ns ? earlier_ns : now_ns);
         return 0;
     }
     struct belay__group_extension *extension = belay__group_extension(group);

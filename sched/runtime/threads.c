@@ -5,6 +5,7 @@
 
 #include "sched/balance/maintenance.h"
 #include "sched/base/log.h"
+#include "sched/ready/timers.h"
 #include "sched/run/group.h"
 #include "sched/run/turn.h"
 
@@ -80,9 +81,7 @@ static struct belay__worker *worker_new(belay_runtime *runtime, unsigned index)
     worker->maintenance.budget = 1;
     belay__restart_maintenance(worker, now_ns);
     worker->maintenance.scanned = index;
-    atomic_init(&worker->timers_due_ns, BELAY_FOREVER);
-    belay__wheel_init(&worker->wheel, now_ns,
-                      (unsigned)__builtin_ctzll((uint64_t)runtime->settings.tick_ns));
+    belay__timers_init(worker, now_ns);
     belay__pool_init(&worker->pool);
     return worker;
 }

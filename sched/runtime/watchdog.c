@@ -17,7 +17,7 @@ struct monitor {
     unsigned overdue[BELAY__WINDOWS]; /* each sum, when its time last ran out */
     bool needs_snapshot;
     int64_t next_snapshot_ns;
-    int64_t reported_ns; /* cancels requested before this have been reported */
+    int64_t reported_ns; /* cancels noticed before this have been reported */
 };
 
 static _Thread_local const belay_runtime *monitored;
@@ -44,11 +44,11 @@ static unsigned slot_of(const struct belay__watchdog *watchdog, int64_t time_ns)
     return (uint64_t)time_ns >> watchdog->window_shift & (BELAY__WINDOWS - 1);
 }
 
-void belay__watchdog_count_request(belay_runtime *runtime, int64_t requested_ns)
+void belay__watchdog_count_request(belay_runtime *runtime, int64_t noticed_ns)
 {
     struct belay__watchdog *watchdog = &runtime->watchdog;
     struct belay__worker *worker = belay__worker_in(runtime);
-    unsigned slot = slot_of(watchdog, requested_ns);
+    unsigned slot = slot_of(watchdog, noticed_ns);
 
     if (!watchdog->window_shift)
         return;
@@ -63,13 +63,12 @@ void belay__watchdog_count_request(belay_runtime *runtime, int64_t requested_ns)
         belay__watchdog_wake(watchdog);
 }
 
-void belay__watchdog_count_answer(struct belay__worker *worker, int64_t requested_ns,
-                                  int64_t now_ns)
+void belay__watchdog_count_answer(struct belay__worker *worker, int64_t noticed_ns, int64_t now_ns)
 {
     belay_runtime *runtime = worker->runtime;
 
-    if (runtime->watchdog.window_shift && now_ns - requested_ns < runtime->settings.overdue_ns)
-        belay__relaxed_add(worker->stats.unanswered[slot_of(&runtime->watchdog, requested_ns)], -1);
+    if (runtime->watchdog.window_shift && now_ns - noticed_ns < runtime->settings.overdue_ns)
+        belay__relaxed_add(worker->stats.unanswered[slot_of(&runtime->watchdog, noticed_ns)], -1);
 }
 
 /* Sequentially consistent, to pair with belay__watchdog_count_request(). */

@@ -6,7 +6,7 @@
  * sleeps once nothing has happened between two checks; the next worker to become busy wakes it.
  *
  * Cancels are not listed anywhere. Time is cut into *windows*, and each worker keeps, for each of
- * the last few, the cancels requested in it less those answered in time. When the time for a window
+ * the last few, the cancels noticed in it less those answered in time. When the time for a window
  * has run out and the sum over the workers has grown, some cancel is overdue, and a snapshot finds
  * it.
  */
@@ -37,8 +37,7 @@ void belay__watchdog_run(belay_runtime *runtime, void (*dismissed)(belay_runtime
 void belay__watchdog_dismiss(struct belay__watchdog *watchdog);
 
 /* A cancel has been requested, on any thread; and it has been answered, on `worker`. */
-void belay__watchdog_count_request(belay_runtime *runtime, int64_t requested_ns);
-void belay__watchdog_count_answer(struct belay__worker *worker, int64_t requested_ns,
-                                  int64_t now_ns);
+void belay__watchdog_count_request(belay_runtime *runtime, int64_t noticed_ns);
+void belay__watchdog_count_answer(struct belay__worker *worker, int64_t noticed_ns, int64_t now_ns);
 
 #endif

@@ -43,6 +43,9 @@ void belay__cancel_from(struct belay__scope *scope, uint64_t state,
 /* The same without waiting for another walker, for the runtime's own cancels. */
 void belay__cancel_soon(struct belay__scope *scope, uint64_t state);
 
+/* For a deadline that was due at `due_ns`, and whose alarm may not have fired. In expiry.c. */
+void belay__cancel_overdue(struct belay__scope *scope, int64_t due_ns);
+
 /* Fires the due timers of any worker, up to a bound. In expiry.c. */
 void belay__timers_fire(struct belay__worker *worker, int64_t now_ns);
 

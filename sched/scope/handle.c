@@ -131,7 +131,7 @@ static void notice_deadline(belay_scope *handle)
     int64_t due_ns = belay__relaxed(handle->timers.deadline.due_ns);
 
     if (due_ns != BELAY_FOREVER && due_ns <= belay_now())
-        belay__cancel(&handle->linked.scope, belay__cancelled_state(BELAY_BY_DEADLINE, 0));
+        belay__cancel_overdue(&handle->linked.scope, due_ns);
 }
 
 int belay_scope_cancel_with_sized(belay_scope *scope, const belay_cancel_options *options,
@@ -159,9 +159,11 @@ void belay_scope_cancel(belay_scope *scope)
 
 void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)
 {
+    int64_t now_ns = belay_now();
+
     notice_deadline(scope);
     belay__spin_lock(&scope->lock);
-    belay__alarm_set(&scope->timers.deadline, deadline_ns);
+    belay__alarm_set(&scope->timers.deadline, deadline_ns > now_ns ? deadline_ns : now_ns);
     belay__spin_unlock(&scope->lock);
     notice_deadline(scope);
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "sched/balance/maintenance.h"
+#include "sched/ready/timers.h"
 #include "sched/run/group.h"
 #include "sched/run/spawn.h"
 #include "sched/runtime/runtime.h"
@@ -120,7 +121,7 @@ void belay__simulation_conclude(struct belay__worker *worker)
         belay__simulation_fault(
             worker->simulation, -EPROTO, "the task %s was left running",
             belay__task_first_frame(belay__member_at(worker->root->first.members))->type->name);
-    else if (worker->wheel.count)
+    else if (belay__timers_armed(worker))
         belay__simulation_fault(worker->simulation, -EPROTO,
                                 "a scope handle was left with a timer armed");
     wind_down(worker);

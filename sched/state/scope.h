@@ -54,7 +54,8 @@ struct belay__origin {
      * before it tests that flag, and so race with a drop that follows the cancel.
      */
     _Atomic(belay_dropped *) dropped;
-    int64_t requested_ns;   /* valid with CANCELLED, like the rest */
+    int64_t requested_ns;   /* the call, or the deadline; valid with CANCELLED, like the rest */
+    int64_t noticed_ns;     /* when the runtime acted on it; a trace tells cancels apart by this */
     const belay_site *site; /* the canceller's latest await, or NULL */
 };
 
@@ -62,6 +63,7 @@ struct belay__origin {
 static inline void belay__origin_copy(struct belay__origin *to, const struct belay__origin *from)
 {
     to->requested_ns = from->requested_ns;
+    to->noticed_ns = from->noticed_ns;
     to->site = from->site;
 }
 

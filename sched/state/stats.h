@@ -4,7 +4,8 @@
  * paths test anyway.
  *
  * A cancel is timed at the outermost scope that it marks, handles aside, from its request until it
- * is *answered*: until the work in that scope has ended.
+ * is *answered*: until the work in that scope has ended. A deadline's request is the time at which
+ * it was due, or at which it was set if that is later.
  */
 #ifndef BELAY_SCHED_STATE_STATS_H
 #define BELAY_SCHED_STATE_STATS_H

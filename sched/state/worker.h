@@ -67,10 +67,11 @@ struct belay__worker {
     atomic_bool short_turns;                      /* hint, own: about a microsecond at most */
     _Atomic(struct belay__worker *) help_request; /* anyone: see belay__request_help() */
     _Atomic int64_t maintained_ns;                /* hint, own: its last round of maintenance */
-    _Atomic int64_t timers_due_ns;                /* no later than the wheel's next work */
+    _Atomic int64_t timers_due_ns;                /* no later than either wheel's next work */
     struct belay__queue queue;
     struct belay__counts counts;
-    struct belay__wheel wheel;
+    struct belay__wheel wheel;     /* of sleeps, and of the alarms that wake a wait */
+    struct belay__wheel deadlines; /* of the alarms that cancel a scope */
 
     struct belay__pool pool; /* own */
     _Alignas(64) struct belay__progress progress;

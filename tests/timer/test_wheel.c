@@ -8,6 +8,8 @@ enum { SHIFT = 14, TICK_NS = 1 << SHIFT };
 #define MS INT64_C(1000000)
 #define HOUR (3600000 * MS)
 
+enum { STEPS = 256 }; /* for one call */
+
 static struct belay__wheel wheel;
 
 /* Returns how many timers the slot holds. */
@@ -42,7 +44,7 @@ static struct belay__timer *expire(int64_t now_ns)
 {
     struct belay__timer *timer;
     do
-        timer = belay__wheel_expire(&wheel, now_ns);
+        timer = belay__wheel_expire(&wheel, now_ns, &(unsigned){STEPS});
     while (!timer && belay__wheel_next_ns(&wheel) <= now_ns);
     return timer;
 }
@@ -139,7 +141,7 @@ static void model_expire(int64_t now_ns, int64_t latest_ns)
     if (first <= INT64_MAX >> wheel.tick_shift)
         EXPECT_LE(belay__wheel_next_ns(&wheel), first << wheel.tick_shift);
 
-    struct entry *entry = (struct entry *)belay__wheel_expire(&wheel, now_ns);
+    struct entry *entry = (struct entry *)belay__wheel_expire(&wheel, now_ns, &(unsigned){STEPS});
     if (!entry) {
         EXPECT(first > now_ns >> wheel.tick_shift || belay__wheel_next_ns(&wheel) <= now_ns);
         return;
@@ -253,7 +255,7 @@ TEST(an_overdue_timer_fires_at_once)
     for (unsigned i = 0; i < 4; i++) {
         belay__wheel_arm(&wheel, &timer, deadlines_ns[i], i);
         EXPECT_LE(belay__wheel_next_ns(&wheel), HOUR);
-        EXPECT(belay__wheel_expire(&wheel, HOUR) == &timer);
+        EXPECT(belay__wheel_expire(&wheel, HOUR, &(unsigned){STEPS}) == &timer);
         EXPECT_EQ(belay__timer_tag(&timer), i);
     }
 }
@@ -294,12 +296,12 @@ TEST(a_crowded_slot_cascades_in_steps_and_delays_no_near_timer)
     int64_t now_ns = belay__wheel_next_ns(&wheel);
     int calls = 0;
     for (; belay__wheel_next_ns(&wheel) <= now_ns; calls++) {
-        EXPECT(!belay__wheel_expire(&wheel, now_ns));
+        EXPECT(!belay__wheel_expire(&wheel, now_ns, &(unsigned){STEPS}));
         now_ns += TICK_NS;
         belay__wheel_arm(&wheel, &near, now_ns, 0);
-        EXPECT(belay__wheel_expire(&wheel, now_ns) == &near);
+        EXPECT(belay__wheel_expire(&wheel, now_ns, &(unsigned){STEPS}) == &near);
     }
-    EXPECT_GE(calls, CROWD / BELAY__WHEEL_MOVES_PER_CALL);
+    EXPECT_GE(calls, CROWD / STEPS);
 
     for (int i = 0; i < CROWD; i++)
         EXPECT(expire(2 * HOUR));

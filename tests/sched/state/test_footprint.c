@@ -3,6 +3,7 @@
  */
 #include <sys/resource.h>
 
+#include "sched/ready/timers.h"
 #include "sched/state/worker.h"
 #include "tests/support/sockets.h"
 #include "tests/support/tasks.h"
@@ -102,7 +103,7 @@ static size_t armed_timers(void)
         struct belay__worker *worker = belay_runtime_current()->workers[i];
 
         belay__worker_lock(worker);
-        count += worker->wheel.count;
+        count += belay__timers_armed(worker);
         belay__worker_unlock(worker);
     }
     return count;
