@@ -2,7 +2,8 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
 # A folder for each command (measure/ is `run`), above workloads/, which is above common/.
 file(GLOB sources CONFIGURE_DEPENDS
-    common/*.c workloads/*.c compare/*.c measure/*.c serve/*.c soak/*.c)
+    common/*.c workloads/*.c workloads/matrix/*.c
+    compare/*.c measure/*.c serve/*.c soak/*.c)
 file(GLOB internal_sources CONFIGURE_DEPENDS common/plan.c topology/*.c tune/*.c)
 list(REMOVE_ITEM sources ${internal_sources})
 

@@ -4,11 +4,13 @@
  */
 #include "bench/commands.h"
 #include "bench/common/chart.h"
+#include "bench/common/grid.h"
 #include "bench/common/options.h"
 #include "bench/common/plot.h"
 #include "bench/common/report.h"
 #include "bench/workloads/catalogue.h"
 #include "bench/workloads/loopback.h"
+#include "bench/workloads/matrix/matrix.h"
 #include "bench/workloads/victims.h"
 
 #include <stdlib.h>
@@ -21,7 +23,9 @@ static struct parameters chosen = {.time_ns = BELAY_MS(800),
                                    .turn_ns = BELAY_US(10),
                                    .victims = 100,
                                    .depth = 1,
-                                   .server = "belay"};
+                                   .server = "belay",
+                                   .cause = MATRIX_ALL,
+                                   .load = MATRIX_ALL};
 static const char *sweep_text;
 static const char *plot_path;
 static const char *trace_path;
@@ -35,7 +39,7 @@ static const struct option_spec options[] = {
      .tag = TAKES_N},
     {"time", "TIME", "How long to measure (800ms of rounds, 1s of deadlines, 5s of HTTP)",
      DURATION(&chosen.time_ns), .max = BELAY_SEC(86400), .tag = TAKES_TIME},
-    {"samples", "K", "How many cancels to time (200, or as many as fit in 5s)",
+    {"samples", "K", "How many cancels to time (200: in each cell, or as many as fit in 5s)",
      COUNT(&chosen.samples), .min = 1, .max = 100000000, .tag = TAKES_SAMPLES},
     {"turn", "TIME", "The length of a busy task's turn (10us)", DURATION(&chosen.turn_ns),
      .max = BELAY_SEC(1), .tag = TAKES_LOAD},
@@ -57,6 +61,9 @@ static const struct option_spec options[] = {
      .tag = TAKES_TASKS},
     {"server", "PROGRAM", "The HTTP server: belay, bare (io_uring alone) or a peer program",
      .text = &chosen.server, .tag = TAKES_SERVER},
+    {"cause", "NAME", "One column of cancel-matrix (all)", .text = &chosen.cause,
+     .tag = TAKES_CELL},
+    {"load", "NAME", "One row of cancel-matrix (all)", .text = &chosen.load, .tag = TAKES_CELL},
     {"sweep", "NAME=A,B", "Repeat with each value of one option above", .text = &sweep_text},
     {"plot", "FILE", "Draw the result as .svg or .png", .text = &plot_path},
     {"trace", "FILE", "Write the last turns, steals and cancels in Chrome's trace format",
@@ -70,9 +77,10 @@ struct plan {
     char **workloads;
     size_t workload_count;
     const struct option_spec *swept; /* NULL if there is one point, which has no value. */
-    char *values[MOST_POINTS];
+    const char *values[MOST_POINTS];
     size_t point_count;
     unsigned given; /* The tags of the options that the user has set. */
+    json_t *grid;   /* The reports so far, if they are the rows of a matrix; else NULL. */
 };
 
 static const struct option_spec *parameter_named(const char *name)
@@ -98,6 +106,22 @@ static void plan_sweep(struct plan *plan, char *text)
             die_of_usage("--sweep takes at most %d values", MOST_POINTS);
         plan->values[plan->point_count++] = value;
     }
+}
+
+/* The whole matrix is a sweep over its loads. */
+static void plan_matrix(struct plan *plan)
+{
+    const struct option_spec *load_option = parameter_named("load");
+
+    if (plan->workload_count > 1 || !(workload_named(plan->workloads[0])->takes & TAKES_CELL) ||
+        (plan->swept && plan->swept != load_option))
+        return;
+    plan->grid = allocated(json_array());
+    if (plan->swept || strcasecmp(chosen.load, MATRIX_ALL) != 0)
+        return;
+    plan->swept = load_option;
+    for (plan->point_count = 0; matrix_loads[plan->point_count].name; plan->point_count++)
+        plan->values[plan->point_count] = matrix_loads[plan->point_count].name;
 }
 
 /* An option that no workload takes would be ignored, and the user misled. */
@@ -236,9 +260,13 @@ static void run_trial(const struct plan *plan, size_t index, json_t *machine, st
     json_object_set(report, "machine", machine);
     if (as_json)
         print_json(report);
+    else if (plan->grid)
+        grid_print_row(stdout, report, index == 0);
     else
         print_report(plan, index, &trial, report);
-    if (plot_path)
+    if (plan->grid)
+        json_array_append(plan->grid, report);
+    else if (plot_path)
         chart_report(chart, plan, index, report);
     json_decref(report);
     samples_free(&trial.samples);
@@ -269,6 +297,11 @@ static void check_plan(const struct plan *plan, struct chart *chart)
     plot_check(plot_path);
 }
 
+static bool draw(const struct plan *plan, struct chart *chart)
+{
+    return plan->grid ? grid_draw(&plan->grid, 1, plot_path) : chart_draw(chart, plot_path);
+}
+
 static int run_plan(const struct plan *plan)
 {
     struct chart chart = {.percentile_title = "Latency by percentile",
@@ -286,7 +319,15 @@ static int run_plan(const struct plan *plan)
     json_decref(machine);
     if (interrupted())
         complain("interrupted: the figures are those measured so far");
-    return !plot_path || chart_draw(&chart, plot_path) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (plan->grid && !as_json)
+        grid_print_summary(stdout, plan->grid);
+    return !plot_path || draw(plan, &chart) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void print_names(void)
+{
+    print_matrix_help();
+    print_workloads();
 }
 
 int run_command(int argc, char **argv)
@@ -297,7 +338,7 @@ int run_command(int argc, char **argv)
         .summary = "Measures each workload, and checks its result. Ctrl-C keeps what was measured.",
         .options = options,
         .takes_operands = true,
-        .print_more = print_workloads,
+        .print_more = print_names,
         .given = &given,
     };
     int first = parse_command_line(&usage, argc, argv);
@@ -310,7 +351,9 @@ int run_command(int argc, char **argv)
     if (sweep)
         plan_sweep(&plan, sweep);
     plan_options(&plan, given);
+    plan_matrix(&plan);
     int status = run_plan(&plan);
+    json_decref(plan.grid);
     free(sweep);
     return status;
 }

@@ -4,9 +4,10 @@
 #include <strings.h>
 
 static const struct workload *const tables[] = {
-    cancel_load_workloads, cancel_workloads,  cancel_stuck_workloads, deadline_workloads,
-    fork_join_workloads,   channel_workloads, http_workloads,         scope_workloads,
-    sync_workloads,        thread_workloads,  stream_workloads,       service_workloads,
+    cancel_matrix_workloads, cancel_load_workloads, cancel_workloads,  cancel_stuck_workloads,
+    deadline_workloads,      fork_join_workloads,   channel_workloads, http_workloads,
+    scope_workloads,         sync_workloads,        thread_workloads,  stream_workloads,
+    service_workloads,
 };
 
 const struct workload *workload_at(size_t index)

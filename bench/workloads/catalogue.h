@@ -5,6 +5,7 @@
 #include "bench/workloads/trial.h"
 
 /* One table for each file that defines some. Each ends with a zeroed entry. */
+extern const struct workload cancel_matrix_workloads[];
 extern const struct workload cancel_load_workloads[];
 extern const struct workload cancel_stuck_workloads[];
 extern const struct workload cancel_workloads[];

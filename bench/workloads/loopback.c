@@ -61,19 +61,41 @@ int loopback_connect(int port)
     return -1;
 }
 
+struct open_port port_open(void)
+{
+    struct open_port listener = {0};
+
+    listener.fd = loopback_listen(&listener.port);
+    return listener;
+}
+
+struct connection connection_open(const struct open_port *listener)
+{
+    struct connection connection;
+
+    must(belay_stream_adopt(&connection.far, loopback_connect(listener->port)), "adopt a socket");
+    must(belay_stream_adopt(&connection.near,
+                            opened(accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC))),
+         "adopt a socket");
+    return connection;
+}
+
+void socket_pair_open(belay_stream **one, belay_stream **other)
+{
+    int status = belay_stream_pair(one, other);
+
+    errno = -status;
+    opened(status);
+}
+
 struct connection *connections_open(size_t count)
 {
     struct connection *connections = allocated(calloc(count + 1, sizeof *connections));
-    int port = 0;
-    int listener = loopback_listen(&port);
+    struct open_port listener = port_open();
 
-    for (size_t i = 0; i < count; i++) {
-        must(belay_stream_adopt(&connections[i].far, loopback_connect(port)), "adopt a socket");
-        must(belay_stream_adopt(&connections[i].near,
-                                opened(accept4(listener, NULL, NULL, SOCK_CLOEXEC))),
-             "adopt a socket");
-    }
-    close(listener);
+    for (size_t i = 0; i < count; i++)
+        connections[i] = connection_open(&listener);
+    close(listener.fd);
     return connections;
 }
 

@@ -20,6 +20,18 @@ struct connection {
     belay_stream *far;
 };
 
+/* A listener on a free port. The caller closes `fd`. */
+struct open_port {
+    int fd;
+    int port;
+};
+
+struct open_port port_open(void);
+struct connection connection_open(const struct open_port *listener);
+
+/* Two Unix sockets, connected to each other. */
+void socket_pair_open(belay_stream **one, belay_stream **other);
+
 struct connection *connections_open(size_t count);
 void connections_close(struct connection *connections, size_t count);
 

@@ -43,7 +43,7 @@ void spin_for(int64_t ns)
         continue;
 }
 
-static size_t samples_wanted(const struct trial *trial)
+size_t samples_wanted(const struct trial *trial)
 {
     return trial->parameters.samples ? (size_t)trial->parameters.samples : DEFAULT_SAMPLES;
 }

@@ -22,7 +22,8 @@ struct parameters {
     int64_t cleanup_ns;
     int64_t bytes;
     int64_t tasks;
-    const char *server; /* "belay", "bare" or a peer program. */
+    const char *server;       /* "belay", "bare" or a peer program. */
+    const char *cause, *load; /* Of cancel-matrix. */
 };
 
 /* Sets of parameters, for struct workload. */
@@ -38,6 +39,7 @@ enum {
     TAKES_TASKS = 1 << 8,
     TAKES_WORKERS = 1 << 9,
     TAKES_SERVER = 1 << 10,
+    TAKES_CELL = 1 << 11, /* cause, load */
 };
 
 /* How samples become the one figure of a trial. */
@@ -116,6 +118,9 @@ struct repeat_round {
     const belay_task_type *round;
 };
 BELAY_DECLARE(repeat_round);
+
+/* The count of --samples, or the default. */
+size_t samples_wanted(const struct trial *trial);
 
 /* For latencies: how many more to record. The first is the warm-up, and is dropped. */
 size_t samples_left(const struct trial *trial);

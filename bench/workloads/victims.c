@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HOUR_NS BELAY_SEC(3600)
-
 const char *const victim_waits[] = {[WAIT_SLEEP] = "sleep",
                                     [WAIT_TIMEOUT] = "timeout",
                                     [WAIT_YIELD] = "yield",

@@ -7,6 +7,8 @@
 
 #include "bench/workloads/loopback.h"
 
+#define HOUR_NS BELAY_SEC(3600)
+
 enum victim_wait { WAIT_SLEEP, WAIT_TIMEOUT, WAIT_YIELD, WAIT_CHANNEL, WAIT_EVENT, WAIT_SOCKET };
 
 /* Their names, for --wait. */

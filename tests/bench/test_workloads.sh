@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/tool.sh"
 
 mapfile -t all < <("$bench" run --help | sed -n '/^Workloads/,$s/^  \([a-z-]*\) .*/\1/p' |
-    grep -vxE 'http.*|cancel-stuck')
+    grep -vxE 'http.*|cancel-(stuck|matrix)')
 ((${#all[@]} > 30)) || fail "--help should list the workloads" "${all[*]}"
 
 for settings in "1 auto" "2 auto" "2 epoll"; do
