@@ -26,6 +26,7 @@ typedef enum belay_cause {
     BELAY_BY_WINNER,      /**< A sibling won the race. */
     BELAY_BY_PARENT_EXIT, /**< The group's owner, or the handle's parent scope, ended. */
     BELAY_BY_SHUTDOWN,    /**< The runtime is stopping. */
+    BELAY_BY_HANGUP,      /**< A belay_while_connected() ended; the code is what that gives. */
 } belay_cause;
 
 /** Why a scope was cancelled. */
@@ -76,7 +77,7 @@ BELAY_API bool belay_timeout_at_enter(belay_await *await, int64_t deadline_ns);
 BELAY_API bool belay_shield_enter(belay_await *await);
 /** The same for belay_within(). */
 BELAY_API bool belay_within_enter(belay_await *await, belay_scope *scope);
-/** Wraps `op`, which began after one of those four, so that the scope closes when it ends. */
+/** Wraps `op`, which began after such a call, so that the scope closes when it ends. */
 BELAY_API belay_op belay_leave_op(belay_await *await, belay_op op) BELAY_MUST_USE;
 
 /** @cond */

@@ -16,6 +16,7 @@
 #ifndef BELAY_STREAM_H
 #define BELAY_STREAM_H
 
+#include <belay/scope.h>
 #include <belay/select.h>
 
 #include <sys/uio.h>
@@ -91,11 +92,29 @@ BELAY_API size_t belay_stream_buffered(belay_stream *stream);
  * Operation: waits until the peer has closed, reset or shut down its sending side. Gives 0.
  *
  * It consumes nothing, and does not hold up readers. The end of a TCP stream travels behind its
- * data, so it cannot arrive while unread data fills the socket.
+ * data, so it cannot arrive while unread data fills the socket. The task resumes ahead of ordinary
+ * work, as a cancelled one does.
  */
 #define belay_wait_hangup(stream) belay_wait_hangup_op(BELAY_AWAITING, stream)
 /** The function behind belay_wait_hangup(). */
 BELAY_API belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream) BELAY_MUST_USE;
+
+/**
+ * Operation: runs `op` in a child scope that the peer's hang-up cancels. No task is spawned.
+ *
+ * Gives -ECONNRESET if that stopped it, and otherwise what `op` gives. A hang-up is what
+ * belay_wait_hangup() waits for, so a peer that has only shut down its sending side counts.
+ * Closing, detaching or aborting the stream cancels `op` too, and then it gives -EBADF or
+ * -ECONNABORTED. Inside, belay_cancel_reason() gives BELAY_BY_HANGUP, with that error as its code.
+ *
+ * It acts as a belay_timeout() that expires at the hang-up: a wait that it directly wraps gives a
+ * result that is ready, and after a known hang-up `op` stops at its first checkpoint. Any number of
+ * tasks may use it on one stream.
+ */
+#define belay_while_connected(stream, op) \
+    BELAY__WRAP(belay_while_connected_enter(BELAY_AWAITING, stream), op)
+/** As belay_timeout_enter(), for belay_while_connected(). belay_leave_op() closes the scope. */
+BELAY_API bool belay_while_connected_enter(belay_await *await, belay_stream *stream);
 
 /**
  * The select case of belay_read(). It stands behind any task that is waiting to read.

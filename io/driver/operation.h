@@ -56,6 +56,12 @@ struct belay__io_type {
     /* Forces the last completion, however full the queues are. Any thread; it may be repeated. */
     void (*cancel)(struct belay__operation *operation);
 
+    /*
+     * Has a poll in flight report a hang-up ahead of any backlog. NULL if a poll for POLLRDHUP
+     * alone always does.
+     */
+    void (*expedite_hangup)(struct belay__operation *poll);
+
     /* The rest are NULL where the driver knows only readiness. Then make the call yourself. */
 
     /* Receives from a socket into the driver's memory: once, or else until it is cancelled. */

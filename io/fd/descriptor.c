@@ -1,4 +1,6 @@
 #include "io/fd/descriptor.h"
+#include "sched/scope/cancel.h"
+#include "sched/scope/handle.h"
 #include "sched/scope/last_look.h"
 
 #include <belay/runtime.h>
@@ -10,6 +12,8 @@ enum {
     ENDINGS = POLLHUP | POLLERR | POLLNVAL,
     /* A stolen task returns with its next wake. If it stays away, the operation moves to it. */
     MOST_REMOTE_WAITS = 4,
+    /* Of a queue that is all to end. The rest follow, since each that leaves wakes the next. */
+    WAKE_BATCH = 32,
 };
 
 static const unsigned events_of_queue[BELAY__IO_QUEUES] = {
@@ -41,12 +45,82 @@ static void wake_selects(struct belay__descriptor *descriptor)
 
 void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_queue queue)
 {
-    belay_link *link = descriptor->queues[queue].first;
+    belay_link *first = descriptor->queues[queue].first;
 
-    for (; link; link = queue == BELAY__HANGUP_WAITERS ? link->next : NULL)
-        belay__wake_here(wait_of(link));
+    if (first)
+        belay__wake_here(wait_of(first));
     if (queue != BELAY__WRITERS)
         wake_selects(descriptor);
+}
+
+/* A task that hears of a hang-up is expected to cancel something. */
+static void wake_waiter(struct belay__descriptor *descriptor, enum belay__io_queue queue,
+                        belay_link *link)
+{
+    if (queue == BELAY__HANGUP_WAITERS && belay__descriptor_is_ready(descriptor, queue) &&
+        BELAY__RULE(urgent_hangup))
+        belay__wake_urgently(wait_of(link));
+    else
+        belay_wake(wait_of(link));
+}
+
+static void wake_batch(struct belay__descriptor *descriptor, enum belay__io_queue queue)
+{
+    belay_link *link = descriptor->queues[queue].first;
+
+    for (int count = 0; link && count < WAKE_BATCH; count++, link = link->next)
+        wake_waiter(descriptor, queue, link);
+}
+
+static void disconnect(struct belay__descriptor *descriptor, int error)
+{
+    if (descriptor->connected && !descriptor->disconnection)
+        descriptor->disconnection = (int16_t)error;
+}
+
+void belay__descriptor_hang_up(struct belay__descriptor *descriptor)
+{
+    belay__descriptor_set_ready(descriptor, BELAY__HANGUP_WAITERS, true);
+    disconnect(descriptor, -ECONNRESET);
+    wake_batch(descriptor, BELAY__HANGUP_WAITERS);
+    wake_selects(descriptor);
+}
+
+/* Returns the poll in flight that serves the queue, or NULL. */
+static struct belay__operation *poll_for(struct belay__descriptor *descriptor,
+                                         enum belay__io_queue queue)
+{
+    for (int index = 0; index < BELAY__IO_QUEUES; index++) {
+        if (descriptor->covers[index] & 1U << queue)
+            return &descriptor->polls[index];
+    }
+    return NULL;
+}
+
+static void expedite_hangup(struct belay__descriptor *descriptor)
+{
+    struct belay__operation *poll = poll_for(descriptor, BELAY__HANGUP_WAITERS);
+    const struct belay__io_type *driver = belay__io_type_of(poll->io);
+
+    if (!descriptor->expedited && driver->expedite_hangup)
+        driver->expedite_hangup(poll);
+    descriptor->expedited = true;
+}
+
+void belay__descriptor_guard_connected(struct belay__descriptor *descriptor)
+{
+    int status = BELAY_STILL_WAITING;
+
+    if (descriptor->error)
+        status = descriptor->error;
+    else if (belay__descriptor_is_ready(descriptor, BELAY__HANGUP_WAITERS))
+        status = -ECONNRESET;
+    else if (poll_for(descriptor, BELAY__HANGUP_WAITERS))
+        expedite_hangup(descriptor);
+    else if (!descriptor->queues[BELAY__HANGUP_WAITERS].first) /* it polls, or is detaching */
+        status = belay__descriptor_poll(descriptor, BELAY__HANGUP_WAITERS);
+    if (status != BELAY_STILL_WAITING)
+        disconnect(descriptor, status);
 }
 
 /* Sends output that no writer is there to send, and keeps a poll going for the rest. */
@@ -76,13 +150,19 @@ static void poll_completed(struct belay__descriptor *descriptor, int index,
 
     unsigned woken = queues_of_events(events);
     descriptor->ready |= woken;
+    if (BELAY__UNLIKELY(events & POLLRDHUP))
+        belay__descriptor_hang_up(descriptor);
     if (completion.last) {
         /* Those who relied on it start another. A reader may rely on any. */
         woken |= descriptor->covers[index] | 1U << BELAY__READERS;
         descriptor->covers[index] = 0;
+        descriptor->expedited = false;
         belay__descriptor_finished(descriptor, &descriptor->polls[index]);
         if (completion.result < 0 && completion.result != -ECANCELED)
             belay__descriptor_fail(descriptor, completion.result);
+        /* A reader does this in its turn, so that the poll can follow it to another worker. */
+        if (descriptor->connected && !descriptor->queues[BELAY__READERS].first)
+            belay__descriptor_guard_connected(descriptor);
     }
     if (BELAY__UNLIKELY(descriptor->unflushed))
         flush_unattended(descriptor);
@@ -140,17 +220,8 @@ void belay__descriptor_follow(struct belay__descriptor *descriptor,
     }
 }
 
-int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_queue queue)
+static int start_poll(struct belay__descriptor *descriptor, enum belay__io_queue queue)
 {
-    if (descriptor->error)
-        return descriptor->error;
-    for (int index = 0; index < BELAY__IO_QUEUES; index++) {
-        if (descriptor->covers[index] & 1U << queue) {
-            belay__descriptor_follow(descriptor, &descriptor->polls[index]);
-            return BELAY_STILL_WAITING;
-        }
-    }
-
     struct belay__io *io = belay__descriptor_driver(descriptor);
     int events = belay__io_type_of(io)->start_poll(io, &descriptor->polls[queue], descriptor->fd,
                                                    events_of_queue[queue]);
@@ -158,6 +229,20 @@ int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_
         return events;
     descriptor->covers[queue] = queues_of_events((unsigned)events);
     descriptor->in_flight++;
+    return 0;
+}
+
+int belay__descriptor_poll(struct belay__descriptor *descriptor, enum belay__io_queue queue)
+{
+    struct belay__operation *poll = poll_for(descriptor, queue);
+    int error = descriptor->error ?: poll ? 0 : start_poll(descriptor, queue);
+
+    if (error)
+        return error;
+    if (BELAY__UNLIKELY(queue == BELAY__HANGUP_WAITERS))
+        expedite_hangup(descriptor);
+    if (poll)
+        belay__descriptor_follow(descriptor, poll);
     return BELAY_STILL_WAITING;
 }
 
@@ -178,14 +263,18 @@ static inline int decide(struct belay__descriptor *descriptor, belay_wait *wait,
     }
 
     if (status != BELAY_STILL_WAITING) {
-        bool was_first = queue->first == &wait->link;
+        belay_link *next = wait->link.next;
+        bool passes_on = queue->first == &wait->link || descriptor->error ||
+                         type->queue == BELAY__HANGUP_WAITERS;
 
         belay_list_remove(queue, &wait->link);
-        if (was_first && queue->first && type->queue != BELAY__HANGUP_WAITERS)
-            belay_wake(wait_of(queue->first));
+        if (next && passes_on)
+            wake_waiter(descriptor, type->queue, next);
         else if (!queue->first && type->queue == BELAY__READERS)
             wake_selects(descriptor);
     }
+    if (descriptor->connected && !descriptor->expedited)
+        belay__descriptor_guard_connected(descriptor);
     if (BELAY__UNLIKELY(descriptor->unflushed))
         flush_unattended(descriptor);
     belay__descriptor_unlock(descriptor);
@@ -280,10 +369,9 @@ void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
         return;
     descriptor->error = error;
     belay__descriptor_cancel(descriptor);
-    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++) {
-        for (belay_link *link = descriptor->queues[queue].first; link; link = link->next)
-            belay_wake(wait_of(link));
-    }
+    disconnect(descriptor, error);
+    for (int queue = 0; queue < BELAY__IO_QUEUES; queue++)
+        wake_batch(descriptor, queue);
     wake_selects(descriptor);
 }
 
@@ -296,7 +384,7 @@ static bool is_in_use(const struct belay__descriptor *descriptor)
     return descriptor->in_flight > 0;
 }
 
-void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
+static void unlock_closed(struct belay__descriptor *descriptor)
 {
     if (is_in_use(descriptor)) {
         belay__spin_unlock(&descriptor->lock);
@@ -316,6 +404,25 @@ void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor)
     }
     if (forgotten)
         descriptor->type->destroy(descriptor);
+}
+
+/* The cancel takes as long as its scope is large, so it comes after the unlock. */
+void belay__descriptor_unlock_slowly(struct belay__descriptor *descriptor)
+{
+    int disconnection = descriptor->disconnection;
+    belay_scope *connected = descriptor->connected;
+
+    descriptor->connected = NULL;
+    descriptor->disconnection = 0;
+    if (descriptor->error)
+        unlock_closed(descriptor);
+    else
+        belay__spin_unlock(&descriptor->lock);
+    if (connected) {
+        belay__cancel(&connected->linked.scope,
+                      belay__cancelled_state(BELAY_BY_HANGUP, disconnection));
+        belay_scope_release(connected);
+    }
 }
 
 void belay__descriptor_retain(struct belay__descriptor *descriptor)

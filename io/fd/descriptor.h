@@ -17,12 +17,13 @@
 #include "io/driver/operation.h"
 #include "sched/base/spin.h"
 
+#include <belay/scope.h>
 #include <belay/select.h>
 
 enum belay__io_queue {
     BELAY__READERS,
     BELAY__WRITERS,
-    BELAY__HANGUP_WAITERS, /* they take nothing, so they all act at once */
+    BELAY__HANGUP_WAITERS, /* they take nothing, so each acts, wherever it stands */
     BELAY__IO_QUEUES,
 };
 
@@ -54,10 +55,14 @@ struct belay__descriptor {
     bool unflushed : 1;       /* the owner has output that waits for room */
     bool saw_boundary : 1; /* an end, error or urgent byte has come: a short read proves nothing */
 
-    const struct belay__descriptor_type *type;
-    unsigned references;
-    uint8_t in_flight;                /* operations, the owner's too */
+    /* What each belay_while_connected() is within, or NULL. A poll for the hang-up goes with it. */
+    belay_scope *connected;
+    int16_t disconnection; /* if not 0, the next unlock cancels `connected` with this error */
+    bool expedited;        /* the driver knows that the poll for the hang-up is urgent */
+    uint8_t in_flight;     /* operations, the owner's too */
     uint8_t covers[BELAY__IO_QUEUES]; /* for each poll in flight, the queues that it serves */
+    unsigned references;
+    const struct belay__descriptor_type *type;
     struct belay__operation polls[BELAY__IO_QUEUES];
 };
 
@@ -143,13 +148,13 @@ static inline void belay__descriptor_lock(struct belay__descriptor *descriptor)
     belay__spin_lock(&descriptor->lock);
 }
 
-void belay__descriptor_unlock_closed(struct belay__descriptor *descriptor);
+void belay__descriptor_unlock_slowly(struct belay__descriptor *descriptor);
 
 /* It may free the descriptor, unless the caller has a reference or is in a queue. */
 static inline void belay__descriptor_unlock(struct belay__descriptor *descriptor)
 {
-    if (BELAY__UNLIKELY(descriptor->error))
-        belay__descriptor_unlock_closed(descriptor);
+    if (BELAY__UNLIKELY(descriptor->error | descriptor->disconnection))
+        belay__descriptor_unlock_slowly(descriptor);
     else
         belay__spin_unlock(&descriptor->lock);
 }
@@ -168,13 +173,19 @@ static inline void belay__descriptor_set_ready(struct belay__descriptor *descrip
     descriptor->ready = (descriptor->ready & ~(1U << queue)) | (unsigned)ready << queue;
 }
 
-/* Cancels everything in flight. The hang-up waiters are woken when the last of it has ended. */
+/* Cancels everything in flight. The first hang-up waiter is woken when the last of it has ended. */
 void belay__descriptor_cancel(struct belay__descriptor *descriptor);
 
 /* Makes every operation give `error` from now on, unless it already has one. */
 void belay__descriptor_fail(struct belay__descriptor *descriptor, int error);
 
-/* Wakes the first in a queue, or every hang-up waiter, and brings them to the calling worker. */
+/* Notes that the peer has hung up, and tells whoever waits for that, urgently. */
+void belay__descriptor_hang_up(struct belay__descriptor *descriptor);
+
+/* For a worker: sees that `connected` is cancelled at the hang-up, or now if that has come. */
+void belay__descriptor_guard_connected(struct belay__descriptor *descriptor);
+
+/* Wakes the first in a queue, and brings it to the calling worker. */
 void belay__descriptor_wake(struct belay__descriptor *descriptor, enum belay__io_queue queue);
 
 /* Sees that the queue is woken when it may be ready. Returns BELAY_STILL_WAITING, or an error. */

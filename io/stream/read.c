@@ -8,7 +8,6 @@
 #include "sched/state/report.h"
 
 #include <limits.h>
-#include <poll.h>
 #include <string.h>
 
 enum { SCRATCH_BYTES = 32 * 1024 }; /* on the stack, for a pull into the input buffer */
@@ -32,7 +31,7 @@ static void end_input(belay_stream *stream, int error)
     stream->input_ended = true;
     if (!stream->input_error)
         stream->input_error = error;
-    belay__descriptor_wake(&stream->descriptor, BELAY__HANGUP_WAITERS);
+    belay__descriptor_hang_up(&stream->descriptor);
 }
 
 void belay__stream_end_send(belay_stream *stream, int error)
@@ -328,31 +327,6 @@ size_t belay_stream_buffered(belay_stream *stream)
     return size;
 }
 
-static int check_hangup(struct belay__descriptor *descriptor, const belay_case *what)
-{
-    const belay_stream *stream = belay__stream_of(descriptor);
-    struct pollfd hangup = {.fd = descriptor->fd, .events = POLLRDHUP};
-
-    (void)what;
-    if (stream->input_ended || stream->transport->blocks || belay__stream_has_hung_up(stream) ||
-        (belay__is_last_look() && poll(&hangup, 1, 0) > 0))
-        return 0;
-    return belay__descriptor_poll(descriptor, BELAY__HANGUP_WAITERS);
-}
-
-static int attempt_hangup(struct belay__descriptor *descriptor, belay_wait *wait)
-{
-    (void)wait;
-    return check_hangup(descriptor, NULL);
-}
-
-belay_op belay_wait_hangup_op(belay_await *await, belay_stream *stream)
-{
-    BELAY__DEFINE_IO_WAIT(type, "hang-up", BELAY__HANGUP_WAITERS, attempt_hangup, NULL);
-
-    return belay__io_wait(await, &type, &stream->descriptor, NULL);
-}
-
 static int check_readable(struct belay__descriptor *descriptor, const belay_case *what)
 {
     belay_stream *stream = belay__stream_of(descriptor);
@@ -392,14 +366,6 @@ belay_case belay_on_readable(belay_stream *stream)
 {
     static const struct belay__io_case_type type =
         BELAY__IO_CASE_TYPE("readable", check_readable, check_readable);
-
-    return (belay_case){.type = stream ? &type.base : NULL, .object = stream};
-}
-
-belay_case belay_on_hangup(belay_stream *stream)
-{
-    static const struct belay__io_case_type type =
-        BELAY__IO_CASE_TYPE("hang-up", check_hangup, check_hangup);
 
     return (belay_case){.type = stream ? &type.base : NULL, .object = stream};
 }

@@ -6,9 +6,11 @@
 #include "sched/scope/hold.h"
 
 const char *const belay__fact_kinds[] = {
-    [BELAY__GROUP] = "group",      [BELAY__TIMEOUT] = "timeout", [BELAY__SHIELD] = "shield",
-    [BELAY__WITHIN] = "within",    [BELAY__FACT_TASK] = "task",  [BELAY__FACT_FRAME] = "frame",
-    [BELAY__FACT_DEFER] = "defer", [BELAY__FACT_WAIT] = "wait",  [BELAY__FACT_HOLD] = "hold",
+    [BELAY__GROUP] = "group",      [BELAY__TIMEOUT] = "timeout",
+    [BELAY__SHIELD] = "shield",    [BELAY__WITHIN] = "within",
+    [BELAY__FACT_TASK] = "task",   [BELAY__FACT_FRAME] = "frame",
+    [BELAY__FACT_DEFER] = "defer", [BELAY__FACT_WAIT] = "wait",
+    [BELAY__FACT_HOLD] = "hold",   [BELAY__FACT_WHILE_CONNECTED] = "while connected",
 };
 const char belay__join_name[] = "join";
 
@@ -36,7 +38,8 @@ static int64_t if_due(int64_t due_ns)
 struct belay__fact belay__fact_of_scope(struct belay__scope *scope)
 {
     uint64_t state = belay__scope_state(scope);
-    struct belay__fact fact = {.kind = scope->kind};
+    struct belay__fact fact = {
+        .kind = belay__is_while_connected(scope) ? BELAY__FACT_WHILE_CONNECTED : scope->kind};
 
     if (scope->kind == BELAY__GROUP)
         fact.object = scope;

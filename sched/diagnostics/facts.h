@@ -17,7 +17,8 @@
 
 /* The first few are the kinds of scope. */
 enum belay__fact_kind {
-    BELAY__FACT_TASK = BELAY__HANDLE + 1,
+    BELAY__FACT_WHILE_CONNECTED = BELAY__HANDLE + 1,
+    BELAY__FACT_TASK,
     BELAY__FACT_FRAME,
     BELAY__FACT_DEFER,
     BELAY__FACT_WAIT,

@@ -16,9 +16,9 @@ bool belay__only_timed_out(struct belay__tcb *task)
 {
     struct belay__scope *scope = task->scope;
     belay__frame *frame = task->frame;
+    bool expired = scope->kind == BELAY__TIMEOUT && !(belay__scope_state(scope) & BELAY__INHERITED);
 
-    if (scope->kind != BELAY__TIMEOUT ||
-        belay__scope_state(scope) & (BELAY__INHERITED | BELAY__DROPPED) ||
+    if (!(expired || belay__is_while_connected(scope)) || belay__scope_dropped(scope) ||
         belay__scope_cancelled(scope->parent))
         return false;
     while (frame != scope->frame && is_belays_own(frame))

@@ -2,6 +2,7 @@
  * A result that is ready beats the timeout that directly wraps its wait. So when that timeout
  * expires, the wait is resumed once more as though it had not: its *last look*. Only if that finds
  * nothing is it cancelled. After a stall, this is what saves the clients who spoke in time.
+ * The hang-up that ends a belay_while_connected() counts as such a timeout.
  */
 #ifndef BELAY_SCHED_SCOPE_LAST_LOOK_H
 #define BELAY_SCHED_SCOPE_LAST_LOOK_H

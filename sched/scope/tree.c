@@ -64,6 +64,7 @@ const char *belay_cause_name(belay_cause cause)
         [BELAY_BY_WINNER] = "winner",
         [BELAY_BY_PARENT_EXIT] = "parent exit",
         [BELAY_BY_SHUTDOWN] = "shutdown",
+        [BELAY_BY_HANGUP] = "hang-up",
     };
 
     return (size_t)cause < sizeof names / sizeof *names ? names[cause] : "unknown";

@@ -78,22 +78,28 @@ bool belay_shield_enter(belay_await *await)
 }
 
 static void enter_within(struct belay__worker *worker, struct belay__linked_scope *within,
-                         belay_scope *handle)
+                         belay_scope *handle, bool while_connected)
 {
+    within->while_connected = while_connected;
     belay__handle_bind(belay_scope_retain(handle));
     (void)belay_scope_reason(handle); /* notices a deadline that has passed */
     lock_and_push(worker, &within->scope, BELAY__WITHIN);
     belay__linked_attach(within, &handle->linked.scope);
 }
 
-bool belay_within_enter(belay_await *await, belay_scope *scope)
+bool belay__within_enter(belay_await *await, belay_scope *handle, bool while_connected)
 {
     struct belay__worker *worker = belay__worker_of(await);
     struct belay__linked_scope *within = belay__pool_alloc(&worker->pool, sizeof *within);
 
     if (within)
-        enter_within(worker, within, scope);
+        enter_within(worker, within, handle, while_connected);
     return within != NULL;
+}
+
+bool belay_within_enter(belay_await *await, belay_scope *scope)
+{
+    return belay__within_enter(await, scope, false);
 }
 
 /* Takes the innermost scope out of the tree. Returns the handle of a within, still retained. */
@@ -156,6 +162,8 @@ BELAY__NOINLINE static int absorb(const struct belay__scope *scope, belay_scope 
         }
         atomic_store_explicit(&handle->interrupted, true, memory_order_relaxed);
     }
+    if (belay__is_while_connected(scope))
+        return belay__state_reason(state).code;
     return belay__state_reason(state).cause == BELAY_BY_DEADLINE ? -ETIMEDOUT : -ECANCELED;
 }
 
@@ -185,7 +193,7 @@ belay_op belay_leave_op(belay_await *await, belay_op op)
 BELAY__NOINLINE void belay__wrap_task(struct belay__worker *worker,
                                       struct belay__linked_scope *within, belay_scope *handle)
 {
-    enter_within(worker, within, handle);
+    enter_within(worker, within, handle, false);
     within->scope.frame = NULL;
 }
 

@@ -13,6 +13,9 @@ static inline bool belay__wraps(const struct belay__scope *scope, const belay__f
     return scope->frame == frame && scope->kind != BELAY__GROUP;
 }
 
+/* As belay_within_enter(). With `while_connected`, the await gives the code of the cancel. */
+bool belay__within_enter(belay_await *await, belay_scope *handle, bool while_connected);
+
 /* Ends the running task's innermost wrap. Returns `status`, or the error that absorbs a cancel. */
 int belay__unwrap(struct belay__worker *worker, int status);
 

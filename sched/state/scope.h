@@ -87,6 +87,7 @@ struct belay__linked_scope {
     _Atomic(struct belay__scope *) source; /* set once; cleared under the source's lock */
     belay_link link;                       /* under the source's lock, like `readers` */
     unsigned readers;                      /* threads that are looking at the source */
+    bool while_connected;                  /* of a within; constant */
 };
 
 struct belay__timeout {
@@ -103,6 +104,13 @@ static inline struct belay__scope *belay__scope_at(belay_link *sibling)
 static inline struct belay__linked_scope *belay__linked_of(struct belay__scope *scope)
 {
     return (struct belay__linked_scope *)scope;
+}
+
+/* Whether it is the scope of a belay_while_connected(): a within on a stream's own handle. */
+static inline bool belay__is_while_connected(const struct belay__scope *scope)
+{
+    return scope->kind == BELAY__WITHIN &&
+           ((const struct belay__linked_scope *)scope)->while_connected;
 }
 
 /* Acquire pairs with belay__scope_claim(): the canceller's writes are seen along with the flag. */

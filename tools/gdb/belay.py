@@ -16,7 +16,7 @@ FOREVER = 2**63 - 1
 SPILLED = 1 << 63
 
 DEEPEST_MARGIN = 48
-CAUSES = ["", "caller", "deadline", "failure", "winner", "parent exit", "shutdown"]
+CAUSES = ["", "caller", "deadline", "failure", "winner", "parent exit", "shutdown", "hang-up"]
 SCOPES = ["group", "timeout", "shield", "within"]
 
 
@@ -157,7 +157,10 @@ class Reader:
     def scope(self, scope: gdb.Value) -> Fact:
         state = number(scope["state"])
         fact = Fact(SCOPES[int(scope["kind"])])
-        if fact.text == "group":
+        if fact.text == "within":
+            if pointer(int(scope), "struct belay__linked_scope")["while_connected"]:
+                fact.text = "while connected"
+        elif fact.text == "group":
             fact.group = pointer(int(scope), "struct belay__group")
         if state & self["CANCELLED"]:
             fact.cancel = self.cancel(scope, state)
