@@ -4,6 +4,7 @@
 
 #include "sched/balance/maintenance.h"
 #include "sched/ready/shard.h"
+#include "sched/scope/walk.h"
 
 enum {
     THEFT_TASKS = 32,
@@ -44,9 +45,10 @@ static size_t move_oldest(struct belay__worker *thief, struct belay__worker *vic
 /* An urgent task that is not pinned is held back only until the cancel's walk has passed it. */
 static bool has_urgent_to_come_back_for(const struct belay__queue *queue)
 {
-    struct belay__tcb *oldest = belay__queue_oldest(queue, BELAY__URGENT);
+    struct belay__tcb *oldest =
+        belay__queue_oldest(queue, BELAY__URGENT) ?: belay__queue_oldest(queue, BELAY__BULK);
 
-    return belay__queue_next_sweep(queue) || (oldest && !oldest->pinned);
+    return belay__queue_has_sweeps(queue) || (oldest && !oldest->pinned);
 }
 
 /* Moves up to `wanted` tasks from the lists before `end`. Returns whether it moved any. */
@@ -60,8 +62,9 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
 
     belay__assert_no_worker_locked();
     belay__lock_visit(&victim->lock);
+    if (belay__queue_has_urgent(queue))
+        belay__sweep(victim, !queue->sweeps[BELAY__SMALL_SWEEPS].first);
     if (belay__lock_try_enter(&thief->lock)) {
-        belay__shard_sweep(victim);
         for (enum belay__task_state list = BELAY__URGENT; list < end && moved < wanted; list++)
             moved += move_oldest(thief, victim, list, wanted - moved, most_skipped);
         if (!moved && !has_urgent_to_come_back_for(queue))

@@ -15,6 +15,13 @@ static inline void belay__list_push(belay_link **first, belay_link *link)
     *first = link;
 }
 
+/* Puts `link` after `previous`, or first if that is NULL. */
+static inline void belay__list_insert(belay_link **first, belay_link *previous, belay_link *link)
+{
+    belay__list_push(previous ? &previous->next : first, link);
+    link->previous = previous;
+}
+
 static inline void belay__list_unlink(belay_link **first, belay_link *link)
 {
     if (link->next)

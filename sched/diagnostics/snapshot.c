@@ -110,10 +110,7 @@ static void place_bookmark(struct level *level, struct belay__tcb *next)
 {
     level->bookmark = (struct belay__tcb){
         .state = BELAY__BOOKMARK, .shard = level->shard, .scope = &level->group->scope};
-
-    belay_link *previous = next->member.previous;
-    belay__list_push(previous ? &previous->next : &level->shard->members, &level->bookmark.member);
-    level->bookmark.member.previous = previous;
+    belay__list_insert(&level->shard->members, next->member.previous, &level->bookmark.member);
 }
 
 /* It ends at a task that has groups, so that the walker retains few besides those on its path. */

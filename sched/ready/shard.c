@@ -3,10 +3,6 @@
 #include "sched/base/heap.h"
 #include "sched/ready/finish.h"
 #include "sched/ready/timers.h"
-#include "sched/ready/wake.h"
-
-/* Few enough to be still in the cache when they run, and to take turns with other cancels. */
-enum { SWEEP_TASKS = 32 };
 
 /*
  * A shard is published before its first member reads the group's flag, and a canceller sets the
@@ -102,11 +98,8 @@ bool belay__shard_leave(struct belay__tcb *task)
     struct belay__shard *shard = task->shard;
 
     belay__assert_locked(shard->worker);
-    if (BELAY__UNLIKELY(shard->cursor == task)) {
-        shard->cursor = belay__member_at(task->member.next);
-        if (!shard->cursor)
-            belay__queue_set_sweeping(&shard->worker->queue, shard, false);
-    }
+    if (BELAY__UNLIKELY(shard->cursor == task))
+        belay__shard_set_cursor(shard, belay__member_at(task->member.next));
     belay__list_unlink(&shard->members, &task->member);
     if (shard->members)
         return false;
@@ -138,9 +131,10 @@ static bool is_ahead_of_walk(struct belay__tcb *task)
 {
     uint64_t state = belay__scope_state(&task->shard->group->scope);
     uint64_t flags = state & (BELAY__CANCELLED | BELAY__DROPPED);
+    bool is_walked = state & BELAY__WALKING || task->shard->pending;
 
-    for (struct belay__scope *scope = belay__scope_at(task->scopes);
-         scope && state & BELAY__WALKING; scope = belay__scope_at(scope->sibling.next))
+    for (struct belay__scope *scope = belay__scope_at(task->scopes); scope && is_walked;
+         scope = belay__scope_at(scope->sibling.next))
         if ((belay__scope_state(scope) & (flags | BELAY__WALKING)) != flags)
             return true;
     return false;
@@ -167,23 +161,57 @@ bool belay__shard_move(struct belay__tcb *task, struct belay__worker *to)
     return true;
 }
 
-void belay__shard_rewind(struct belay__shard *shard, bool sweep)
+static void set_sweeping(struct belay__shard *shard, bool sweeping)
 {
+    enum belay__sweeps list = shard->small_slices ? BELAY__SMALL_SWEEPS : BELAY__BULK_SWEEPS;
+
     belay__assert_locked(shard->worker);
-    shard->cursor = belay__member_at(shard->members);
-    belay__queue_set_sweeping(&shard->worker->queue, shard, sweep && shard->cursor);
+    if (sweeping)
+        belay__queue_add_sweep(&shard->worker->queue, list, &shard->sweep);
+    else
+        belay__queue_remove_sweep(&shard->worker->queue, list, &shard->sweep);
+    shard->sweeping = sweeping;
 }
 
-BELAY__HOT BELAY__NOINLINE void belay__shard_sweep(struct belay__worker *worker)
+void belay__shard_set_cursor(struct belay__shard *shard, struct belay__tcb *member)
 {
-    struct belay__shard *shard = belay__queue_next_sweep(&worker->queue);
-
-    if (!shard)
+    shard->cursor = member;
+    if (member)
         return;
-    belay_link *member = &shard->cursor->member;
-    for (unsigned i = 0; member && (i < SWEEP_TASKS || !BELAY__RULE(short_sweeps));
-         i++, member = member->next)
-        belay__interrupt(worker, belay__member_at(member));
-    shard->cursor = belay__member_at(member);
-    belay__queue_set_sweeping(&worker->queue, shard, member);
+    if (shard->sweeping)
+        set_sweeping(shard, false);
+    if (shard->pending)
+        belay__end_pending_walk();
+    shard->pending = false;
+}
+
+void belay__shard_rewind(struct belay__shard *shard)
+{
+    if (shard->sweeping)
+        set_sweeping(shard, false);
+    belay__shard_set_cursor(shard, belay__member_at(shard->members));
+}
+
+void belay__shard_leave_to_sweep(struct belay__shard *shard, uint8_t small_slices)
+{
+    if (shard->nested && !shard->pending) {
+        shard->pending = true;
+        belay__begin_pending_walk();
+    }
+    shard->small_slices = small_slices;
+    set_sweeping(shard, true);
+}
+
+void belay__shard_begin_slice(struct belay__shard *shard)
+{
+    set_sweeping(shard, false);
+    shard->in_slice = true;
+    shard->small_slices -= shard->small_slices > 0;
+}
+
+void belay__shard_end_slice(struct belay__shard *shard)
+{
+    shard->in_slice = false;
+    if (shard->cursor)
+        set_sweeping(shard, true);
 }

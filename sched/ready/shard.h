@@ -43,10 +43,17 @@ bool belay__shard_disown(struct belay__shard *shard);
 /* Changes the home of a task that is not running, under both locks. False if it has to stay. */
 bool belay__shard_move(struct belay__tcb *task, struct belay__worker *to);
 
-/* Starts the cursor at the first member: for the worker to sweep, or for the caller to advance. */
-void belay__shard_rewind(struct belay__shard *shard, bool sweep);
+/* Points the cursor at a member, or with NULL says that the cancel has passed them all. */
+void belay__shard_set_cursor(struct belay__shard *shard, struct belay__tcb *member);
 
-/* Interrupts some members of the next shard that waits for a sweep, if there is one. */
-void belay__shard_sweep(struct belay__worker *worker);
+/* For a walker: calls off any sweep, and starts the cursor at the first member. */
+void belay__shard_rewind(struct belay__shard *shard);
+
+/* Leaves the members from the cursor on, of which there are some, to be swept. */
+void belay__shard_leave_to_sweep(struct belay__shard *shard, uint8_t small_slices);
+
+/* Around each slice of that sweep. The next slice comes after those of other sweeps. */
+void belay__shard_begin_slice(struct belay__shard *shard);
+void belay__shard_end_slice(struct belay__shard *shard);
 
 #endif

@@ -12,7 +12,7 @@ static bool joins_own_children(const struct belay__tcb *task)
            (task->awaiting == BELAY__AWAIT_JOIN && task->joined->scope.parent == task->scope);
 }
 
-bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
+bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task, bool bulk)
 {
     belay__assert_locked(home);
     if (!belay__scope_cancelled(task->scope))
@@ -26,6 +26,7 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
         if (joins_own_children(task))
             return false;
         break;
+    case BELAY__RESUMED:
     case BELAY__SPAWNED:
     case BELAY__WOKEN:
     case BELAY__YIELDED:
@@ -43,7 +44,7 @@ bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task)
     default:
         return false;
     }
-    belay__queue_push(&home->queue, task, BELAY__FOR_CANCEL);
+    belay__queue_push(&home->queue, task, bulk ? BELAY__FOR_BULK_CANCEL : BELAY__FOR_CANCEL);
     return true;
 }
 

@@ -26,7 +26,7 @@ BELAY__INLINE void belay__wake_at_home(struct belay__worker *home, struct belay_
 }
 
 /* If the task's scope is cancelled, moves it to the urgent queue. Returns whether it did. */
-bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task);
+bool belay__interrupt(struct belay__worker *home, struct belay__tcb *task, bool bulk);
 
 /* Unlocks a worker that has just been given urgent work, and sees that somebody will do that. */
 void belay__unlock_with_urgent_work(struct belay__worker *worker);

@@ -164,6 +164,22 @@ BELAY__COLD static int drop_status(struct belay__tcb *task, int status)
     return belay__checkpoint(task);
 }
 
+/* Urgency ends with the cancel. What follows is ordinary work, and waits behind urgent work. */
+BELAY__NOINLINE static bool gives_way(struct belay__worker *worker, struct belay__tcb *task,
+                                      int status)
+{
+    belay__lock_enter(&worker->lock);
+    bool waits = belay__queue_overrides_resuming(&worker->queue) && BELAY__RULE(urgency_ends);
+    belay__lock_leave(&worker->lock);
+
+    if (waits) {
+        worker->slice.demotes = false;
+        task->awaiting = BELAY__AWAIT_TURN;
+        task->status = status;
+    }
+    return waits;
+}
+
 static inline int resume_frame(struct belay__worker *worker, struct belay__tcb *task, int status)
 {
     belay__frame *frame = task->frame;
@@ -180,6 +196,9 @@ static inline int resume_frame(struct belay__worker *worker, struct belay__tcb *
     }
     while (task->scopes && belay__wraps(task->scope, frame))
         status = belay__unwrap(worker, status);
+    if (BELAY__UNLIKELY(worker->queue.pick == BELAY__PICKED_CLEANUP) &&
+        !belay__scope_urgent(task->scope) && gives_way(worker, task, status))
+        return BELAY__PENDING;
     return run_frame(worker, frame, status, site->resume);
 }
 

@@ -32,6 +32,8 @@ static inline void init(struct belay__group *group, belay_group *handle,
     group->first.members = NULL;
     group->first.cursor = NULL;
     group->first.sweeping = false;
+    group->first.in_slice = false;
+    group->first.pending = false;
     group->first.nested = false;
     group->first.owned = true;
     group->first.drained = false;

@@ -10,9 +10,12 @@
 #include "sched/ready/shard.h"
 #include "sched/ready/timers.h"
 #include "sched/run/turn.h"
+#include "sched/scope/walk.h"
 
 /* Deeper calls start afresh from the top of the stack. */
 enum { NESTED_CALL_BYTES = 32 * 1024 };
+
+enum { SLICE_COST = 32 };
 
 static inline struct belay__tcb *take_next(struct belay__worker *worker)
 {
@@ -25,6 +28,13 @@ static inline struct belay__tcb *take_next(struct belay__worker *worker)
         belay__lock_enter(&worker->lock);
     }
     return belay__queue_pop(&worker->queue);
+}
+
+static inline enum belay__push reason_for_giving_way(const struct belay__worker *worker)
+{
+    if (worker->slice.demotes)
+        return BELAY__FOR_YIELD;
+    return worker->queue.pick == BELAY__PICKED_CLEANUP ? BELAY__FOR_RESUMING : BELAY__FOR_WAKE;
 }
 
 /* Puts away a task that has suspended. A wake or cancel that came during its turn set `woken`. */
@@ -40,7 +50,7 @@ static inline void suspend(struct belay__worker *worker, struct belay__tcb *task
         belay__task_set_state(task, BELAY__SLEEPING);
         belay__timer_arm(worker, &task->timer, task->wake_ns, BELAY__TIMER_SLEEP);
     } else if (task->awaiting == BELAY__AWAIT_TURN) {
-        belay__queue_push(queue, task, worker->slice.demotes ? BELAY__FOR_YIELD : BELAY__FOR_WAKE);
+        belay__queue_push(queue, task, reason_for_giving_way(worker));
     } else if (BELAY__LIKELY(!task->woken)) {
         belay__task_set_state(task, BELAY__PARKED);
     } else {
@@ -80,6 +90,19 @@ static inline void give_turn(struct belay__worker *worker, struct belay__tcb *ta
         retire(worker, task);
     else
         suspend(worker, task);
+}
+
+/* A slice may queue no task, so it spends budget itself. */
+static void sweep(struct belay__worker *worker)
+{
+    bool bulk = worker->queue.pick == BELAY__PICKED_BULK;
+
+    belay__sweep(worker, bulk);
+    if (bulk && (worker->await.belay__budget -= SLICE_COST) <= 0) {
+        belay__lock_leave(&worker->lock);
+        belay__maintain(worker, NULL, false);
+        belay__lock_enter(&worker->lock);
+    }
 }
 
 static inline bool has_other_duties(struct belay__worker *worker)
@@ -125,7 +148,7 @@ BELAY__HOT void belay__worker_run(struct belay__worker *worker)
             if (BELAY__LIKELY(task))
                 give_turn(worker, task);
             else if (belay__queue_length(&worker->queue))
-                belay__shard_sweep(worker);
+                sweep(worker);
             else
                 break;
         }

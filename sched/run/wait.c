@@ -13,7 +13,7 @@ bool belay_is_cancelled(void)
         return false;
     if (!belay__scope_cancelled(task->scope))
         belay__poll_deadlines(belay__this_worker);
-    return belay__scope_cancelled(task->scope);
+    return belay__scope_read(task->scope) & BELAY__CANCELLED;
 }
 
 int belay_checkpoint(void)

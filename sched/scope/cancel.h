@@ -1,37 +1,20 @@
 /*
- * Cancelling: marking a scope and everything below it, and interrupting the tasks there.
+ * Cancelling a scope, and reading whether one is cancelled.
  *
- * The canceller *walks* the subtree depth first. It *claims* each scope by setting WALKING, which
- * keeps the scope from closing, so the claimed path is its stack: it needs no memory, holds one
- * lock at a time, and can go to any depth. A scope that is marked and unclaimed has nothing
- * unmarked below it. A walker that meets another's claim waits, always for a scope below its own,
- * so none deadlock.
+ * A canceller marks the scope and walks below it, but only for microseconds (walk.h). It leaves the
+ * rest *pending*, for workers to sweep. Everything below must read as cancelled all the same. So
+ * while any walk is pending, a reader *catches up*: it climbs the tree in search of a mark, and
+ * cancels downwards from there until its own scope is marked.
  *
- * A shard whose members opened no scope has nothing to mark. It is only left for its worker to
- * sweep, so cancelling a million sleepers returns as quickly as cancelling one.
- *
- * Rejected: reading the flags up the tree at each checkpoint, whose cost grows with depth; and a
- * global epoch that says when to, which is a shared counter on the path of every deadline.
+ * Only a large cancel writes the count of pending walks, so a checkpoint finds it in its cache.
  */
 #ifndef BELAY_SCHED_SCOPE_CANCEL_H
 #define BELAY_SCHED_SCOPE_CANCEL_H
 
+#include "sched/base/lock.h"
 #include "sched/state/scope.h"
 
-enum belay__claim {
-    BELAY__CLAIMED,    /* the caller has marked it, and must call belay__cancel_claimed() */
-    BELAY__CLAIM_BUSY, /* another walker is at work on it */
-    BELAY__CLAIM_NEEDLESS,
-};
-
-/* Marks a scope with the flags of `state`, keeping any earlier cause. Any lock may be held. */
-enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state,
-                                     const struct belay__origin *origin);
-
-/* No lock may be held for the rest, and the caller must know that the scope cannot close. */
-
-/* Walks below a claimed scope, and then gives up the claim. */
-void belay__cancel_claimed(struct belay__scope *scope);
+/* No worker's lock may be held, and the caller must know that the scope cannot close. */
 
 /* On return, every unshielded scope below reads as cancelled, whoever got there first. */
 void belay__cancel(struct belay__scope *scope, uint64_t state);
@@ -45,6 +28,25 @@ void belay__cancel_soon(struct belay__scope *scope, uint64_t state);
 
 /* For a deadline that was due at `due_ns`, and whose alarm may not have fired. In expiry.c. */
 void belay__cancel_overdue(struct belay__scope *scope, int64_t due_ns);
+
+/* For a handle whose parent is closing, after `earlier` others. */
+void belay__cancel_orphan(struct belay__scope *handle, struct belay__scope *parent, size_t earlier);
+
+/* For a timer, which had to claim the scope under a worker's lock. Gives up the claim. */
+void belay__cancel_claimed(struct belay__scope *scope, uint64_t state,
+                           const struct belay__origin *origin);
+
+/* Marks the scope if a cancel above is still on its way to it. */
+void belay__scope_catch_up(struct belay__scope *scope);
+
+/* The scope's state, with every cancel whose call has returned. A drop may be yet to come. */
+BELAY__INLINE uint64_t belay__scope_read(struct belay__scope *scope)
+{
+    belay__assert_no_worker_locked();
+    if (BELAY__UNLIKELY(belay__walks_are_pending()))
+        belay__scope_catch_up(scope);
+    return belay__scope_state(scope);
+}
 
 /* Fires the due timers of any worker, up to a bound. In expiry.c. */
 void belay__timers_fire(struct belay__worker *worker, int64_t now_ns);

@@ -7,6 +7,7 @@
 #ifndef BELAY_SCHED_SCOPE_DROP_H
 #define BELAY_SCHED_SCOPE_DROP_H
 
+#include "sched/scope/cancel.h"
 #include "sched/state/worker.h"
 
 /* The list of dropped tasks for `scope` to use, when a drop with `state` brings it `dropped`. */
@@ -18,7 +19,7 @@ int belay__checkpoint_slow(struct belay__tcb *task);
 /* Returns BELAY_CANCELLED if the running task's scope is cancelled, or else 0. */
 BELAY__INLINE int belay__checkpoint(struct belay__tcb *task)
 {
-    uint64_t state = belay__scope_state(task->scope);
+    uint64_t state = belay__scope_read(task->scope);
 
     if (BELAY__UNLIKELY(state & (BELAY__DROPPED | BELAY__PROBED | BELAY__TRACED)))
         return belay__checkpoint_slow(task);

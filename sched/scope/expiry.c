@@ -6,6 +6,7 @@
 #include "sched/ready/timers.h"
 #include "sched/ready/wake.h"
 #include "sched/scope/cancel.h"
+#include "sched/scope/walk.h"
 
 /*
  * These keep a burst of timers from holding up a cancel, or the lock, for more than microseconds.
@@ -22,16 +23,17 @@ static void end_scope(struct belay__alarm *alarm, int64_t now_ns)
 {
     struct belay__worker *worker = alarm->worker;
     struct belay__scope *scope = alarm->target;
-    bool drops = alarm->state & BELAY__DROPPED;
+    uint64_t state = alarm->state;
+    bool drops = state & BELAY__DROPPED;
     struct belay__origin origin = {.requested_ns = belay__relaxed(alarm->due_ns),
                                    .noticed_ns = now_ns};
 
     if (drops)
         origin.dropped = BELAY_CONTAINER_OF(alarm, struct belay__scope_timers, grace)->dropped;
-    enum belay__claim claim = belay__scope_claim(scope, alarm->state, &origin);
+    enum belay__claim claim = belay__scope_claim(scope, state);
     if (claim == BELAY__CLAIMED) {
         belay__worker_unlock(worker);
-        belay__cancel_claimed(scope);
+        belay__cancel_claimed(scope, state, &origin);
         belay__worker_lock(worker);
     } else if (claim == BELAY__CLAIM_BUSY && drops) {
         belay__alarm_set_locked(alarm, now_ns + 1);

@@ -85,6 +85,8 @@ BELAY__NOINLINE void belay_scope_release(belay_scope *scope)
     belay__scope_timers_disarm(&scope->timers);
     belay__linked_detach(&scope->linked);
     belay__scope_await_walker(&scope->linked.scope);
+    if (belay__scope_cancelled(&scope->linked.scope))
+        belay__handles_orphan(&scope->linked.scope); /* a sweep's bookmark */
     if (runtime)
         belay__runtime_release(runtime);
     if (BELAY__UNLIKELY(scope->timekeeper))
@@ -106,6 +108,9 @@ static bool retain_if_alive(belay_scope *handle)
 
 BELAY__NOINLINE void belay__handles_orphan_all(struct belay__scope *parent)
 {
+    bool pending = false;
+    size_t orphans = 0;
+
     for (unsigned rounds = 0;;) {
         belay__linked_lock(parent);
         belay_scope *handle = (belay_scope *)belay__linked_at(parent->linked);
@@ -114,15 +119,20 @@ BELAY__NOINLINE void belay__handles_orphan_all(struct belay__scope *parent)
         belay__linked_unlock(parent);
 
         if (!handle)
-            return;
+            break;
         if (alive) {
-            belay__cancel(&handle->linked.scope, belay__cancelled_state(BELAY_BY_PARENT_EXIT, 0));
+            /* It may be a sweep's bookmark, and then the rest of that sweep falls to us. */
+            if (!pending && (pending = belay__scope_dropped(&handle->linked.scope)))
+                belay__begin_pending_walk();
+            belay__cancel_orphan(&handle->linked.scope, parent, orphans++);
             belay__linked_detach(&handle->linked);
             belay_scope_release(handle);
         } else {
             belay__spin_relax(&rounds); /* its last release is about to detach it */
         }
     }
+    if (pending)
+        belay__end_pending_walk();
 }
 
 /* A deadline that has passed comes first, even if no worker has fired it. */
@@ -170,7 +180,7 @@ void belay_scope_set_deadline(belay_scope *scope, int64_t deadline_ns)
 
 belay_reason belay_scope_reason(belay_scope *scope)
 {
-    if (!belay__scope_cancelled(&scope->linked.scope))
+    if (!(belay__scope_read(&scope->linked.scope) & BELAY__CANCELLED))
         notice_deadline(scope);
     return belay__state_reason(belay__scope_state(&scope->linked.scope));
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "sched/scope/cancel.h"
 #include "sched/state/task.h"
 
 _Thread_local enum belay__look belay__look;
@@ -19,7 +20,7 @@ bool belay__only_timed_out(struct belay__tcb *task)
     bool expired = scope->kind == BELAY__TIMEOUT && !(belay__scope_state(scope) & BELAY__INHERITED);
 
     if (!(expired || belay__is_while_connected(scope)) || belay__scope_dropped(scope) ||
-        belay__scope_cancelled(scope->parent))
+        belay__scope_read(scope->parent) & BELAY__CANCELLED)
         return false;
     while (frame != scope->frame && is_belays_own(frame))
         frame = belay__frame_caller(task, frame);

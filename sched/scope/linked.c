@@ -43,7 +43,7 @@ void belay__linked_attach(struct belay__linked_scope *linked, struct belay__scop
     atomic_init(&linked->source, source);
 
     /*
-     * Sequentially consistent, to pair with belay__scope_claim() and next_linked(): either the
+     * Sequentially consistent, to pair with mark() and next_linked() in walk.c: either the
      * walker finds this scope, or its mark is seen below.
      */
     if (!atomic_load(&source->has_linked))

@@ -1,5 +1,6 @@
 #include "sched/scope/wrap.h"
 
+#include "sched/scope/cancel.h"
 #include "sched/scope/handle.h"
 #include "sched/scope/hold.h"
 #include "sched/scope/tree.h"
@@ -152,12 +153,11 @@ BELAY__NOINLINE static int absorb(const struct belay__scope *scope, belay_scope 
 {
     uint64_t state = belay__scope_state(scope);
 
-    if (!(state & BELAY__CANCELLED) || belay__scope_cancelled(scope->parent))
+    if (!(state & BELAY__CANCELLED) || belay__scope_read(scope->parent) & BELAY__CANCELLED)
         return BELAY_CANCELLED;
     if (handle) {
         if (cancelled_from_above(scope->parent)) {
-            for (unsigned rounds = 0; !belay__scope_cancelled(scope->parent);)
-                belay__spin_relax(&rounds);
+            belay__scope_catch_up(scope->parent);
             return BELAY_CANCELLED;
         }
         atomic_store_explicit(&handle->interrupted, true, memory_order_relaxed);

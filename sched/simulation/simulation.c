@@ -10,6 +10,7 @@
 #include "sched/run/group.h"
 #include "sched/run/spawn.h"
 #include "sched/runtime/runtime.h"
+#include "sched/scope/walk.h"
 #include "sched/state/options.h"
 #include "sched/state/report.h"
 
@@ -51,7 +52,7 @@ BELAY__COLD struct belay__tcb *belay__simulation_take(struct belay__worker *work
     struct belay__tcb *choices[BELAY__LISTS * CHOICES_PER_LIST];
     size_t count = 0;
 
-    belay__shard_sweep(worker);
+    belay__sweep(worker, !belay__queue_has_small(&worker->queue));
     for (enum belay__task_state list = BELAY__URGENT; list < BELAY__LISTS; list++) {
         struct belay__tcb *task = belay__queue_oldest(&worker->queue, list);
 

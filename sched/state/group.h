@@ -22,9 +22,12 @@ struct belay__shard {
     struct belay__tcb *cursor; /* the next member that a cancel has to visit */
     belay_link sweep;          /* in its worker's run queue, if `sweeping` */
     bool sweeping;
-    bool nested;  /* some member has opened a scope */
-    bool owned;   /* it is the group's first, and the owner has not come to join */
-    bool drained; /* its last member left while its scope was timed, at `drained_ns` */
+    bool in_slice;        /* a worker is sweeping it, and may have let go of the lock */
+    bool pending;         /* it counts among the pending walks */
+    uint8_t small_slices; /* how many more slices are swept as those of a small cancel */
+    bool nested;          /* some member has opened a scope */
+    bool owned;           /* it is the group's first, and the owner has not come to join */
+    bool drained;         /* its last member left while its scope was timed, at `drained_ns` */
     int64_t drained_ns;
 };
 

@@ -1,9 +1,13 @@
 #include "sched/state/run_queue.h"
 
+#include <sys/param.h>
+
 enum {
     URGENT_RUN_NS = 250000,
     URGENT_PAUSE_NS = 30000,
+    LONGEST_URGENT_RUN_NS = 100000000,
     BOOST_NS = 50000,
+    MOST_BULK_PASSED = 512,
 };
 
 /*
@@ -11,6 +15,7 @@ enum {
  * longest, since running it out of turn opens another branch of a depth-first computation.
  */
 static const int64_t patience_ns[BELAY__LISTS] = {
+    [BELAY__RESUMED] = 100000,
     [BELAY__SPAWNED] = 1000000,
     [BELAY__WOKEN] = 100000,
     [BELAY__YIELDED] = 200000,
@@ -34,15 +39,56 @@ struct belay__tcb *belay__queue_newer(const struct belay__tcb *task)
     return task_or_null(task->state == BELAY__SPAWNED ? task->link.previous : task->link.next);
 }
 
-void belay__queue_set_sweeping(struct belay__queue *queue, struct belay__shard *shard,
-                               bool sweeping)
+void belay__queue_add_sweep(struct belay__queue *queue, enum belay__sweeps list, belay_link *sweep)
 {
-    if (shard->sweeping)
-        belay_list_remove(&queue->sweeps, &shard->sweep);
-    if (sweeping)
-        belay_list_append(&queue->sweeps, &shard->sweep);
-    belay__relaxed_add(queue->length, sweeping - shard->sweeping);
-    shard->sweeping = sweeping;
+    belay_list_append(&queue->sweeps[list], sweep);
+    belay__relaxed_add(queue->length, 1);
+    queue->urgent++;
+}
+
+void belay__queue_remove_sweep(struct belay__queue *queue, enum belay__sweeps list,
+                               belay_link *sweep)
+{
+    belay_list_remove(&queue->sweeps[list], sweep);
+    belay__relaxed_add(queue->length, -1);
+    queue->urgent--;
+}
+
+/* A small cancel passes the bulk entirely. An endless stream of them takes turns with it. */
+static bool bulk_is_next(struct belay__queue *queue)
+{
+    if (!belay__queue_has_bulk(queue) || !belay__queue_has_small(queue)) {
+        queue->bulk_passed = 0;
+        return belay__queue_has_bulk(queue);
+    }
+    bool is_owed = queue->bulk_passed >= MOST_BULK_PASSED && BELAY__RULE(bulk_share);
+    queue->bulk_passed += is_owed ? -1 : 1;
+    return is_owed;
+}
+
+/*
+ * The others have had belay__wake_urgently(), or join a group that an ordinary turn has cancelled.
+ * Deadlines are what can put any number of tasks here at once.
+ */
+static bool is_cleanup(const struct belay__tcb *task)
+{
+    return belay__scope_urgent(task->scope) ||
+           (task->awaiting == BELAY__AWAIT_JOIN &&
+            belay__state_reason(belay__scope_state(&task->joined->scope)).cause ==
+                BELAY_BY_DEADLINE);
+}
+
+struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
+{
+    belay__relaxed_set(queue->unserved, false);
+    if (bulk_is_next(queue)) {
+        queue->pick = BELAY__PICKED_BULK;
+        return belay__queue_take_first(queue, BELAY__BULK);
+    }
+    struct belay__tcb *task = belay__queue_take_first(queue, BELAY__URGENT);
+
+    queue->pick = task && is_cleanup(task) ? BELAY__PICKED_CLEANUP : BELAY__PICKED_URGENT;
+    return task;
 }
 
 BELAY__NOINLINE struct belay__tcb *belay__queue_take_boosted(struct belay__queue *queue)
@@ -68,7 +114,7 @@ static enum belay__task_state age_lists(struct belay__queue *queue, int64_t elap
     enum belay__task_state neediest = 0;
     int64_t most_overdue_ns = 0;
 
-    for (enum belay__task_state list = BELAY__SPAWNED; list < BELAY__LISTS; list++) {
+    for (enum belay__task_state list = BELAY__RESUMED; list < BELAY__LISTS; list++) {
         struct belay__tcb *task = belay__queue_oldest(queue, list);
         bool waiting = task && task == queue->oldest[list].task;
 
@@ -86,6 +132,8 @@ static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
 {
     if (queue->ordinary_ran && !queue->urgent_paused) {
         queue->urgent_ns = 0;
+        if (!belay__queue_has_urgent(queue))
+            queue->urgent_credit_ns = 0;
         return;
     }
     /* A pause starts with the first ordinary turn, or one long urgent turn could use it up. */
@@ -93,10 +141,15 @@ static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
         belay__queue_has_ordinary(queue))
         return;
     queue->urgent_ns += elapsed_ns;
-    if (queue->urgent_ns > (queue->urgent_paused ? URGENT_PAUSE_NS : URGENT_RUN_NS)) {
-        queue->urgent_paused = !queue->urgent_paused;
-        queue->urgent_ns = 0;
-    }
+    if (queue->urgent_ns <=
+        (queue->urgent_paused ? URGENT_PAUSE_NS : MAX(URGENT_RUN_NS, queue->urgent_credit_ns)))
+        return;
+    /* A long ordinary turn stretches a pause. The run that follows keeps the proportion. */
+    if (queue->urgent_paused && BELAY__RULE(urgent_credit))
+        queue->urgent_credit_ns =
+            MIN(queue->urgent_ns * (URGENT_RUN_NS / URGENT_PAUSE_NS), LONGEST_URGENT_RUN_NS);
+    queue->urgent_paused = !queue->urgent_paused;
+    queue->urgent_ns = 0;
 }
 
 void belay__queue_age(struct belay__queue *queue, int64_t elapsed_ns)
@@ -112,5 +165,5 @@ void belay__queue_age(struct belay__queue *queue, int64_t elapsed_ns)
     }
     if (BELAY__RULE(urgent_ration))
         ration_urgent_work(queue, elapsed_ns);
-    queue->ordinary_ran = queue->ordinary_is_latest;
+    queue->ordinary_ran = queue->pick == BELAY__PICKED_ORDINARY;
 }

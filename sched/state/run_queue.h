@@ -1,10 +1,11 @@
 /*
  * A worker's run queue, and every decision about which task runs next.
  *
- * Cancelled work comes first: that is the *urgent queue*. Then come spawns, newest first, which
- * keeps a fork-join computation depth-first and small; then wakes; then yields. Strict precedence
- * would starve, so belay__queue_age() *boosts* a list whose oldest task has waited too long, and
- * pauses an urgent queue that has kept all else waiting.
+ * Cancelled work comes first: that is the *urgent queue*. In it, small cancels pass the *bulk* of
+ * large ones. Then come tasks whose cancel is over; spawns, newest first, which keeps a fork-join
+ * computation depth-first and small; then wakes; then yields. Strict precedence would starve, so
+ * belay__queue_age() *boosts* a list whose oldest task has waited too long, and pauses an urgent
+ * queue that has kept all else waiting.
  *
  * It is a plain structure under the worker's lock, not a lock-free deque: a cancel has to pull
  * tasks out of the middle. Only the hints may be read without that lock.
@@ -14,9 +15,26 @@
 
 #include "sched/state/group.h"
 
+/* What walks have left unfinished, which is urgent work too. See scope/walk.h. */
+enum belay__sweeps {
+    BELAY__SMALL_SWEEPS, /* of shards */
+    BELAY__BULK_SWEEPS,  /* likewise */
+    BELAY__LINKED_SWEEPS,
+    BELAY__SWEEP_LISTS,
+};
+
+/* What the worker picked last, and so what the turn in progress counts as. */
+enum belay__pick {
+    BELAY__PICKED_URGENT,
+    BELAY__PICKED_CLEANUP, /* urgent because of a cancel, and so only until that is absorbed */
+    BELAY__PICKED_BULK,
+    BELAY__PICKED_ORDINARY,
+};
+
 struct belay__queue {
     belay_list lists[BELAY__LISTS];
-    belay_list sweeps; /* shards whose members are still to be interrupted; they count as urgent */
+    belay_list sweeps[BELAY__SWEEP_LISTS];
+    size_t urgent; /* tasks and sweeps */
 
     _Atomic size_t length; /* hint: tasks and sweeps */
     _Atomic size_t pinned; /* hint: how many of the tasks cannot move */
@@ -24,12 +42,14 @@ struct belay__queue {
     atomic_bool unserved;  /* hint: urgent work has come since its worker last took any */
 
     /* Fairness. */
-    bool ordinary_ran;       /* since it was last aged */
-    bool ordinary_is_latest; /* so a turn that goes on past that is ordinary too */
+    bool ordinary_ran; /* since it was last aged */
+    uint8_t pick;      /* only its own worker touches this, and so needs no lock */
     bool urgent_paused;
-    uint8_t boosted;    /* a list, or 0 for none */
-    belay_link *newest; /* of the spawns, when they were boosted */
+    uint8_t boosted;      /* a list, or 0 for none */
+    belay_link *newest;   /* of the spawns, when they were boosted */
+    unsigned bulk_passed; /* how far small cancels have drawn ahead of the bulk */
     int64_t boost_left_ns;
+    int64_t urgent_credit_ns; /* what urgent work is owed for the length of its last pause */
     int64_t urgent_ns; /* how long urgent work has had the worker to itself, or its pause lasted */
     struct {
         const struct belay__tcb *task; /* only compared */
@@ -45,7 +65,9 @@ enum belay__push {
     BELAY__FOR_YIELD,
     BELAY__FOR_JOIN, /* its group has finished; it goes first, like a caller that is returned to */
     BELAY__FOR_CANCEL, /* its scope is known to be cancelled */
-    BELAY__FOR_THEFT,  /* it has come out of another worker's queue */
+    BELAY__FOR_BULK_CANCEL,
+    BELAY__FOR_RESUMING, /* it has given way during a turn that began with a cancel */
+    BELAY__FOR_THEFT,    /* it has come out of another worker's queue */
 };
 
 BELAY__INLINE size_t belay__queue_length(struct belay__queue *queue)
@@ -64,13 +86,30 @@ BELAY__INLINE size_t belay__queue_movable(struct belay__queue *queue)
 
 BELAY__INLINE bool belay__queue_has_urgent(const struct belay__queue *queue)
 {
-    return queue->lists[BELAY__URGENT].first || queue->sweeps.first;
+    return queue->urgent > 0;
+}
+
+BELAY__INLINE bool belay__queue_has_small(const struct belay__queue *queue)
+{
+    return queue->lists[BELAY__URGENT].first || queue->sweeps[BELAY__SMALL_SWEEPS].first;
+}
+
+BELAY__INLINE bool belay__queue_has_bulk(const struct belay__queue *queue)
+{
+    return queue->lists[BELAY__BULK].first || queue->sweeps[BELAY__BULK_SWEEPS].first ||
+           queue->sweeps[BELAY__LINKED_SWEEPS].first;
+}
+
+BELAY__INLINE bool belay__queue_has_sweeps(const struct belay__queue *queue)
+{
+    return queue->sweeps[BELAY__SMALL_SWEEPS].first || queue->sweeps[BELAY__BULK_SWEEPS].first ||
+           queue->sweeps[BELAY__LINKED_SWEEPS].first;
 }
 
 BELAY__INLINE bool belay__queue_has_ordinary(const struct belay__queue *queue)
 {
-    return queue->lists[BELAY__SPAWNED].first || queue->lists[BELAY__WOKEN].first ||
-           queue->lists[BELAY__YIELDED].first;
+    return queue->lists[BELAY__RESUMED].first || queue->lists[BELAY__SPAWNED].first ||
+           queue->lists[BELAY__WOKEN].first || queue->lists[BELAY__YIELDED].first;
 }
 
 BELAY__INLINE bool belay__queue_urgent_is_next(const struct belay__queue *queue)
@@ -88,12 +127,13 @@ BELAY__INLINE bool belay__push_is_urgent(const struct belay__tcb *task, enum bel
     case BELAY__FOR_REMOTE_SPAWN:
         return belay__scope_cancelled(task->scope) && BELAY__RULE(urgent_spawn);
     case BELAY__FOR_WAKE:
+    case BELAY__FOR_RESUMING:
         return belay__scope_urgent(task->scope) && BELAY__RULE(urgent_wake);
     case BELAY__FOR_JOIN:
         return (belay__scope_urgent(&task->joined->scope) || belay__scope_urgent(task->scope)) &&
                BELAY__RULE(urgent_joiner);
     case BELAY__FOR_THEFT: /* it may have slipped past the cancel's walk */
-        return belay__scope_cancelled(task->scope);
+        return task->state != BELAY__BULK && belay__scope_cancelled(task->scope);
     default:
         return reason == BELAY__FOR_CANCEL;
     }
@@ -108,6 +148,7 @@ BELAY__INLINE void belay__queue_insert(struct belay__queue *queue, struct belay_
     else
         belay_list_append(&queue->lists[list], &task->link);
     belay__relaxed_add(queue->length, 1);
+    queue->urgent += list <= BELAY__BULK;
     if (BELAY__UNLIKELY(task->pinned))
         belay__relaxed_add(queue->pinned, 1);
 }
@@ -120,6 +161,10 @@ BELAY__INLINE void belay__queue_push(struct belay__queue *queue, struct belay__t
 
     if (BELAY__UNLIKELY(belay__push_is_urgent(task, reason)))
         belay__queue_insert(queue, task, BELAY__URGENT, is_joiner);
+    else if (reason == BELAY__FOR_BULK_CANCEL)
+        belay__queue_insert(queue, task, BELAY__BULK, false);
+    else if (reason == BELAY__FOR_RESUMING)
+        belay__queue_insert(queue, task, BELAY__RESUMED, false);
     else if (reason == BELAY__FOR_THEFT)
         belay__queue_insert(queue, task, task->state, task->state == BELAY__SPAWNED);
     else if (reason == BELAY__FOR_SPAWN || is_joiner)
@@ -139,6 +184,7 @@ BELAY__INLINE void belay__queue_remove(struct belay__queue *queue, struct belay_
 
     assert(list == task->state);
     belay__relaxed_set(queue->length, length);
+    queue->urgent -= list <= BELAY__BULK;
     if (BELAY__UNLIKELY(task->pinned))
         belay__relaxed_set(queue->pinned, --pinned);
     if (length == pinned)
@@ -158,19 +204,19 @@ BELAY__INLINE struct belay__tcb *belay__queue_take_first(struct belay__queue *qu
 }
 
 struct belay__tcb *belay__queue_take_boosted(struct belay__queue *queue);
+struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue);
 
 /* The one way to pick the next task. Returns NULL if there is none, or if a sweep is next. */
 BELAY__INLINE struct belay__tcb *belay__queue_pop(struct belay__queue *queue)
 {
-    queue->ordinary_is_latest = !belay__queue_urgent_is_next(queue);
-    if (!queue->ordinary_is_latest) {
-        belay__relaxed_set(queue->unserved, false);
-        return belay__queue_take_first(queue, BELAY__URGENT);
-    }
+    if (belay__queue_urgent_is_next(queue))
+        return belay__queue_take_urgent(queue);
+    queue->pick = BELAY__PICKED_ORDINARY;
     queue->ordinary_ran = true;
 
     struct belay__tcb *task =
         BELAY__UNLIKELY(queue->boosted) ? belay__queue_take_boosted(queue) : NULL;
+    task = task ?: belay__queue_take_first(queue, BELAY__RESUMED);
     task = task ?: belay__queue_take_first(queue, BELAY__SPAWNED);
     task = task ?: belay__queue_take_first(queue, BELAY__WOKEN);
     return task ?: belay__queue_take_first(queue, BELAY__YIELDED);
@@ -179,7 +225,13 @@ BELAY__INLINE struct belay__tcb *belay__queue_pop(struct belay__queue *queue)
 /* Whether anything is to run ahead of the newest spawn. */
 BELAY__INLINE bool belay__queue_overrides_spawns(const struct belay__queue *queue)
 {
-    return belay__queue_has_urgent(queue) || queue->boosted;
+    return belay__queue_has_urgent(queue) || queue->lists[BELAY__RESUMED].first || queue->boosted;
+}
+
+/* Whether a task whose cancel is over is to give way, rather than go on in its urgent turn. */
+BELAY__INLINE bool belay__queue_overrides_resuming(const struct belay__queue *queue)
+{
+    return belay__queue_has_small(queue) || (queue->boosted && !belay__queue_has_bulk(queue));
 }
 
 /* The newest spawn if it is a member of `shard`, or else NULL. */
@@ -199,17 +251,10 @@ struct belay__tcb *belay__queue_oldest(const struct belay__queue *queue,
                                        enum belay__task_state list);
 struct belay__tcb *belay__queue_newer(const struct belay__tcb *task);
 
-/* Puts a shard last among the sweeps, or takes it out. */
-void belay__queue_set_sweeping(struct belay__queue *queue, struct belay__shard *shard,
-                               bool sweeping);
-
-/* The shard to sweep next, or NULL. */
-static inline struct belay__shard *belay__queue_next_sweep(const struct belay__queue *queue)
-{
-    belay_link *link = queue->sweeps.first;
-
-    return link ? BELAY_CONTAINER_OF(link, struct belay__shard, sweep) : NULL;
-}
+/* Puts a sweep last in one of the lists, or takes it out. */
+void belay__queue_add_sweep(struct belay__queue *queue, enum belay__sweeps list, belay_link *sweep);
+void belay__queue_remove_sweep(struct belay__queue *queue, enum belay__sweeps list,
+                               belay_link *sweep);
 
 /* Reviews who is owed a turn, after the worker has been running tasks for `elapsed_ns`. */
 void belay__queue_age(struct belay__queue *queue, int64_t elapsed_ns);

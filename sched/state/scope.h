@@ -9,7 +9,7 @@
  * A *linked scope* is also cancelled by a *source* that belongs to no worker. A handle is linked to
  * the scope that it was made in, and a within to its handle. See scope/linked.h.
  *
- * A checkpoint reads one word of one scope. scope/cancel.c keeps that word true.
+ * A checkpoint reads one word of one scope. scope/cancel.h says how that word is kept true.
  */
 #ifndef BELAY_SCHED_STATE_SCOPE_H
 #define BELAY_SCHED_STATE_SCOPE_H
@@ -95,6 +95,28 @@ struct belay__timeout {
     struct belay__alarm alarm;
 };
 
+/* How many sweeps in the process have scopes still to mark. See scope/cancel.h. */
+extern struct belay__pending_walks {
+    _Alignas(64) atomic_size_t count;
+} belay__pending_walks;
+
+/* Relaxed: the canceller counts it before it returns or gives up its claim, and those order it. */
+static inline void belay__begin_pending_walk(void)
+{
+    atomic_fetch_add_explicit(&belay__pending_walks.count, 1, memory_order_relaxed);
+}
+
+/* Release pairs with belay__walks_are_pending(): whoever finds none sees all their marks. */
+static inline void belay__end_pending_walk(void)
+{
+    atomic_fetch_sub_explicit(&belay__pending_walks.count, 1, memory_order_release);
+}
+
+static inline bool belay__walks_are_pending(void)
+{
+    return atomic_load_explicit(&belay__pending_walks.count, memory_order_acquire);
+}
+
 /* The scope whose `sibling` this is, or NULL for NULL. */
 static inline struct belay__scope *belay__scope_at(belay_link *sibling)
 {
@@ -113,7 +135,7 @@ static inline bool belay__is_while_connected(const struct belay__scope *scope)
            ((const struct belay__linked_scope *)scope)->while_connected;
 }
 
-/* Acquire pairs with belay__scope_claim(): the canceller's writes are seen along with the flag. */
+/* Acquire pairs with mark() in scope/walk.c: the canceller's writes are seen with the flag. */
 static inline uint64_t belay__scope_state(const struct belay__scope *scope)
 {
     return atomic_load_explicit(&scope->state, memory_order_acquire);

@@ -7,21 +7,25 @@
 #include "sched/state/worker.h"
 
 #define TO(state) (1U << BELAY__##state)
+#define PICKED (TO(RUNNING) | TO(EXCLUDED))
+#define CANCELLED (TO(URGENT) | TO(BULK))
 
 bool belay__task_may_move(const struct belay__tcb *task, enum belay__task_state state)
 {
     /* A queued task stays in its list when it is stolen. */
     static const unsigned moves[] = {
         [BELAY__NEW] = TO(URGENT) | TO(SPAWNED) | TO(WOKEN),
-        [BELAY__URGENT] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT),
-        [BELAY__SPAWNED] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(SPAWNED),
-        [BELAY__WOKEN] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(WOKEN),
-        [BELAY__YIELDED] = TO(RUNNING) | TO(EXCLUDED) | TO(URGENT) | TO(YIELDED),
-        [BELAY__RUNNING] =
-            TO(PARKED) | TO(SLEEPING) | TO(URGENT) | TO(SPAWNED) | TO(WOKEN) | TO(YIELDED),
-        [BELAY__PARKED] = TO(URGENT) | TO(SPAWNED) | TO(WOKEN),
-        [BELAY__SLEEPING] = TO(URGENT) | TO(WOKEN),
-        [BELAY__EXCLUDED] = TO(URGENT) | TO(WOKEN),
+        [BELAY__URGENT] = PICKED | TO(URGENT),
+        [BELAY__BULK] = PICKED | TO(BULK),
+        [BELAY__RESUMED] = PICKED | CANCELLED | TO(RESUMED),
+        [BELAY__SPAWNED] = PICKED | CANCELLED | TO(SPAWNED),
+        [BELAY__WOKEN] = PICKED | CANCELLED | TO(WOKEN),
+        [BELAY__YIELDED] = PICKED | CANCELLED | TO(YIELDED),
+        [BELAY__RUNNING] = TO(PARKED) | TO(SLEEPING) | TO(URGENT) | TO(RESUMED) | TO(SPAWNED) |
+                           TO(WOKEN) | TO(YIELDED),
+        [BELAY__PARKED] = CANCELLED | TO(SPAWNED) | TO(WOKEN),
+        [BELAY__SLEEPING] = CANCELLED | TO(WOKEN),
+        [BELAY__EXCLUDED] = CANCELLED | TO(WOKEN),
         [BELAY__BOOKMARK] = 0,
     };
     const struct belay__worker *home = task->scope->runtime->workers[belay__relaxed(task->home)];

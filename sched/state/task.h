@@ -14,11 +14,13 @@
 #include "sched/state/scope.h"
 
 /*
- * Where a task is. The first four are the lists of a run queue, in order of precedence. task.c has
+ * Where a task is. The first six are the lists of a run queue, in order of precedence. task.c has
  * the legal moves, and docs/architecture.md draws them.
  */
 enum belay__task_state {
     BELAY__URGENT,  /* cancelled work */
+    BELAY__BULK,    /* the same, from the long tail of a large cancel */
+    BELAY__RESUMED, /* ordinary work again, after a cancel has been absorbed */
     BELAY__SPAWNED, /* newest first */
     BELAY__WOKEN,
     BELAY__YIELDED,

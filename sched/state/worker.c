@@ -6,6 +6,7 @@
 #include "sched/base/clock.h"
 
 _Thread_local struct belay__worker *belay__this_worker;
+struct belay__pending_walks belay__pending_walks;
 
 int64_t belay_now(void)
 {

@@ -253,6 +253,39 @@ ORDER_TEST(a_small_cancel_does_not_wait_for_a_large_one)
     BELAY_END;
 }
 
+/* Notes its letter as its wait is cancelled, and the capital once it has absorbed that. */
+struct absorber {
+    char letter;
+    belay_scope *scope;
+};
+
+BELAY_STATIC_TASK(absorber)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(
+        belay_within(self->scope, belay_call(actor, .letter = self->letter, .sleeps = true)),
+        -ETIMEDOUT);
+    note((char)(self->letter - 'a' + 'A'));
+    BELAY_END;
+}
+
+static belay_scope *shared;
+
+ORDER_TEST(what_follows_a_timeout_waits_for_other_victims)
+{
+    BELAY_BEGIN;
+    shared = belay_scope_new();
+    BELAY_DEFER(belay_scope_release(shared));
+    for (const char *letter = "abc"; *letter; letter++)
+        BELAY_CHECK(belay_spawn(&self->victims, absorber, .letter = *letter, .scope = shared));
+    EXPECT_TRAIL("");
+    SPAWN(group, 'x');
+    belay_scope_set_deadline(shared, belay_now());
+    /* The last has nobody to wait for, and the others still come before other ordinary work. */
+    EXPECT_TRAIL("abcCABx");
+    BELAY_END;
+}
+
 static atomic_bool holding, released;
 
 struct hold_worker {

@@ -59,15 +59,35 @@ TEST(every_list_gets_turns_and_the_urgent_one_gets_most)
 
     belay__lock_enter(&worker.lock);
     for (int round = 0; round < 1000; round++) {
-        struct player players[BELAY__LISTS];
+        struct player players[sizeof reasons / sizeof *reasons];
         int count = 0;
 
-        for (int i = 0; i < BELAY__LISTS; i++)
+        for (size_t i = 0; i < sizeof reasons / sizeof *reasons; i++)
             if (reasons[i] == BELAY__FOR_YIELD || test_random_below(4))
                 players[count++] = (struct player){.reason = reasons[i],
                                                    .periods = 1 + (int)test_random_below(10)};
         expect_fairness(players, count);
     }
+}
+
+TEST(long_ordinary_turns_leave_urgent_work_its_share)
+{
+    struct player urgent = {.reason = BELAY__FOR_CANCEL}, ordinary = {.reason = BELAY__FOR_YIELD};
+    struct belay__queue queue = {0};
+
+    belay__lock_enter(&worker.lock);
+    end_turn(&queue, &urgent);
+    end_turn(&queue, &ordinary);
+    while (urgent.ran_ns + ordinary.ran_ns < BELAY_SEC(1)) {
+        struct player *player = (struct player *)belay__queue_pop(&queue);
+        int64_t turn_ns = player == &urgent ? PERIOD_NS : BELAY_MS(10);
+
+        player->ran_ns += turn_ns;
+        belay__queue_age(&queue, turn_ns);
+        end_turn(&queue, player);
+    }
+    EXPECT_GT(urgent.ran_ns, BELAY_MS(800));
+    EXPECT_GT(ordinary.ran_ns, BELAY_MS(80));
 }
 
 #ifndef NDEBUG

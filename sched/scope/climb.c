@@ -1,0 +1,104 @@
+#include "sched/scope/climb.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "sched/scope/linked.h"
+
+/* A handle is mostly made just outside the await that uses it, and then its detour adds nothing. */
+enum { NEARBY_SCOPES = 4 };
+
+struct detour {
+    belay_link link;
+    struct belay__linked_scope *handle; /* being read, which keeps open all that is above it */
+    struct belay__scope *start;
+};
+
+struct climb {
+    belay__climb_step *step;
+    void *context;
+    bool stopped;
+    belay_list detours; /* in the order found */
+    void *forks;        /* the scopes that gave them, for tsearch() */
+};
+
+static bool step_up(struct climb *climb, struct belay__scope *upper, struct belay__scope *lower)
+{
+    climb->stopped = climb->stopped || !climb->step(upper, lower, climb->context);
+    return !climb->stopped;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static bool is_on_the_way(const struct belay__scope *wanted, const struct belay__scope *scope)
+{
+    for (int i = 0; i < NEARBY_SCOPES && scope && scope != wanted && scope->kind != BELAY__SHIELD;
+         i++)
+        scope = scope->parent;
+    return scope == wanted;
+}
+
+/* `fork` is a within of the handle, or the handle itself. */
+static void pass_handle(struct climb *climb, struct belay__scope *handle, struct belay__scope *fork)
+{
+    struct belay__linked_scope *linked = belay__linked_of(handle);
+    struct belay__scope *start = belay__linked_read(linked);
+
+    if (!start)
+        return;
+    bool leads_away = step_up(climb, start, handle) && !is_on_the_way(start, fork->parent);
+    struct detour *detour = leads_away ? malloc(sizeof *detour) : NULL;
+    if (detour && tsearch(fork, &climb->forks, compare_addresses)) {
+        *detour = (struct detour){.handle = linked, .start = start};
+        belay_list_append(&climb->detours, &detour->link);
+        return;
+    }
+    free(detour);
+    belay__linked_end_read(linked);
+}
+
+static void climb_from(struct climb *climb, struct belay__scope *scope)
+{
+    for (; scope && scope->kind != BELAY__SHIELD; scope = scope->parent) {
+        if (scope->kind == BELAY__WITHIN && tfind(scope, &climb->forks, compare_addresses))
+            return;
+        if (scope->parent && !step_up(climb, scope->parent, scope))
+            return;
+        if (scope->kind == BELAY__HANDLE)
+            pass_handle(climb, scope, scope);
+        if (scope->kind != BELAY__WITHIN)
+            continue;
+
+        /* Relaxed: it was set before anything came below, and stays until the within closes. */
+        struct belay__scope *handle = belay__relaxed(belay__linked_of(scope)->source);
+        if (handle && step_up(climb, handle, scope))
+            pass_handle(climb, handle, scope);
+    }
+}
+
+static void keep_scope(void *scope)
+{
+    (void)scope;
+}
+
+void belay__climb(struct belay__scope *scope, belay__climb_step *step, void *context)
+{
+    struct climb climb = {.step = step, .context = context};
+
+    climb_from(&climb, scope);
+    for (belay_link *link = climb.detours.first; link && !climb.stopped; link = link->next)
+        climb_from(&climb, BELAY_CONTAINER_OF(link, struct detour, link)->start);
+
+    /* Last first, since each handle is kept alive by the reading of an earlier one. */
+    for (belay_link *link = climb.detours.last; link;) {
+        struct detour *detour = BELAY_CONTAINER_OF(link, struct detour, link);
+
+        link = link->previous;
+        belay__linked_end_read(detour->handle);
+        free(detour);
+    }
+    tdestroy(climb.forks, keep_scope);
+}
