@@ -7,7 +7,7 @@ enum {
     URGENT_PAUSE_NS = 30000,
     LONGEST_URGENT_RUN_NS = 100000000,
     BOOST_NS = 50000,
-    MOST_BULK_PASSED = 512,
+    MOST_SMALL_LEAD = 512,
 };
 
 /*
@@ -54,15 +54,16 @@ void belay__queue_remove_sweep(struct belay__queue *queue, enum belay__sweeps li
     queue->urgent--;
 }
 
-/* A small cancel passes the bulk entirely. An endless stream of them takes turns with it. */
-static bool bulk_is_next(struct belay__queue *queue)
+/* A small cancel passes all that is behind it. An endless stream of them takes turns with that. */
+static bool rest_is_owed(struct belay__queue *queue)
 {
-    if (!belay__queue_has_bulk(queue) || !belay__queue_has_small(queue)) {
-        queue->bulk_passed = 0;
-        return belay__queue_has_bulk(queue);
+    if (!belay__queue_has_small(queue) ||
+        !(belay__queue_has_sweeps(queue) || queue->lists[BELAY__BULK].first)) {
+        queue->small_lead = 0;
+        return false;
     }
-    bool is_owed = queue->bulk_passed >= MOST_BULK_PASSED && BELAY__RULE(bulk_share);
-    queue->bulk_passed += is_owed ? -1 : 1;
+    bool is_owed = queue->small_lead >= MOST_SMALL_LEAD && BELAY__RULE(bulk_share);
+    queue->small_lead += is_owed ? -1 : 1;
     return is_owed;
 }
 
@@ -80,8 +81,14 @@ static bool is_cleanup(const struct belay__tcb *task)
 
 struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
 {
+    bool is_owed = rest_is_owed(queue);
+
     belay__relaxed_set(queue->unserved, false);
-    if (bulk_is_next(queue)) {
+    if (is_owed && queue->sweeps[BELAY__SMALL_SWEEPS].first && queue->lists[BELAY__URGENT].first) {
+        queue->pick = BELAY__PICKED_URGENT;
+        return NULL;
+    }
+    if (belay__queue_has_bulk(queue) && (is_owed || !belay__queue_has_small(queue))) {
         queue->pick = BELAY__PICKED_BULK;
         return belay__queue_take_first(queue, BELAY__BULK);
     }
@@ -132,7 +139,7 @@ static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
 {
     if (queue->ordinary_ran && !queue->urgent_paused) {
         queue->urgent_ns = 0;
-        if (!belay__queue_has_urgent(queue))
+        if (queue->pick == BELAY__PICKED_ORDINARY && !belay__queue_has_urgent(queue))
             queue->urgent_credit_ns = 0;
         return;
     }

@@ -45,9 +45,9 @@ struct belay__queue {
     bool ordinary_ran; /* since it was last aged */
     uint8_t pick;      /* only its own worker touches this, and so needs no lock */
     bool urgent_paused;
-    uint8_t boosted;      /* a list, or 0 for none */
-    belay_link *newest;   /* of the spawns, when they were boosted */
-    unsigned bulk_passed; /* how far small cancels have drawn ahead of the bulk */
+    uint8_t boosted;     /* a list, or 0 for none */
+    belay_link *newest;  /* of the spawns, when they were boosted */
+    unsigned small_lead; /* how far small cancels have drawn ahead of other urgent work */
     int64_t boost_left_ns;
     int64_t urgent_credit_ns; /* what urgent work is owed for the length of its last pause */
     int64_t urgent_ns; /* how long urgent work has had the worker to itself, or its pause lasted */
