@@ -25,6 +25,7 @@ BELAY_EXTERN_C_BEGIN
 typedef struct belay__wait_queue {
     belay_list waiters;
     int64_t available;
+    struct belay__backlog *backlog;
 } belay__wait_queue;
 
 typedef struct belay__sync {

@@ -45,9 +45,9 @@ void belay__channel_close_locked(belay_channel *channel)
 {
     belay__assert_spin_locked(&channel->lock);
     channel->closed = true;
-    belay__wait_queue_set(&channel->queues[BELAY__SENDER], BELAY__UNLIMITED);
+    belay__wait_queue_open(&channel->queues[BELAY__SENDER], &channel->lock);
     if (channel->buffer.length == 0)
-        belay__wait_queue_set(&channel->queues[BELAY__RECEIVER], BELAY__UNLIMITED);
+        belay__wait_queue_open(&channel->queues[BELAY__RECEIVER], &channel->lock);
 }
 
 void belay_channel_close(belay_channel *channel)

@@ -13,21 +13,26 @@ struct condition_wait {
 };
 
 /* A notification that nobody is waiting for is lost. */
-static void notify(belay__sync *condition, int64_t count)
+static void notify(belay__sync *condition, bool all)
 {
-    belay__wait_queue_give(belay__sync_lock(condition), count);
+    belay__wait_queue *queue = belay__sync_lock(condition);
+
+    if (all)
+        belay__sync_open(condition);
+    else
+        belay__wait_queue_give(queue, 1);
     condition->queue.available = 0;
     belay__sync_unlock(condition);
 }
 
 void belay_condition_notify_one(belay_condition *condition)
 {
-    notify(&condition->belay__private, 1);
+    notify(&condition->belay__private, false);
 }
 
 void belay_condition_notify_all(belay_condition *condition)
 {
-    notify(&condition->belay__private, BELAY__UNLIMITED);
+    notify(&condition->belay__private, true);
 }
 
 /* Returns true once the wait has left the condition's queue. */
@@ -60,7 +65,7 @@ static int give_up_mutex(struct condition_wait *state, belay_wait *wait, bool qu
     if (queued)
         belay__sync_resume(state->mutex, wait, true);
     if (state->stage == NOTIFIED)
-        notify(wait->object, 1);
+        notify(wait->object, false);
     belay__permit_free(state->waiter.payload);
     return BELAY_CANCELLED;
 }

@@ -20,20 +20,21 @@ belay_op belay_event_wait_op(belay_await *await, belay_event *event)
     return belay__op(status < 0 ? status : belay__sync_wait(sync, wait, is_set));
 }
 
-static void store(belay__sync *sync, bool set)
-{
-    belay__wait_queue_set(belay__sync_lock(sync), set);
-    belay__sync_unlock(sync);
-}
-
 void belay_event_set(belay_event *event)
 {
-    store(&event->belay__private, true);
+    belay__sync *sync = &event->belay__private;
+
+    belay__sync_lock(sync);
+    belay__sync_open(sync);
+    belay__sync_unlock(sync);
 }
 
 void belay_event_clear(belay_event *event)
 {
-    store(&event->belay__private, false);
+    belay__sync *sync = &event->belay__private;
+
+    belay__sync_lock(sync)->available = 0;
+    belay__sync_unlock(sync);
 }
 
 bool belay_event_is_set(belay_event *event)

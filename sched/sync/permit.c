@@ -54,7 +54,7 @@ belay_op belay__permit_acquire(belay_await *await, belay__sync *sync,
     if (belay__wait_queue_try_take(queue, request)) {
         status = 0;
     } else if (kind->is_lock && belay__permit_find_hold(sync)) {
-        status = -EDEADLK;
+        status = belay__sync_try_take(sync, request) ? 0 : -EDEADLK;
     } else {
         struct belay__waiter *waiter = belay__waiter_of_wait(wait);
 
@@ -78,7 +78,7 @@ int belay__permit_try_acquire(belay__sync *sync, const struct belay__permit_kind
     /* With no wait begun the hold can fail, so it comes before anything is taken. */
     int status = belay__permit_hold(permit, sync);
     if (status == 0) {
-        if (BELAY__LOCKED(sync, belay__wait_queue_try_take(&sync->queue, request)))
+        if (BELAY__LOCKED(sync, belay__sync_try_take(sync, request)))
             return belay__check_poison(sync, request.takes);
         status = -EAGAIN;
         belay_hold_end(&permit->hold);

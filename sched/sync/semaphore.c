@@ -44,5 +44,9 @@ uint64_t belay_semaphore_available(belay_semaphore *semaphore)
 {
     belay__sync *sync = &semaphore->belay__private;
 
-    return (uint64_t)BELAY__LOCKED(sync, sync->queue.available);
+    belay__sync_lock(sync);
+    belay__sync_settle(sync);
+    int64_t available = sync->queue.available;
+    belay__sync_unlock(sync);
+    return (uint64_t)available;
 }
