@@ -44,7 +44,8 @@ static void become_busy(struct belay__worker *worker)
     worker->thief.expects_work = false;
     uint64_t counts = lock_and_set_mode(worker, BELAY__BUSY);
 
-    /* The lock pairs with may_rest() in runtime/watchdog.c. */
+    /* The lock pairs with belay__sleep_if_idle(). */
+    belay__maintain_soon_if_unwatched(worker);
     if (BELAY__UNLIKELY(belay__relaxed(runtime->watchdog.asleep)))
         belay__watchdog_wake(&runtime->watchdog);
     if (belay__queue_movable(&worker->queue) > 1)

@@ -15,7 +15,29 @@ enum {
     CALM_ROUNDS = 8, /* with no visitor, before the lock is biased */
     READINGS = 4,    /* of the clock, for stamping cancels */
     READINGS_EVERY_NS = 40000,
+    UNWATCHED_ROUNDS = 32, /* in the time below, cost about as much as waking the standby */
+    UNWATCHED_NS = 1000000,
 };
+
+/* Returns whether the standby would end an overdue budget. Wakes it if that has become worthwhile.
+ */
+static bool is_watched(struct belay__worker *worker, int64_t now_ns)
+{
+    struct belay__standby *standby = &worker->runtime->standby;
+
+    if (BELAY__LIKELY(!belay__relaxed(standby->asleep)))
+        return true;
+    if (now_ns - worker->unwatched.since_ns > UNWATCHED_NS) {
+        worker->unwatched.since_ns = now_ns;
+        worker->unwatched.rounds = 0;
+    }
+    if (++worker->unwatched.rounds < UNWATCHED_ROUNDS || !BELAY__RULE(wake_standby))
+        return false;
+    /* Acquire pairs with belay__sleep_if_idle(), which follows the making of the semaphore. */
+    if (atomic_exchange_explicit(&standby->asleep, false, memory_order_acquire))
+        sem_post(&standby->wakeup);
+    return true;
+}
 
 /* The budget at most doubles, so that a burst of short turns does not leave long ones untimed. */
 static void grant_budget(struct belay__worker *worker, struct belay__tcb *task, int64_t elapsed_ns)
@@ -27,6 +49,10 @@ static void grant_budget(struct belay__worker *worker, struct belay__tcb *task, 
         return;
     if (elapsed_ns * budget > spent * PERIOD_NS)
         budget = elapsed_ns < spent * PERIOD_NS ? spent * PERIOD_NS / elapsed_ns : 1;
+    /* After an overdue round, the mean hides how long the latest turns were. */
+    if (worker->maintenance.overdue || !is_watched(worker, belay__relaxed(worker->maintained_ns)))
+        budget = 1;
+    worker->maintenance.overdue = false;
     worker->await.belay__budget = worker->maintenance.budget = (int)budget;
     /* Only slow tasks unpark others. If unparking made them look slow, they would never stop. */
     belay__relaxed_set(worker->short_turns,
@@ -84,6 +110,15 @@ static void age_queue(struct belay__worker *worker, int64_t elapsed_ns)
     counts->queued_ns += (double)(int64_t)(counts->last_length + length) * (double)elapsed_ns / 2;
     counts->last_length = length - (length > 0);
     belay__lock_leave(&worker->lock);
+}
+
+BELAY__NOINLINE bool belay__maintenance_is_due(struct belay__worker *worker)
+{
+    enum belay__floor floor = belay__floor_of(worker);
+
+    belay__floor_set(worker, BELAY__FLOOR_NONE);
+    worker->maintenance.overdue = floor == BELAY__FLOOR_OVERDUE;
+    return floor != BELAY__FLOOR_URGENT || worker->await.belay__budget <= 0;
 }
 
 BELAY__NOINLINE int64_t belay__maintain(struct belay__worker *worker, struct belay__tcb *task,

@@ -23,19 +23,21 @@ int64_t belay__maintain(struct belay__worker *worker, struct belay__tcb *task, b
  * Once the budget has run out. Returns false if only urgent work has ended it, which needs no look
  * at the clock: the rest of the budget then stands. The caller must look for such work next.
  */
-static inline bool belay__maintenance_is_due(struct belay__worker *worker)
-{
-    enum belay__floor floor = belay__floor_of(worker);
-
-    belay__floor_set(worker, BELAY__FLOOR_NONE);
-    return floor != BELAY__FLOOR_URGENT || worker->await.belay__budget <= 0;
-}
+bool belay__maintenance_is_due(struct belay__worker *worker);
 
 /* Cuts what is left of the budget to one unit. */
 static inline void belay__maintain_soon(struct belay__worker *worker)
 {
     worker->maintenance.budget -= worker->await.belay__budget - 1;
     worker->await.belay__budget = 1;
+}
+
+/* Call it on becoming busy, after the lock: see belay__sleep_if_idle(). */
+static inline void belay__maintain_soon_if_unwatched(struct belay__worker *worker)
+{
+    if (BELAY__UNLIKELY(belay__relaxed(worker->runtime->standby.asleep)) &&
+        BELAY__RULE(unwatched_budget))
+        belay__maintain_soon(worker);
 }
 
 /* Starts the measuring afresh, after the worker has been idle. */

@@ -14,7 +14,7 @@
 enum belay__floor {
     BELAY__FLOOR_NONE,
     BELAY__FLOOR_URGENT = 1 << 20, /* the running task should give way */
-    BELAY__FLOOR_OVERDUE,          /* the same, after a round of maintenance */
+    BELAY__FLOOR_OVERDUE, /* the same, after a round of maintenance: see runtime/standby.h */
 };
 
 BELAY__INLINE enum belay__floor belay__floor_of(const struct belay__worker *worker)

@@ -11,6 +11,7 @@ void belay__timers_init(struct belay__worker *worker, int64_t now_ns)
     belay__wheel_init(&worker->wheel, now_ns, tick_shift);
     belay__wheel_init(&worker->deadlines, now_ns, tick_shift);
     atomic_init(&worker->timers_due_ns, BELAY_FOREVER);
+    atomic_init(&worker->deadlines_due_ns, BELAY_FOREVER);
 }
 
 int64_t belay__timers_review(struct belay__worker *worker)
@@ -20,6 +21,7 @@ int64_t belay__timers_review(struct belay__worker *worker)
     int64_t due_ns = MIN(deadlines_ns, sleeps_ns);
 
     belay__assert_locked(worker);
+    belay__relaxed_set(worker->deadlines_due_ns, deadlines_ns);
     belay__relaxed_set(worker->timers_due_ns, due_ns);
     return due_ns;
 }
@@ -29,6 +31,8 @@ BELAY__INLINE void arm(struct belay__worker *worker, struct belay__wheel *wheel,
 {
     belay__assert_locked(worker);
     belay__wheel_arm(wheel, timer, due_ns, kind);
+    if (wheel == &worker->deadlines && due_ns < belay__relaxed(worker->deadlines_due_ns))
+        belay__relaxed_set(worker->deadlines_due_ns, due_ns);
 
     /* Looking halfway there lets the wheel cascade in good time, without asking it on each arm. */
     int64_t look_ns = due_ns / 2 + belay__relaxed(worker->maintained_ns) / 2;

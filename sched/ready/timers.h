@@ -18,7 +18,7 @@ static inline size_t belay__timers_armed(const struct belay__worker *worker)
     return worker->wheel.count + worker->deadlines.count;
 }
 
-/* Makes `timers_due_ns` exact, and returns it. */
+/* Makes `deadlines_due_ns` and `timers_due_ns` exact, and returns the latter. */
 int64_t belay__timers_review(struct belay__worker *worker);
 
 /* Arms a timer that wakes a task. */

@@ -8,6 +8,7 @@
 #include "sched/ready/timers.h"
 #include "sched/run/group.h"
 #include "sched/run/turn.h"
+#include "sched/runtime/standby.h"
 
 struct worker_thread {
     belay_runtime *runtime;
@@ -206,8 +207,10 @@ int belay__threads_start(belay_runtime *runtime, const struct belay__driver_type
         start_threads(runtime);
         await_stage(threads, SET_UP, BELAY_FOREVER);
         error = threads->error;
-        if (!error)
+        if (!error) {
+            belay__standby_start(runtime);
             return 0;
+        }
         *failure = threads->failure;
         belay__threads_join(runtime, BELAY_FOREVER);
     }
@@ -220,6 +223,7 @@ bool belay__threads_join(belay_runtime *runtime, int64_t deadline_ns)
     struct belay__threads *threads = runtime->threads;
     bool ended = await_stage(threads, STOPPED, deadline_ns);
 
+    belay__standby_stop(runtime);
     for (unsigned i = 0; i < threads->count; i++) {
         if (ended)
             pthread_join(threads->each[i].thread, NULL);

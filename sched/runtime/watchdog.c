@@ -1,6 +1,6 @@
 #include "sched/runtime/watchdog.h"
 
-#include "sched/ready/unpark.h"
+#include "sched/runtime/quiet.h"
 #include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 
@@ -57,7 +57,7 @@ void belay__watchdog_count_request(belay_runtime *runtime, int64_t noticed_ns)
         belay__relaxed_add(worker->stats.unanswered[slot], 1);
         return;
     }
-    /* Sequentially consistent, to pair with may_sleep(): it sees the count, or we see it asleep. */
+    /* Pairs with belay__sleep_if_idle(): the watchdog sees the count, or we see it asleep. */
     atomic_fetch_add(worker ? &worker->stats.unanswered[slot] : &watchdog->unanswered[slot], 1);
     if (atomic_load(&watchdog->asleep))
         belay__watchdog_wake(watchdog);
@@ -141,35 +141,13 @@ static bool check(struct monitor *monitor)
 {
     belay_runtime *runtime = monitor->runtime;
     int64_t now_ns = belay_now();
-    uint64_t awakenings = belay__idle_awakenings(belay__relaxed(runtime->idle_counts));
-    bool quiet = awakenings == monitor->awakenings;
+    bool quiet = belay__stayed_idle(runtime, &monitor->awakenings);
 
-    monitor->awakenings = awakenings;
-    for (unsigned i = 0; i < runtime->plan.workers; i++) {
-        quiet &= belay__relaxed(runtime->workers[i]->mode) != BELAY__BUSY;
-        if (runtime->settings.stall_ns != BELAY_OFF)
-            check_worker(runtime->workers[i], now_ns);
-    }
+    for (unsigned i = 0; runtime->settings.stall_ns != BELAY_OFF && i < runtime->plan.workers; i++)
+        check_worker(runtime->workers[i], now_ns);
     if (runtime->watchdog.window_shift)
         check_cancels(monitor, now_ns);
     return quiet;
-}
-
-/* It sets the flag before it checks, so that a worker that becomes busy later wakes it. */
-static bool may_sleep(belay_runtime *runtime)
-{
-    /* Pairs with belay__watchdog_count_request(), and through the locks with become_busy(). */
-    atomic_store(&runtime->watchdog.asleep, true);
-    for (unsigned i = 0; i < runtime->plan.workers; i++) {
-        belay__worker_lock(runtime->workers[i]);
-        bool busy = belay__relaxed(runtime->workers[i]->mode) == BELAY__BUSY;
-        belay__worker_unlock(runtime->workers[i]);
-        if (busy) {
-            belay__relaxed_set(runtime->watchdog.asleep, false);
-            return false;
-        }
-    }
-    return true;
 }
 
 static int64_t pause_ns(struct monitor *monitor, bool quiet)
@@ -179,7 +157,7 @@ static int64_t pause_ns(struct monitor *monitor, bool quiet)
     int64_t window_ns = shift ? INT64_C(1) << shift : BELAY_FOREVER;
     int64_t check_ns = runtime->settings.stall_ns / CHECKS_PER_STALL;
 
-    if (quiet && may_sleep(runtime))
+    if (quiet && belay__sleep_if_idle(runtime, &runtime->watchdog.asleep))
         return expects_answers(monitor) ? window_ns : BELAY_FOREVER;
     return runtime->settings.stall_ns != BELAY_OFF && check_ns < window_ns ? check_ns : window_ns;
 }

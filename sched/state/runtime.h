@@ -54,6 +54,15 @@ struct belay__watchdog {
     _Alignas(64) atomic_uint unanswered[BELAY__WINDOWS]; /* requested off the workers */
 };
 
+/* See runtime/standby.h. */
+struct belay__standby {
+    atomic_bool asleep; /* set by the standby; whoever clears it posts `wakeup` */
+    atomic_bool dismissed;
+    bool has_thread; /* whoever starts or stops the runtime, like `thread` */
+    pthread_t thread;
+    _Alignas(64) sem_t wakeup; /* apart, since every round of maintenance reads `asleep` */
+};
+
 struct belay_runtime {
     /* Constant once it has started. */
     belay_config settings;
@@ -75,6 +84,7 @@ struct belay_runtime {
     _Alignas(64) struct belay__blocking blocking;
     pthread_mutex_t snapshot_lock;
     _Alignas(64) struct belay__watchdog watchdog;
+    struct belay__standby standby;
 };
 
 static inline belay_runtime *belay__runtime_retain(belay_runtime *runtime)

@@ -36,7 +36,12 @@ struct belay__worker {
         int64_t scan_ns;      /* when next to look for a stuck worker */
         int64_t deadlines_ns; /* the same, for a task that polls for its cancel */
         unsigned scanned;     /* the last worker that it looked at */
+        bool overdue;         /* the standby has ended its budget */
     } maintenance;
+    struct {
+        int64_t since_ns;
+        unsigned rounds; /* of maintenance since then, with the standby asleep */
+    } unwatched;
     struct {
         uint64_t turn;         /* the latest that used up a budget */
         int64_t began_ns;      /* of that turn */
@@ -68,6 +73,7 @@ struct belay__worker {
     _Atomic(struct belay__worker *) help_request; /* anyone: see belay__request_help() */
     _Atomic int64_t maintained_ns;                /* hint, own: its last round of maintenance */
     _Atomic int64_t timers_due_ns;                /* no later than either wheel's next work */
+    _Atomic int64_t deadlines_due_ns;             /* no later than the first in `deadlines` */
     struct belay__queue queue;
     struct belay__counts counts;
     struct belay__wheel wheel;     /* of sleeps, and of the alarms that wake a wait */

@@ -14,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "sched/runtime/standby.h"
 #include "tests/support/tasks.h"
 
 /* Relaxed throughout, so that reading the clock hides no race from ThreadSanitizer. */
@@ -58,6 +59,7 @@ static inline const belay_config *test_stop_clock(unsigned workers)
         .spin_ns = BELAY_OFF, .stall_ns = BELAY_OFF, .overdue_ns = BELAY_OFF};
 
     config.workers = workers;
+    belay__standby_off = true;
     test_clock_ns = BELAY_SEC(1);
     return &config;
 }
