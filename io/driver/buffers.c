@@ -32,14 +32,21 @@ int belay__buffers_map(struct belay__buffers *pool, unsigned count, unsigned buf
     return 0;
 }
 
-int belay__buffers_register(struct belay__buffers *pool, struct io_uring *ring, unsigned count)
+static int register_group(struct belay__buffers *pool, struct io_uring *ring, unsigned count,
+                          uint16_t group)
 {
     struct io_uring_buf_reg registration = {
         .ring_addr = (uintptr_t)pool->ring,
         .ring_entries = count,
-        .bgid = BELAY__BUFFERS_GROUP,
+        .bgid = group,
     };
-    int error = io_uring_register_buf_ring(ring, &registration, 0);
+
+    return io_uring_register_buf_ring(ring, &registration, 0);
+}
+
+int belay__buffers_register(struct belay__buffers *pool, struct io_uring *ring, unsigned count)
+{
+    int error = register_group(pool, ring, count, belay__buffers_group(pool));
 
     if (error < 0)
         return error;
@@ -47,6 +54,25 @@ int belay__buffers_register(struct belay__buffers *pool, struct io_uring *ring, 
     for (int i = 0; i < BELAY__FIRST_BUFFERS; i++)
         belay__buffers_grow(pool);
     return 0;
+}
+
+void belay__buffers_revoke(struct belay__buffers *pool, struct io_uring *ring)
+{
+    if (!pool->revoked)
+        pool->revoked = io_uring_unregister_buf_ring(ring, belay__buffers_group(pool)) == 0;
+}
+
+void belay__buffers_restore(struct belay__buffers *pool, struct io_uring *ring)
+{
+    uint16_t group = belay__buffers_group(pool) + 1;
+
+    pool->ring->tail = 0;
+    pool->awaited = pool->reads_left = 0;
+    for (unsigned id = 0; id < pool->issued; id++)
+        belay__buffers_give(pool, id);
+    pool->revoked = register_group(pool, ring, pool->count, group) < 0;
+    if (!pool->revoked)
+        atomic_store_explicit(&pool->group, group, memory_order_relaxed);
 }
 
 void belay__buffers_unmap(struct belay__buffers *pool)

@@ -54,7 +54,7 @@ int belay__io_new(struct belay__io **io, size_t size, const struct belay__io_typ
     if (bell < 0) {
         int error = -errno;
         snprintf(why, why_size,
-                 "cannot create an eventfd; each worker needs up to three descriptors");
+                 "cannot create an eventfd; each worker needs up to four descriptors");
         return error;
     }
     *io = calloc(1, size);
@@ -95,6 +95,13 @@ void belay__io_wake(struct belay__driver *driver)
 
     if (atomic_exchange_explicit(&doorbell->state, RUNG, memory_order_acq_rel) == ASLEEP)
         eventfd_write(doorbell->fd, 1); /* fails only after 2^64 rings */
+}
+
+void belay__io_end_rescue(struct belay__io *io, bool more)
+{
+    atomic_store_explicit(&io->driver.rescue_unfinished, more, memory_order_relaxed);
+    if (more)
+        belay__io_wake(belay__driver_here());
 }
 
 bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell)

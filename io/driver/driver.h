@@ -30,6 +30,9 @@ struct belay__timerfd {
     int64_t deadline_ns; /* what it was last set to */
 };
 
+/* The most cancelled operations to end in one poll. Each may close a socket, which takes 10 us. */
+enum { BELAY__ENDING_BATCH = 4 };
+
 struct belay__io {
     struct belay__driver driver;
     struct belay__timerfd timer;
@@ -49,6 +52,9 @@ void belay__io_free(struct belay__io *io);
 
 /* Rings the doorbell: the current or next sleep ends, and the worker sees the caller's writes. */
 void belay__io_wake(struct belay__driver *driver);
+
+/* Ends one slice of a rescue. If there is `more`, the caller comes back for it without sleeping. */
+void belay__io_end_rescue(struct belay__io *io, bool more);
 
 /* The `in_flight` of both drivers. */
 size_t belay__io_in_flight(struct belay__driver *driver);

@@ -4,8 +4,12 @@
  * The kernel takes one registration for each descriptor. So the polls of one number form a
  * *chain*, newest first, and the registration bears the tag of the first. Changing that tag reports
  * afresh whatever is ready, so an event that still has the old one may be dropped.
+ *
+ * The kernel reports events in order of arrival. So a poll that waits for a hang-up is also in a
+ * second set, for hang-ups alone, which is asked only while the first has a backlog.
  */
 #include "io/driver/driver.h"
+#include "sched/base/checks.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -15,21 +19,23 @@
 enum {
     EVERY_EVENT = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLRDNORM | EPOLLRDBAND |
                   EPOLLWRNORM | EPOLLWRBAND,
-    EVENT_BATCH = 256,
-    /* The end of a poll usually closes a socket, which takes several microseconds. */
-    ENDING_BATCH = 16,
+    EVENT_BATCH = 64,
     /* Only a system call can tell whether anything is ready, so a busy worker asks this often. */
     BUSY_INTERVAL_NS = 50000,
+    HANGUP_INTERVAL_NS = 25000, /* instead, while anyone waits for a hang-up */
 };
 
 struct epoll {
     struct belay__io io;
     int fd;
-    int64_t asked_ns; /* when a busy poll last asked the kernel; its worker only */
-    void *chains;     /* a tsearch() tree of first slots, by descriptor; under the table lock */
-    /* These two change under the table lock. Relaxed reads without it are only hints. */
-    atomic_bool polling; /* the table is not empty */
-    atomic_uint ended;   /* cancelled slots, linked by `previous` */
+    int hangups_fd;         /* the second set; a slot that is in it has `events` */
+    atomic_bool backlogged; /* hint: the kernel's latest answer was a full batch */
+    int64_t asked_ns;       /* when a busy poll last asked the kernel; its worker only */
+    void *chains; /* a tsearch() tree of first slots, by descriptor; under the table lock */
+    /* These three change under the table lock. Relaxed reads without it are only hints. */
+    atomic_bool polling;   /* the table is not empty */
+    atomic_uint ended;     /* cancelled slots, linked by `previous` */
+    atomic_uint expedited; /* how many are in the second set */
 };
 
 static void unlock_table(struct epoll *epoll)
@@ -101,6 +107,10 @@ static void end_poll(struct epoll *epoll, struct belay__slot *slot)
     if (!slot || slot->cancelled)
         return;
     leave_chain(epoll, slot);
+    if (slot->events) {
+        epoll_ctl(epoll->hangups_fd, EPOLL_CTL_DEL, slot->fd, NULL);
+        atomic_fetch_sub_explicit(&epoll->expedited, 1, memory_order_relaxed);
+    }
     slot->cancelled = true;
     slot->previous = atomic_load_explicit(&epoll->ended, memory_order_relaxed);
     atomic_store_explicit(&epoll->ended, belay__slot_link(slot), memory_order_relaxed);
@@ -140,6 +150,32 @@ static void cancel(struct belay__operation *operation)
         belay__io_wake(&epoll->io.driver);
 }
 
+/* If the kernel refuses, the hang-up still comes through the first set. */
+static void expedite_hangup(struct belay__operation *poll)
+{
+    struct epoll *epoll = (struct epoll *)poll->io;
+    struct epoll_event event = {.events = EPOLLRDHUP | EPOLLET, .data.u64 = poll->tag};
+
+    belay__spin_lock(&epoll->io.table_lock);
+    struct belay__slot *slot = belay__table_find(&epoll->io.table, poll->tag);
+    if (slot && !slot->cancelled && !slot->events &&
+        epoll_ctl(epoll->hangups_fd, EPOLL_CTL_ADD, slot->fd, &event) == 0) {
+        slot->events = EPOLLRDHUP;
+        atomic_fetch_add_explicit(&epoll->expedited, 1, memory_order_relaxed);
+    }
+    belay__spin_unlock(&epoll->io.table_lock);
+}
+
+static bool awaits_hangups(struct epoll *epoll)
+{
+    return atomic_load_explicit(&epoll->expedited, memory_order_relaxed);
+}
+
+static bool is_backlogged(struct epoll *epoll)
+{
+    return atomic_load_explicit(&epoll->backlogged, memory_order_relaxed);
+}
+
 static bool has_ended_polls(struct epoll *epoll)
 {
     return atomic_load_explicit(&epoll->ended, memory_order_relaxed);
@@ -148,7 +184,7 @@ static bool has_ended_polls(struct epoll *epoll)
 /* The delivery lock is held, so nobody else takes from the list. */
 static void deliver_endings(struct epoll *epoll)
 {
-    for (int count = 0; count < ENDING_BATCH && has_ended_polls(epoll); count++) {
+    for (int count = 0; count < BELAY__ENDING_BATCH && has_ended_polls(epoll); count++) {
         belay__spin_lock(&epoll->io.table_lock);
         struct belay__slot *slot = belay__table_follow(
             &epoll->io.table, atomic_load_explicit(&epoll->ended, memory_order_relaxed));
@@ -196,33 +232,51 @@ static void deliver_events(struct epoll *epoll, struct epoll_event *events, int 
         deliver_to_chain(epoll, events[i].data.ptr, alone[i], (int)events[i].events);
 }
 
+/* Delivers an answer of the first set, and the hang-ups behind it. The delivery lock is held. */
+static void deliver_answer(struct epoll *epoll, struct epoll_event *events, int count)
+{
+    atomic_store_explicit(&epoll->backlogged, count == EVENT_BATCH, memory_order_relaxed);
+    deliver_events(epoll, events, count);
+    if (count == EVENT_BATCH && awaits_hangups(epoll) && BELAY__RULE(urgent_completions))
+        deliver_events(epoll, events, epoll_wait(epoll->hangups_fd, events, EVENT_BATCH, 0));
+}
+
 static bool should_ask(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
 {
     if (why == BELAY__POLL_RESCUE)
         return true;
-    if (why == BELAY__POLL_BUSY && now_ns - epoll->asked_ns < BUSY_INTERVAL_NS)
+    if (why == BELAY__POLL_BUSY && !is_backlogged(epoll) &&
+        now_ns - epoll->asked_ns < (awaits_hangups(epoll) ? HANGUP_INTERVAL_NS : BUSY_INTERVAL_NS))
         return false;
     epoll->asked_ns = now_ns;
     return true;
 }
 
-static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
+/* Returns whether it delivered a batch and left more. */
+static bool poll_once(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
 {
-    struct epoll *epoll = (struct epoll *)driver;
     struct epoll_event events[EVENT_BATCH];
 
     if (!atomic_load_explicit(&epoll->polling, memory_order_relaxed))
-        return;
+        return false;
     bool ask = should_ask(epoll, why, now_ns);
     if ((!ask && !has_ended_polls(epoll)) || !belay__spin_try_lock(&epoll->io.delivery_lock))
-        return;
+        return false;
 
     if (ask)
-        deliver_events(epoll, events, epoll_wait(epoll->fd, events, EVENT_BATCH, 0));
-    do
-        deliver_endings(epoll);
-    while (why == BELAY__POLL_RESCUE && has_ended_polls(epoll));
+        deliver_answer(epoll, events, epoll_wait(epoll->fd, events, EVENT_BATCH, 0));
+    deliver_endings(epoll);
     belay__spin_unlock(&epoll->io.delivery_lock);
+    return is_backlogged(epoll) || has_ended_polls(epoll);
+}
+
+static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
+{
+    struct epoll *epoll = (struct epoll *)driver;
+    bool more = poll_once(epoll, why, now_ns);
+
+    if (why == BELAY__POLL_RESCUE)
+        belay__io_end_rescue(&epoll->io, more);
 }
 
 static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
@@ -237,7 +291,7 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
     int count = epoll_wait(epoll->fd, events, EVENT_BATCH, timeout_ms);
     belay__doorbell_end_sleep(&epoll->io.doorbell);
 
-    deliver_events(epoll, events, count);
+    deliver_answer(epoll, events, count);
     deliver_endings(epoll);
     belay__spin_unlock(&epoll->io.delivery_lock);
 }
@@ -256,6 +310,8 @@ static void close_epoll(struct belay__driver *driver)
 
     if (epoll->fd >= 0)
         close(epoll->fd);
+    if (epoll->hangups_fd >= 0)
+        close(epoll->hangups_fd);
     belay__io_free(&epoll->io);
 }
 
@@ -264,7 +320,8 @@ static int set_up(struct epoll *epoll)
     struct epoll_event event;
 
     epoll->fd = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll->fd < 0 || epoll_wait(epoll->fd, &event, 1, 0) < 0)
+    epoll->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll->fd < 0 || epoll->hangups_fd < 0 || epoll_wait(epoll->fd, &event, 1, 0) < 0)
         return -errno;
 
     int error = belay__timerfd_open(&epoll->io.timer);
@@ -285,7 +342,7 @@ static int open_epoll(const belay_config *settings, const struct belay__plan *pl
     error = set_up((struct epoll *)io);
     if (error) {
         snprintf(why, why_size,
-                 "cannot set up epoll, which needs timerfd_create and three descriptors a worker");
+                 "cannot set up epoll, which needs timerfd_create and four descriptors a worker");
         close_epoll(&io->driver);
         return error;
     }
@@ -306,4 +363,5 @@ const struct belay__io_type belay__epoll_type = {
         },
     .start_poll = start_poll,
     .cancel = cancel,
+    .expedite_hangup = expedite_hangup,
 };

@@ -70,6 +70,9 @@ struct belay__io_type {
     /* Sends with the next batch. It never waits for room, so it needs no cancel. */
     int (*send)(struct belay__io *io, struct belay__operation *operation, int fd, const void *data,
                 size_t size);
+
+    /* Makes the sends of the next batch now, and delivers their completions. */
+    void (*flush)(struct belay__io *io);
 };
 
 extern const struct belay__io_type belay__uring_type, belay__epoll_type;

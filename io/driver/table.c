@@ -74,6 +74,14 @@ struct belay__slot *belay__table_next(const struct belay__table *table,
     return NULL;
 }
 
+struct belay__slot *belay__table_at(const struct belay__table *table, uint32_t index)
+{
+    const struct belay__slot_block *block = &table->blocks[index / BELAY__BLOCK_SLOTS];
+    struct belay__slot *slot = block->count ? &block->slots[index % BELAY__BLOCK_SLOTS] : NULL;
+
+    return slot && slot->operation ? slot : NULL;
+}
+
 void belay__table_free(struct belay__table *table)
 {
     assert(table->count == 0);

@@ -16,6 +16,9 @@
 #define BELAY__TAG_DOORBELL (UINT64_C(1) << 30)
 #define BELAY__TAG_CANCEL (UINT64_C(1) << 31)
 
+/* A driver may add this one to a new operation's tag. */
+#define BELAY__TAG_URGENT (UINT64_C(1) << 32)
+
 enum {
     BELAY__BLOCK_SLOTS = 2048,
     BELAY__KEPT_BLOCKS = 4, /* these stay mapped */
@@ -28,7 +31,9 @@ struct belay__slot {
     uint32_t next;     /* links the block's free slots; while in use, the driver's */
     uint32_t previous; /* the driver's */
     int fd;            /* the driver's */
+    uint16_t events;   /* the driver's */
     bool cancelled;
+    bool cancel_deferred; /* the driver's */
 };
 
 struct belay__slot_block {
@@ -57,8 +62,17 @@ void belay__table_release(struct belay__table *table, struct belay__slot_block *
 struct belay__slot *belay__table_next(const struct belay__table *table,
                                       const struct belay__slot *slot);
 
+/* Returns the slot at `index` if that is in use, or else NULL. */
+struct belay__slot *belay__table_at(const struct belay__table *table, uint32_t index);
+
 /* The table must be empty. */
 void belay__table_free(struct belay__table *table);
+
+/* Returns one more than the highest index. */
+static inline uint32_t belay__table_end(const struct belay__table *table)
+{
+    return table->block_count * BELAY__BLOCK_SLOTS;
+}
 
 static inline uint32_t belay__slot_link(const struct belay__slot *slot)
 {
@@ -95,7 +109,7 @@ static inline struct belay__slot *belay__table_add(struct belay__table *table, s
     block->count++;
     table->count++;
     operation->io = io;
-    operation->tag = (uint64_t)table->serial++ << 32 | index;
+    operation->tag = (uint64_t)table->serial++ << 33 | index;
     *slot = (struct belay__slot){.operation = operation, .tag = operation->tag};
     return slot;
 }

@@ -4,21 +4,27 @@
  * Starting an operation only queues a request. The worker enters the kernel when a batch is full,
  * when the oldest work has waited a little, or when it has nothing else to do. Any thread may queue
  * (under the table lock), enter (the kernel serialises that) and deliver (under the delivery lock),
- * which is all that the rescue of a stuck worker needs.
+ * which is how a stuck worker is rescued. What that cannot reach is left to uring_stall.c.
+ *
+ * Completions are delivered a batch at a time. Those of sends and hang-ups are *urgent*, since a
+ * cancel may wait for them: they overtake a backlog.
  *
  * Cancels go by tag only: by descriptor, or all at once, they take quadratic time in the kernel.
  */
 #include "io/driver/uring.h"
+#include "sched/base/checks.h"
 
 #include <belay/time.h>
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 enum {
     /* Sends run inside the system call, a few microseconds each, and cancels wait meanwhile. */
     SUBMIT_BATCH = 16,
     DELIVERY_BATCH = 32,
+    DEFERRED_SLOTS = 1024, /* searched in one poll */
     /* How long a busy worker lets a batch gather. */
     GATHER_NS = 20000,
 };
@@ -30,6 +36,15 @@ struct delivery {
     int result;
     unsigned flags;
 };
+
+struct batch {
+    unsigned count;
+    unsigned endings; /* those among them that were cancelled */
+    struct delivery deliveries[DELIVERY_BATCH];
+};
+
+/* In place of the tag of a completion that has been delivered ahead of its turn. */
+#define TAG_TAKEN (BELAY__TAG_DOORBELL | BELAY__TAG_URGENT)
 
 /* Counts requests that the kernel has not taken. Without the table lock it is only a hint. */
 static unsigned queued(const struct belay__uring *uring)
@@ -43,12 +58,7 @@ static unsigned queued(const struct belay__uring *uring)
 /* Whether the kernel is keeping completions back until we enter it. */
 static bool kernel_has_work(const struct belay__uring *uring)
 {
-    return IO_URING_READ_ONCE(*uring->ring.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
-}
-
-static bool has_completions(const struct belay__uring *uring)
-{
-    return IO_URING_READ_ONCE(*uring->ring.cq.ktail) != IO_URING_READ_ONCE(*uring->ring.cq.khead);
+    return belay__uring_flags(uring) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
 /* What it fails to submit stays queued for the next time. */
@@ -93,21 +103,24 @@ static void finish_queueing(struct belay__uring *uring)
         belay__io_wake(&uring->io.driver);
 }
 
+/* `events` are those that it waits for, if any. `urgent` is BELAY__TAG_URGENT or 0. */
 static inline int submit(struct belay__io *io, struct belay__operation *operation,
-                         const struct io_uring_sqe *request)
+                         const struct io_uring_sqe *request, unsigned events, uint64_t urgent)
 {
     struct belay__uring *uring = (struct belay__uring *)io;
-    int error = -ENOMEM;
 
     belay__spin_lock(&uring->io.table_lock);
     struct io_uring_sqe *place = next_request(uring);
-    if (BELAY__LIKELY(place && belay__table_add(&uring->io.table, io, operation))) {
+    struct belay__slot *slot = place ? belay__table_add(&uring->io.table, io, operation) : NULL;
+    if (BELAY__LIKELY(slot)) {
+        slot->tag = operation->tag |= urgent;
+        slot->fd = request->fd;
+        slot->events = (uint16_t)events;
         *place = *request;
         queue_request(uring, place, operation->tag);
-        error = 0;
     }
     finish_queueing(uring);
-    return error;
+    return slot ? 0 : -ENOMEM;
 }
 
 /*
@@ -120,7 +133,8 @@ static int start_poll(struct belay__io *io, struct belay__operation *operation, 
     struct io_uring_sqe request = {0};
 
     io_uring_prep_poll_multishot(&request, fd, events);
-    int error = io->closing ? -ESHUTDOWN : submit(io, operation, &request);
+    uint64_t urgent = events == POLLRDHUP ? BELAY__TAG_URGENT : 0;
+    int error = io->closing ? -ESHUTDOWN : submit(io, operation, &request, events, urgent);
     return error < 0 ? error : (int)events;
 }
 
@@ -130,10 +144,10 @@ static int receive(struct belay__io *io, struct belay__operation *operation, int
 
     io_uring_prep_recv(&request, fd, NULL, 0, 0);
     request.flags = IOSQE_BUFFER_SELECT;
-    request.buf_group = BELAY__BUFFERS_GROUP;
+    request.buf_group = belay__buffers_group(&((struct belay__uring *)io)->pool);
     /* Polling first keeps an idle socket from failing just because the pool is empty. */
     request.ioprio = IORING_RECVSEND_POLL_FIRST | (once ? 0 : IORING_RECV_MULTISHOT);
-    return submit(io, operation, &request);
+    return submit(io, operation, &request, POLLIN, 0);
 }
 
 static int send_now(struct belay__io *io, struct belay__operation *operation, int fd,
@@ -142,16 +156,32 @@ static int send_now(struct belay__io *io, struct belay__operation *operation, in
     struct io_uring_sqe request = {0};
 
     io_uring_prep_send(&request, fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    return submit(io, operation, &request);
+    return submit(io, operation, &request, 0, BELAY__TAG_URGENT);
 }
 
-/* The table lock is held. A cancel that finds no room is queued later, never dropped. */
-static void queue_cancel(struct belay__uring *uring, uint64_t tag)
+static bool has_deferred_cancels(const struct belay__uring *uring)
+{
+    /* Relaxed: the table lock orders the slots, and whoever sets the flag rings the doorbell. */
+    return atomic_load_explicit(&uring->deferred_cancels, memory_order_relaxed);
+}
+
+/* The table lock is held. */
+static void defer_cancel(struct belay__uring *uring, struct belay__slot *slot)
+{
+    if (!slot)
+        return;
+    slot->cancel_deferred = true;
+    if (!has_deferred_cancels(uring) || (uint32_t)slot->tag < uring->deferred_from)
+        uring->deferred_from = (uint32_t)slot->tag;
+    atomic_store_explicit(&uring->deferred_cancels, true, memory_order_relaxed);
+}
+
+void belay__uring_queue_cancel(struct belay__uring *uring, uint64_t tag)
 {
     struct io_uring_sqe *request = next_request(uring);
 
     if (!request) {
-        atomic_store_explicit(&uring->deferred_cancels, true, memory_order_relaxed);
+        defer_cancel(uring, belay__table_find(&uring->io.table, tag));
         return;
     }
     io_uring_prep_cancel64(request, tag, 0);
@@ -167,34 +197,33 @@ static void cancel(struct belay__operation *operation)
     struct belay__slot *slot = belay__table_find(&uring->io.table, operation->tag);
     if (slot && !slot->cancelled) {
         slot->cancelled = true;
-        queue_cancel(uring, operation->tag);
+        belay__uring_queue_cancel(uring, operation->tag);
     }
     finish_queueing(uring);
 }
 
-/* Queues a cancel for each operation that has been cancelled, or else for all. */
-static void queue_cancels(struct belay__uring *uring, bool all)
+/* Queues the next few of the cancels that found no room. */
+BELAY__COLD static void queue_deferred_cancels(struct belay__uring *uring)
 {
     struct belay__table *table = &uring->io.table;
 
     belay__spin_lock(&uring->io.table_lock);
-    atomic_store_explicit(&uring->deferred_cancels, false, memory_order_relaxed);
-    for (struct belay__slot *slot = NULL; (slot = belay__table_next(table, slot));) {
-        slot->cancelled |= all;
-        if (slot->cancelled)
-            queue_cancel(uring, slot->tag);
+    uint32_t end = MIN(uring->deferred_from + DEFERRED_SLOTS, belay__table_end(table));
+    for (int count = 0; uring->deferred_from < end && count < SUBMIT_BATCH;) {
+        struct belay__slot *slot = belay__table_at(table, uring->deferred_from++);
+
+        if (slot && slot->cancel_deferred) {
+            slot->cancel_deferred = false;
+            belay__uring_queue_cancel(uring, slot->tag);
+            count++;
+        }
     }
+    atomic_store_explicit(&uring->deferred_cancels, uring->deferred_from < belay__table_end(table),
+                          memory_order_relaxed);
     belay__spin_unlock(&uring->io.table_lock);
 }
 
-static void queue_deferred_cancels(struct belay__uring *uring)
-{
-    /* Relaxed: the table lock orders the slots, and whoever sets the flag rings the doorbell. */
-    if (BELAY__UNLIKELY(atomic_load_explicit(&uring->deferred_cancels, memory_order_relaxed)))
-        queue_cancels(uring, false);
-}
-
-/* Deals with a completion that is the driver's own. Both locks are held. */
+/* Deals with a completion that has no operation. Both locks are held. */
 static void handle_own_completion(struct belay__uring *uring, const struct io_uring_cqe *event)
 {
     uint64_t target = event->user_data & ~BELAY__TAG_CANCEL;
@@ -203,48 +232,87 @@ static void handle_own_completion(struct belay__uring *uring, const struct io_ur
         /* An overflow of the completion queue ends a multishot request. */
         if (!(event->flags & IORING_CQE_F_MORE))
             uring->doorbell_polled = false;
-    } else if (event->res == -ENOENT && belay__table_find(&uring->io.table, target)) {
-        /* The kernel cannot find an operation while it is between two attempts. */
-        queue_cancel(uring, target);
+    } else if (event->flags & IORING_CQE_F_MORE ||
+               (event->res == -ENOENT && belay__table_find(&uring->io.table, target))) {
+        /* Its cancel missed: the kernel cannot find a request that is between two attempts. */
+        belay__uring_queue_cancel(uring, target);
     }
 }
 
-/* Takes up to a batch off the completion queue. Returns the number that have an owner. */
-static unsigned collect(struct belay__uring *uring, struct delivery batch[static DELIVERY_BATCH])
+static bool is_full(const struct batch *batch)
+{
+    return batch->count == DELIVERY_BATCH || batch->endings == BELAY__ENDING_BATCH;
+}
+
+/* Both locks are held for this and the next. */
+static inline void take(struct belay__uring *uring, const struct io_uring_cqe *event,
+                        struct batch *batch)
+{
+    struct belay__slot *slot = belay__table_find(&uring->io.table, event->user_data);
+
+    if (BELAY__UNLIKELY(!slot)) {
+        handle_own_completion(uring, event);
+        return;
+    }
+    batch->deliveries[batch->count++] =
+        (struct delivery){slot->operation, event->res, event->flags};
+    batch->endings += slot->cancelled && !(event->flags & IORING_CQE_F_MORE);
+    if (!(event->flags & IORING_CQE_F_MORE))
+        belay__table_remove(&uring->io.table, slot);
+}
+
+/*
+ * Takes urgent completions out of the middle of the queue. It looks at each entry once, and in
+ * order, so those of one operation stay in order. Nobody waits for the end of a cancelled poll.
+ */
+static void take_urgent(struct belay__uring *uring, unsigned tail, struct batch *batch)
+{
+    struct io_uring_cq *queue = &uring->ring.cq;
+
+    for (; uring->searched != tail && !is_full(batch); uring->searched++) {
+        struct io_uring_cqe *event = &queue->cqes[uring->searched & queue->ring_mask];
+        uint64_t marks = event->user_data & (BELAY__TAG_URGENT | BELAY__TAG_CANCEL);
+
+        if (marks == BELAY__TAG_URGENT && event->res != -ECANCELED) {
+            take(uring, event, batch);
+            *event = (struct io_uring_cqe){.user_data = TAG_TAKEN};
+        }
+    }
+}
+
+/* Takes up to a batch off the completion queue: the oldest, or else the urgent ones. */
+static void collect(struct belay__uring *uring, struct batch *batch, bool urgent)
 {
     struct io_uring_cq *queue = &uring->ring.cq;
     unsigned head = IO_URING_READ_ONCE(*queue->khead);
     /* Acquire pairs with the kernel's release: the entries and their buffers are written. */
     unsigned tail = io_uring_smp_load_acquire(queue->ktail);
-    unsigned count = 0;
 
     belay__spin_lock(&uring->io.table_lock);
-    for (; head != tail && count < DELIVERY_BATCH; head++) {
-        const struct io_uring_cqe *event = &queue->cqes[head & queue->ring_mask];
-        struct belay__slot *slot = belay__table_find(&uring->io.table, event->user_data);
+    if (urgent) {
+        take_urgent(uring, tail, batch);
+    } else {
+        unsigned searched = uring->searched - head, first = head;
 
-        if (BELAY__UNLIKELY(!slot)) {
-            handle_own_completion(uring, event);
-            continue;
-        }
-        batch[count++] = (struct delivery){slot->operation, event->res, event->flags};
-        if (!(event->flags & IORING_CQE_F_MORE))
-            belay__table_remove(&uring->io.table, slot);
+        for (; head != tail && !is_full(batch); head++)
+            take(uring, &queue->cqes[head & queue->ring_mask], batch);
+        uring->searched = first + MAX(searched, head - first);
     }
     belay__spin_unlock(&uring->io.table_lock);
     /* Release pairs with the kernel's read of the head: the entries may now be overwritten. */
     io_uring_smp_store_release(queue->khead, head);
-    return count;
 }
 
-/* The delivery lock is held. */
-static void deliver(struct belay__uring *uring)
+/* The delivery lock is held for this and the next. */
+static void deliver_batch(struct belay__uring *uring, bool urgent)
 {
-    struct delivery batch[DELIVERY_BATCH];
-    unsigned count = has_completions(uring) ? collect(uring, batch) : 0;
+    struct batch batch;
 
-    uring->pool.in_demand |= count >= BELAY__FIRST_BUFFERS;
-    for (const struct delivery *next = batch; next < batch + count; next++) {
+    batch.count = batch.endings = 0;
+    collect(uring, &batch, urgent);
+    uring->pool.in_demand |= batch.count >= BELAY__FIRST_BUFFERS && !urgent;
+    for (const struct delivery *next = batch.deliveries; next < batch.deliveries + batch.count;
+         next++) {
         bool has_buffer = next->flags & IORING_CQE_F_BUFFER;
         unsigned buffer = next->flags >> IORING_CQE_BUFFER_SHIFT;
         struct belay__completion completion = {
@@ -262,9 +330,17 @@ static void deliver(struct belay__uring *uring)
     }
 }
 
+static void deliver(struct belay__uring *uring)
+{
+    if (belay__uring_has_completions(uring))
+        deliver_batch(uring, false);
+    if (belay__uring_has_completions(uring) && BELAY__RULE(urgent_completions))
+        deliver_batch(uring, true);
+}
+
 static bool try_deliver(struct belay__uring *uring)
 {
-    if (!has_completions(uring) || !belay__spin_try_lock(&uring->io.delivery_lock))
+    if (!belay__uring_has_completions(uring) || !belay__spin_try_lock(&uring->io.delivery_lock))
         return false;
     deliver(uring);
     belay__spin_unlock(&uring->io.delivery_lock);
@@ -285,23 +361,40 @@ static void evict_queued(struct belay__uring *uring)
         const struct io_uring_sqe *request = &queue->sqes[at & queue->ring_mask];
 
         if (request->opcode == IORING_OP_RECV || request->opcode == IORING_OP_POLL_ADD)
-            queue_cancel(uring, request->user_data);
+            belay__uring_queue_cancel(uring, request->user_data);
     }
     belay__spin_unlock(&uring->io.table_lock);
 }
 
-/* The owner may not come back for a long time, so this does everything that there is now. */
-static void rescue(struct belay__uring *uring)
+/* For another worker. The submission queue's size bounds it. */
+static void flush(struct belay__io *io)
 {
-    unsigned rounds = uring->ring.cq.ring_entries / DELIVERY_BATCH + 1;
+    struct belay__uring *uring = (struct belay__uring *)io;
 
     if (queued(uring))
         evict_queued(uring);
     unsigned count = queued(uring);
     if (count || kernel_has_work(uring))
         enter(uring, count);
-    while (rounds-- && try_deliver(uring))
-        continue;
+    for (unsigned rounds = count / DELIVERY_BATCH + 1; rounds && try_deliver(uring);)
+        rounds--;
+}
+
+/* Returns whether there is more to do. */
+static bool rescue(struct belay__uring *uring, int64_t now_ns)
+{
+    flush(&uring->io);
+    if (!belay__spin_try_lock(&uring->io.delivery_lock))
+        return false;
+    bool more = belay__uring_relieve(uring, now_ns);
+    belay__spin_unlock(&uring->io.delivery_lock);
+    return more || belay__uring_has_completions(uring) || has_deferred_cancels(uring) ||
+           belay__uring_flags(uring) & IORING_SQ_CQ_OVERFLOW;
+}
+
+static bool was_stalled(const struct belay__uring *uring)
+{
+    return BELAY__UNLIKELY(atomic_load_explicit(&uring->stall.suspected, memory_order_relaxed));
 }
 
 static bool batch_is_due(struct belay__uring *uring, unsigned count, int64_t now_ns)
@@ -315,16 +408,21 @@ static void poll_ring(struct belay__driver *driver, enum belay__poll why, int64_
 {
     struct belay__uring *uring = (struct belay__uring *)driver;
 
-    queue_deferred_cancels(uring);
+    if (has_deferred_cancels(uring))
+        queue_deferred_cancels(uring);
     if (why == BELAY__POLL_RESCUE) {
-        rescue(uring);
+        belay__io_end_rescue(&uring->io, rescue(uring, now_ns));
         return;
+    }
+    if (was_stalled(uring) && belay__spin_try_lock(&uring->io.delivery_lock)) {
+        belay__uring_recover(uring);
+        belay__spin_unlock(&uring->io.delivery_lock);
     }
 
     unsigned count = queued(uring);
     bool has_work = count || kernel_has_work(uring);
     /* Completions that are already here give an idle worker more to add to the batch. */
-    bool idle = why == BELAY__POLL_IDLE && !has_completions(uring);
+    bool idle = why == BELAY__POLL_IDLE && !belay__uring_has_completions(uring);
 
     if (has_work && (idle || batch_is_due(uring, count, now_ns))) {
         enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
@@ -369,7 +467,7 @@ static void sleep_in_poll(struct belay__uring *uring, unsigned count, int64_t ti
 
     if (count || kernel_has_work(uring))
         enter(uring, count);
-    if (!queued(uring) && !has_completions(uring))
+    if (!queued(uring) && !belay__uring_has_completions(uring))
         poll(sources, 2, belay__timerfd_set(&uring->io.timer, timeout_ns));
 }
 
@@ -391,9 +489,9 @@ static void recall_buffer(struct belay__uring *uring)
         return;
     io_uring_prep_read(&request, uring->io.doorbell.fd, NULL, sizeof(eventfd_t), 0);
     request.flags = IOSQE_BUFFER_SELECT;
-    request.buf_group = BELAY__BUFFERS_GROUP;
+    request.buf_group = belay__buffers_group(&uring->pool);
     uring->recall.complete = recall_completed;
-    submit(&uring->io, &uring->recall, &request);
+    submit(&uring->io, &uring->recall, &request, 0, 0);
 }
 
 /* Returns how much of `timeout_ns` the worker may sleep. The delivery lock is held. */
@@ -416,9 +514,11 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
     timeout_ns = tidy_pool(uring, timeout_ns);
 
     bool may_sleep = belay__doorbell_begin_sleep(&uring->io.doorbell) && uring->doorbell_polled;
-    queue_deferred_cancels(uring);
+    if (has_deferred_cancels(uring))
+        queue_deferred_cancels(uring);
     unsigned count = queued(uring);
-    may_sleep = may_sleep && timeout_ns > 0 && count <= SUBMIT_BATCH && !has_completions(uring);
+    may_sleep = may_sleep && !has_deferred_cancels(uring) && timeout_ns > 0 &&
+                count <= SUBMIT_BATCH && !belay__uring_has_completions(uring);
     if (may_sleep && uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
         sleep_in_ring(uring, count, timeout_ns);
     else if (may_sleep)
@@ -438,7 +538,12 @@ static void close_ring(struct belay__driver *driver)
     struct belay__uring *uring = (struct belay__uring *)driver;
 
     uring->io.closing = true;
-    queue_cancels(uring, true);
+    belay__spin_lock(&uring->io.table_lock);
+    for (struct belay__slot *slot = NULL; (slot = belay__table_next(&uring->io.table, slot));) {
+        slot->cancelled = true;
+        belay__uring_queue_cancel(uring, slot->tag);
+    }
+    belay__spin_unlock(&uring->io.table_lock);
     while (belay__io_in_flight(driver))
         wait_on_ring(driver, BELAY_MS(1));
     belay__uring_free(uring);
@@ -459,4 +564,5 @@ const struct belay__io_type belay__uring_type = {
     .cancel = cancel,
     .receive = receive,
     .send = send_now,
+    .flush = flush,
 };

@@ -61,7 +61,7 @@ static void cannot_cancel(struct belay__operation *operation)
 
 /* The pool stands in for a driver, which is all that an operation in flight points to. */
 static const struct belay__io_type pool_type = {.cancel = cannot_cancel};
-static struct belay__driver pool = {&pool_type.driver};
+static struct belay__driver pool = {.type = &pool_type.driver};
 
 /* A withdrawal's release pairs with the pool's acquire, which then frees the job. */
 static bool claim(struct offload *offload)

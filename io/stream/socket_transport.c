@@ -142,11 +142,11 @@ static int join_batch(belay_stream *stream, struct belay__message *message)
 /* A send cannot leave its batch. If that is another worker's, which may be stuck, submit it. */
 static bool submit_batch(belay_stream *stream)
 {
-    struct belay__driver *driver = (struct belay__driver *)stream->send.io;
+    struct belay__io *io = stream->send.io;
 
-    if (driver && driver != belay__driver_here()) {
+    if (io && io != belay__io_here()) {
         belay__spin_unlock(&stream->descriptor.lock);
-        driver->type->poll(driver, BELAY__POLL_RESCUE, 0);
+        belay__io_type_of(io)->flush(io);
         belay__descriptor_lock(&stream->descriptor);
     }
     return false;

@@ -173,6 +173,7 @@ static void rescue(struct belay__worker *rescuer, struct belay__worker *stuck, i
         take(rescuer, stuck, RESCUE_TASKS, BELAY__LISTS);
     /* Come back at once for what is left, or those at the end would wait many scans. */
     if (now_ns >= belay__relaxed(stuck->timers_due_ns) ||
+        belay__relaxed(stuck->driver->rescue_unfinished) ||
         (belay__queue_movable(&stuck->queue) && belay__queue_length(&rescuer->queue))) {
         rescuer->maintenance.scan_ns = now_ns;
         rescuer->maintenance.scanned = stuck->index + rescuer->runtime->plan.workers - 1;

@@ -7,6 +7,8 @@
 #ifndef BELAY_SCHED_STATE_DRIVER_H
 #define BELAY_SCHED_STATE_DRIVER_H
 
+#include <stdatomic.h>
+
 #include <belay/config.h>
 #include <belay/wait.h>
 
@@ -15,6 +17,7 @@ struct belay__plan;
 /* The first member of each driver's own state. */
 struct belay__driver {
     const struct belay__driver_type *type;
+    atomic_bool rescue_unfinished; /* hint: the latest rescue stopped at the end of its slice */
 };
 
 /* Why the scheduler is polling. */
