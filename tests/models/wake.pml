@@ -2,10 +2,12 @@
  * Park, wake and cancel: one task waits for an item while it is woken, cancelled, stolen and pulled
  * between two workers. It must end, be in one place at a time, and lose no item; and once a cancel
  * has passed, it must not wait as ordinary work.
+ *
+ * The task has opened no scope, so no walk is pending. walk.pml has members that have.
  */
 #include "common.inc"
 
-mtype = { URGENT, WOKEN, RUNNING, PARKED, ENDED };
+mtype = { URGENT, BULK, WOKEN, RUNNING, PARKED, ENDED };
 
 /* The task, and its group's scope. */
 mtype state = WOKEN;
@@ -30,7 +32,7 @@ inline enqueue(worker, list)
     }
 }
 
-/* belay__make_ready() */
+/* belay__make_ready(), with belay__push_is_urgent() */
 inline make_ready(worker)
 {
     if
@@ -39,13 +41,24 @@ inline make_ready(worker)
     fi
 }
 
-/* belay__interrupt() */
-inline interrupt(worker)
+/* belay__interrupt(). `list` is BULK for a large cancel. */
+inline interrupt(worker, list)
 {
     if
-    :: state == PARKED -> STEP(interrupt_parked, enqueue(worker, URGENT))
-    :: state == WOKEN -> STEP(interrupt_queued, state = URGENT)
+    :: state == PARKED -> STEP(interrupt_parked, enqueue(worker, list))
+    :: state == WOKEN -> STEP(interrupt_queued, state = list)
     :: state == RUNNING -> STEP(interrupt_running, woken = true)
+    :: else
+    fi
+}
+
+/* belay__sweep(), of the small cancels or of the bulk */
+inline sweep(worker)
+{
+    sweeping[worker] = false;
+    if
+    :: home == worker -> interrupt(worker, URGENT)
+    :: home == worker -> interrupt(worker, BULK)
     :: else
     fi
 }
@@ -70,7 +83,7 @@ inline run_turn()
 inline give_turn()
 {
     atomic {
-        assert(state == URGENT || !cancel_returned || sweeping[me]);
+        assert(state == URGENT || state == BULK || !cancel_returned || sweeping[me]);
         queued[me] = false;
         state = RUNNING;
         woken = false;
@@ -89,12 +102,13 @@ inline give_turn()
 inline steal()
 {
     atomic { !locked[0] && !locked[1] -> locked[0] = true; locked[1] = true };
+    WHEN(sweeping[1 - me], MAYBE(sweep(1 - me)));
     if
     :: queued[1 - me] ->
         queued[1 - me] = false;
         home = me;
         if
-        :: cancelled && KEPT(thief_checks_scope) -> enqueue(me, URGENT)
+        :: cancelled && state != BULK && KEPT(thief_checks_scope) -> enqueue(me, URGENT)
         :: else -> enqueue(me, state)
         fi
     :: else
@@ -102,7 +116,7 @@ inline steal()
     atomic { UNLOCK(locked[0]); UNLOCK(locked[1]) }
 }
 
-/* belay__worker_run(), and belay__shard_sweep() */
+/* belay__worker_run() */
 active [2] proctype worker()
 {
     bit me = _pid;
@@ -112,16 +126,16 @@ end:
     :: queued[me] || sweeping[me] ->
         LOCK(locked[me]);
         if
-        :: sweeping[me] -> sweeping[me] = false; WHEN(home == me, interrupt(me))
+        :: sweeping[me] -> sweep(me)
         :: queued[me] -> give_turn()
         :: else
         fi;
         UNLOCK(locked[me])
-    :: queued[1 - me] && !stole -> stole = true; steal()
+    :: (queued[1 - me] || sweeping[1 - me]) && !stole -> stole = true; steal()
     od
 }
 
-/* wake(), with belay__task_lock(), belay__pull() and belay__wake_at_home() */
+/* wake(), with belay__task_lock() and belay__pull(); or belay__wake_urgently() */
 inline wake()
 {
     do
@@ -142,6 +156,8 @@ inline wake()
     fi;
     if
     :: state == PARKED -> make_ready(at)
+    :: state == PARKED -> enqueue(at, URGENT)
+    :: state == WOKEN -> MAYBE(state = URGENT)
     :: state == RUNNING -> STEP(wake_running, woken = true)
     :: else
     fi;
@@ -163,7 +179,7 @@ active proctype waker()
     od
 }
 
-/* belay__scope_claim(), and next_in_shard() for each shard, which it sweeps itself or hands over */
+/* belay__walk(), and next_in_shard() for each shard, which it goes through or leaves to a sweep */
 active proctype canceller()
 {
     byte shard;
@@ -175,7 +191,7 @@ active proctype canceller()
             LOCK(locked[shard]);
             if
             :: home == shard -> sweeping[shard] = true
-            :: home == shard -> interrupt(shard)
+            :: home == shard -> interrupt(shard, URGENT)
             :: else
             fi;
             UNLOCK(locked[shard])
