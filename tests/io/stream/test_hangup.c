@@ -313,6 +313,8 @@ TEST(a_close_wakes_a_crowd_a_few_at_a_time)
 
 static int ran_first; /* ahead of the task that heard the hang-up */
 
+static struct test_gate gates[CROWD];
+
 struct count_if_first {
     struct test_gate *gate;
 };
@@ -328,19 +330,20 @@ BELAY_STATIC_TASK(count_if_first)
 
 struct overtake_wakes {
     belay_group group;
-    struct test_gate gate;
 };
 
 BELAY_STATIC_TASK(overtake_wakes)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, await_hangup));
-    for (int i = 0; i < CROWD; i++)
-        BELAY_CHECK(belay_spawn(&self->group, count_if_first, .gate = &self->gate));
+    for (int i = 0; i < CROWD; i++) {
+        gates[i] = TEST_GATE_INIT;
+        BELAY_CHECK(belay_spawn(&self->group, count_if_first, .gate = &gates[i]));
+    }
     AWAIT_UNTIL(tally.parked == CROWD && count_waiting(conn.stream, BELAY__HANGUP_WAITERS));
 
     for (int i = 0; i < CROWD; i++)
-        test_gate_open(&self->gate);
+        test_gate_open(&gates[i]);
     link_close_peer(&conn);
     while (!belay__stream_has_hung_up(conn.stream))
         belay__driver_here()->type->poll(belay__driver_here(), BELAY__POLL_IDLE, belay_now());
@@ -350,7 +353,7 @@ BELAY_STATIC_TASK(overtake_wakes)
 TEST(a_hangup_overtakes_other_wakes)
 {
     conn = link_over_unix();
-    EXPECT_EQ(belay_run(test_config(1), overtake_wakes, .gate = TEST_GATE_INIT), 0);
+    EXPECT_EQ(belay_run(test_config(1), overtake_wakes), 0);
     EXPECT_LT(ran_first, CROWD / 2);
     link_close(&conn);
 }
