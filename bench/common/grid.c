@@ -28,11 +28,12 @@ static void print_head(FILE *stream, const json_t *row)
     const char *cause;
     const json_t *cell;
 
-    fprintf(stream,
-            "\nFrom the cause to the last cleanup of a request with 100 children: p99, then the "
-            "worst.\nWorkers: %.0f. \"Active\" is the share of the samples between which the load "
-            "made progress.\n\n| %-*s |",
-            report_number(row, "workers"), LOAD_WIDTH, "Load");
+    fprintf(
+        stream,
+        "\n%s: from the cause to the last cleanup of a request with 100 children: p99, then the "
+        "worst.\nWorkers: %.0f. \"Active\" is the share of the samples between which the load "
+        "made progress.\n\n| %-*s |",
+        report_text(row, "peer"), report_number(row, "workers"), LOAD_WIDTH, "Load");
     json_object_foreach(cells_of(row), cause, cell)
         fprintf(stream, " %*s |", CELL_WIDTH, cause);
     fprintf(stream, " Samples | Active |\n| %.*s |", LOAD_WIDTH, rule);
@@ -83,7 +84,7 @@ static void tally_row(struct tally *tally, const json_t *row)
     }
 }
 
-/* A row with a floor is judged against that, and so is left out of the tally. */
+/* The neighbour's row is judged against the kernel's floor, and so is left out of the tally. */
 void grid_print_summary(FILE *stream, const json_t *grid)
 {
     struct tally tally = {0};
@@ -94,10 +95,10 @@ void grid_print_summary(FILE *stream, const json_t *grid)
     json_array_foreach(grid, i, row) {
         const json_t *floor = json_object_get(row, "floor");
 
-        if (!floor) {
+        if (strcmp(report_text(row, "load"), "neighbour") != 0)
             tally_row(&tally, row);
+        if (!floor)
             continue;
-        }
         fprintf(stream,
                 "The kernel's floor for %s, a row that is not counted below: it wakes a plain "
                 "thread %s / %s late.\n",

@@ -12,10 +12,12 @@
 #include "bench/common/plot.h"
 #include "bench/common/report.h"
 #include "bench/workloads/catalogue.h"
+#include "bench/workloads/matrix/matrix.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum { MOST_WORKER_COUNTS = 16 };
@@ -26,6 +28,7 @@ static const double clear_win = 1.25;
 static const double out_of_reach = 3;
 
 static const struct entry entries[] = {
+    {"cancel-matrix", 0, {{"value", "worst p99", 0}}},
     {"cancel-load", 100, {{"value", "p99", 0}, {"bg_turns_per_s", "load", 1}}},
     {"cancel-load", 1000, {{"value", "p99", 30}, {"bg_turns_per_s", "load", 1}}},
     {"cancel-load", 10000, {{"value", "p99", 30}, {"bg_turns_per_s", "load", 1}}},
@@ -53,6 +56,8 @@ static const struct entry entries[] = {
 static int64_t rounds = 3;
 static int64_t chosen_n;
 static int64_t time_ns = BELAY_MS(400);
+static int64_t samples;
+static const char *load_text = MATRIX_ALL;
 static const char *workers_text = "1,2";
 static const char *peers_text;
 static const char *markdown_path;
@@ -66,11 +71,14 @@ static const struct option_spec options[] = {
     {"n", "N", "One size in place of the usual ones", COUNT(&chosen_n), .min = 1, .max = 100000000},
     {"time", "TIME", "How long a program repeats a workload (400ms; HTTP gets 4 times that)",
      DURATION(&time_ns), .max = BELAY_SEC(4)},
+    {"load", "NAME", "One row of cancel-matrix (all)", .text = &load_text},
+    {"samples", "K", "The samples in each cell of cancel-matrix (200)", COUNT(&samples), .min = 1,
+     .max = DEFAULT_SAMPLES},
     {"peers", "A,B", "The peer programs (go and tokio, in peers/ beside this one)",
      .text = &peers_text},
     {"thorough", NULL, "Run every idiom of every peer in every round", .flag = &thorough},
     {"markdown", "FILE", "Write the table to a file too", .text = &markdown_path},
-    {"plot", "FILE", "Draw cancel-load as .svg or .png", .text = &plot_path},
+    {"plot", "FILE", "Draw cancel-matrix or cancel-load as .svg or .png", .text = &plot_path},
     {"json", NULL, "Print one line of JSON for each line of the table", .flag = &as_json},
     {0},
 };
@@ -78,6 +86,11 @@ static const struct option_spec options[] = {
 static bool is_http(const struct workload *workload)
 {
     return workload->takes & TAKES_SERVER;
+}
+
+static bool is_matrix(const struct entry *entry)
+{
+    return workload_named(entry->workload)->takes & TAKES_CELL;
 }
 
 static void add_peer(struct comparison *comparison, const char *path)
@@ -118,7 +131,7 @@ static bool is_chosen(const struct entry *entry, char **names)
     for (char **name = names; *name; name++)
         if (workload_named(*name) == workload_named(entry->workload))
             return true;
-    return !*names;
+    return !*names && !is_matrix(entry); /* It would take longer than all the others. */
 }
 
 static void check_names(char **names)
@@ -133,24 +146,41 @@ static void check_names(char **names)
     }
 }
 
-static void add_rows(struct comparison *comparison, const struct entry *entry,
+static void add_rows(struct comparison *comparison, const struct entry *entry, const char *load,
                      const int64_t *worker_counts)
 {
     const struct workload *workload = workload_named(entry->workload);
     int64_t n = chosen_n ? chosen_n : entry->n ? entry->n : workload->n;
-    struct parameters parameters = {.n = n, .depth = 1};
+    struct parameters parameters = {.n = n, .depth = 1, .cause = MATRIX_ALL, .load = load};
     const char *objection = workload->objection ? workload->objection(&parameters) : NULL;
 
     if (objection)
         die_of_usage("%s: %s", workload->name, objection);
     /* An HTTP server is measured on the first count only, since its client needs a CPU too. */
     for (size_t i = 0; worker_counts[i] && !(i > 0 && is_http(workload)); i++) {
+        comparison->rows = allocated(
+            reallocarray(comparison->rows, comparison->row_count + 1, sizeof(struct row)));
         struct row *row = &comparison->rows[comparison->row_count++];
 
-        *row = (struct row){.entry = entry, .n = workload->n ? n : 0, .workers = worker_counts[i]};
+        *row = (struct row){.entry = entry,
+                            .load = load,
+                            .n = workload->n || load ? n : 0,
+                            .workers = worker_counts[i]};
         for (int runner = 0; runner < MOST_RUNNERS; runner++)
             row->reports[runner] = allocated(json_array());
     }
+}
+
+static void add_matrix_rows(struct comparison *comparison, const struct entry *entry,
+                            const int64_t *worker_counts)
+{
+    const struct matrix_load *only = matrix_load_named(load_text);
+
+    if (!only && strcasecmp(load_text, MATRIX_ALL) != 0)
+        die_of_usage("unknown --load; \"belay-bench run --help\" lists them");
+    for (const struct matrix_load *load = matrix_loads; load->name; load++)
+        if (!only || load == only)
+            add_rows(comparison, entry, load->name, worker_counts);
 }
 
 static void plan_rows(struct comparison *comparison, char **names)
@@ -169,14 +199,18 @@ static void plan_rows(struct comparison *comparison, char **names)
     free(list);
 
     check_names(names);
-    comparison->rows =
-        allocated(calloc(COUNT_OF(entries) * MOST_WORKER_COUNTS, sizeof(struct row)));
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         bool repeats = chosen_n && i > 0 && !strcmp(entries[i].workload, entries[i - 1].workload);
 
-        if (is_chosen(&entries[i], names) && !repeats)
-            add_rows(comparison, &entries[i], worker_counts);
+        if (!is_chosen(&entries[i], names) || repeats)
+            continue;
+        if (is_matrix(&entries[i]))
+            add_matrix_rows(comparison, &entries[i], worker_counts);
+        else
+            add_rows(comparison, &entries[i], NULL, worker_counts);
     }
+    if (!comparison->rows[0].load && (samples || strcasecmp(load_text, MATRIX_ALL) != 0))
+        die_of_usage("--load and --samples apply only to cancel-matrix");
 }
 
 /* The idiom that clearly won a peer's first round, or NULL. */
@@ -207,7 +241,7 @@ static bool takes_part(const struct comparison *comparison, const struct row *ro
         return is_http(workload) && row->workers == 1;
     if (runner >= comparison->peers_end)
         return false;
-    if (round == 0 || thorough)
+    if (round == 0 || thorough || row->load)
         return true;
     if (workload->figure == BYTES) /* It does not vary. */
         return false;
@@ -215,6 +249,11 @@ static bool takes_part(const struct comparison *comparison, const struct row *ro
     return runner == BELAY || better < 0 || row->entry->measures[1].key ||
            !(row_quantile(row, runner, "value", 0) >
              out_of_reach * row_quantile(row, better, "value", 1));
+}
+
+static bool is_unsupported(const json_t *report)
+{
+    return json_is_true(json_object_get(report, "unsupported"));
 }
 
 struct command_line {
@@ -229,13 +268,26 @@ static void add_words(struct command_line *command, const char *one, const char 
         command->words[command->count++] = other;
 }
 
-/* Returns the runner's report; or NULL, having said why. */
+/* belay-bench starts its own neighbour, and a peer is given the same. */
+static char *output_of(const struct command_line *command, const struct row *row, int runner)
+{
+    bool needs_neighbour = runner != BELAY && row->load && matrix_load_named(row->load)->neighbour;
+    struct neighbour *neighbour = needs_neighbour ? neighbour_start() : NULL;
+    char *output = child_output(command->words, NULL, BELAY_SEC(120));
+
+    if (neighbour)
+        neighbour_stop(neighbour);
+    return output;
+}
+
+/* Returns the runner's report, which may say that it lacks the row; or NULL, having said why. */
 static json_t *measure(const struct comparison *comparison, const struct row *row, int runner)
 {
     const struct workload *workload = workload_named(row->entry->workload);
     struct label workers = label("%jd", (intmax_t)row->workers);
     struct label n = label("%jd", (intmax_t)row->n);
     struct label time = label("%jdms", (intmax_t)(time_ns * (is_http(workload) ? 4 : 1) / 1000000));
+    struct label sample_count = label("%jd", (intmax_t)samples);
     struct command_line command = {0};
 
     if (runner == BELAY || is_http(workload)) {
@@ -247,6 +299,10 @@ static json_t *measure(const struct comparison *comparison, const struct row *ro
     add_words(&command, "--workers", workers.text);
     if (row->n)
         add_words(&command, "--n", n.text);
+    if (row->load)
+        add_words(&command, "--load", row->load);
+    if (row->load && samples)
+        add_words(&command, "--samples", sample_count.text);
     if (workload_takes(workload) & TAKES_TIME && workload->figure != LATENCY)
         add_words(&command, "--time", time.text);
     if (is_http(workload))
@@ -254,10 +310,10 @@ static json_t *measure(const struct comparison *comparison, const struct row *ro
     else if (runner != BELAY && proven_idiom(row, runner))
         add_words(&command, "--idiom", proven_idiom(row, runner));
 
-    char *output = child_output(command.words, NULL, BELAY_SEC(120));
+    char *output = output_of(&command, row, runner);
     json_t *report = output ? json_loads(output, 0, NULL) : NULL;
     free(output);
-    if (report_number(report, "value") >= 0)
+    if (report_number(report, "value") >= 0 || is_unsupported(report))
         return report;
     if (!interrupted())
         complain("%s gave no figure for %s", runner_name(comparison, runner), workload->name);
@@ -283,7 +339,9 @@ static bool run_round(struct comparison *comparison, int64_t round)
                      runner_name(comparison, runner));
             json_t *report = measure(comparison, row, runner);
             complete &= report || interrupted();
-            json_array_append_new(row->reports[runner], report);
+            if (!is_unsupported(report))
+                json_array_append(row->reports[runner], report);
+            json_decref(report);
         }
     }
     progress_clear();
@@ -308,8 +366,9 @@ static void check_outputs(const struct comparison *comparison)
         check_writable(markdown_path);
     if (!plot_path)
         return;
-    if (strcmp(comparison->rows[0].entry->workload, "cancel-load") != 0)
-        die_of_usage("--plot draws cancel-load, so name that too");
+    if (!comparison->rows[0].load &&
+        strcmp(comparison->rows[0].entry->workload, "cancel-load") != 0)
+        die_of_usage("--plot draws cancel-matrix or cancel-load, so name one of them too");
     plot_check(plot_path);
 }
 
@@ -340,6 +399,7 @@ int compare_command(int argc, char **argv)
     if (markdown_path)
         succeeded &= write_markdown(&comparison);
     if (plot_path)
-        succeeded &= plot_comparison(&comparison, plot_path);
+        succeeded &=
+            (comparison.rows[0].load ? plot_grids : plot_comparison)(&comparison, plot_path);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

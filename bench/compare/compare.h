@@ -26,6 +26,7 @@ struct entry {
 /* One entry on one number of workers. */
 struct row {
     const struct entry *entry;
+    const char *load; /* Of cancel-matrix; else NULL. */
     int64_t n;
     int64_t workers;
     json_t *reports[MOST_RUNNERS]; /* An array for each runner, with one for each round. */
@@ -53,5 +54,9 @@ void print_comparison(FILE *stream, const struct comparison *comparison);
 void print_comparison_as_json(const struct comparison *comparison);
 
 bool plot_comparison(const struct comparison *comparison, const char *path);
+
+/* For cancel-matrix: each program's cells, as medians over the rounds. */
+void print_grids(FILE *stream, const struct comparison *comparison);
+bool plot_grids(const struct comparison *comparison, const char *path);
 
 #endif

@@ -73,6 +73,8 @@ static struct label short_count(int64_t n)
 
 static struct label title_of(const struct row *row, const struct measure *measure)
 {
+    if (row->load)
+        return label("%s, %s", row->load, measure->title);
     return label("%s%s%s%s%s", row->entry->workload, row->n ? " " : "",
                  row->n ? short_count(row->n).text : "", *measure->title ? ", " : "",
                  measure->title);
@@ -213,6 +215,7 @@ void print_comparison(FILE *stream, const struct comparison *comparison)
           stream);
     for (size_t i = 0; i < comparison->row_count; i++)
         print_other_aims(stream, comparison, &comparison->rows[i]);
+    print_grids(stream, comparison);
 }
 
 static json_t *describe_runner(const struct comparison *comparison, const struct row *row,
@@ -239,6 +242,8 @@ void print_comparison_as_json(const struct comparison *comparison)
             json_pack("{ss sI sI ss so? so}", "workload", row->entry->workload, "n",
                       (json_int_t)row->n, "workers", (json_int_t)row->workers, "field", key,
                       "ratio", json_real(ratio_of(comparison, row, key)), "results", results));
+        if (row->load)
+            json_object_set_new(line, "load", json_string(row->load));
         print_json(line);
         json_decref(line);
     }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -305,8 +306,7 @@ func background(n int) (finish func() string) {
 		wg.Go(func() {
 			mine := 0
 			for ; !stop.Load(); mine++ {
-				for t := clock(); clock()-t < 10*time.Microsecond; {
-				}
+				spin(shortTurn)
 				runtime.Gosched()
 			}
 			turns[i] = mine
@@ -666,12 +666,13 @@ func http(port int) report {
 // -------------------------------------------------------------------- main
 
 func usage(why string) {
-	fmt.Fprintln(os.Stderr, why+"\nusage: go WORKLOAD [--workers W] [--n N] [--idiom NAME] [--port P] [--samples K] [--time 800ms]")
+	fmt.Fprintln(os.Stderr, why+"\nusage: go WORKLOAD [--workers W] [--n N] [--idiom NAME] [--port P] [--samples K] [--load NAME] [--time 800ms]")
 	os.Exit(2)
 }
 
 func main() {
 	var workers, n, port, samples int
+	var load string
 	workloads := map[string]struct {
 		n   int
 		run func(n int) report
@@ -685,13 +686,15 @@ func main() {
 			}
 			return cancelLoad(n, 200, 4.6)
 		}},
-		"cancel-io":     {4000, cancelIO},
-		"deadline-load": {1000, deadline},
-		"deadline-idle": {0, deadline},
-		"spawn":         {1_000_000, spawn},
-		"skynet":        {1_000_000, skynet},
-		"fib":           {30, fib},
-		"yield":         {1000, yields},
+		"cancel-matrix":  {0, func(n int) report { return cancelMatrix(load, n, cmp.Or(samples, 200)) }},
+		"matrix-clients": {0, func(int) report { return matrixClients(port, samples) }},
+		"cancel-io":      {4000, cancelIO},
+		"deadline-load":  {1000, deadline},
+		"deadline-idle":  {0, deadline},
+		"spawn":          {1_000_000, spawn},
+		"skynet":         {1_000_000, skynet},
+		"fib":            {30, fib},
+		"yield":          {1000, yields},
 		"pingpong": {100_000, func(n int) report {
 			return race(chosen("chan"), func(string) float64 { return plainRally(n) })
 		}},
@@ -710,6 +713,7 @@ func main() {
 	flag.IntVar(&port, "port", 8080, "http: port on 127.0.0.1")
 	flag.IntVar(&samples, "samples", 0, "cancel-load: take this many samples, for up to 50 s")
 	flag.DurationVar(&lasts, "time", 800*time.Millisecond, "how long to repeat the rounds")
+	flag.StringVar(&load, "load", "idle", "cancel-matrix: the row")
 	flag.StringVar(&only, "idiom", "", "run only this idiom")
 	flag.CommandLine.Parse(os.Args[2:])
 	switch {
@@ -717,7 +721,7 @@ func main() {
 		usage("bad option: " + flag.Arg(0))
 	case workers < 1 || w.n > 0 && n < 1:
 		usage("--workers and --n must be positive")
-	case w.n == 0:
+	case w.n == 0 && name != "cancel-matrix":
 		n = 0
 	case (name == "cancel-tree" || name == "skynet") && strings.TrimRight(strconv.Itoa(n), "0") != "1":
 		usage("--n must be a power of 10")

@@ -94,6 +94,9 @@ struct wave {
 
 /* row.c */
 
+/* NULL if there is none such. */
+const struct matrix_load *matrix_load_named(const char *name);
+
 /* Lists the causes and the loads, for --help. */
 void print_matrix_help(void);
 

@@ -30,7 +30,7 @@ struct row {
     size_t samples, samples_amid_work;
 };
 
-static const struct matrix_load *load_named(const char *name)
+const struct matrix_load *matrix_load_named(const char *name)
 {
     for (const struct matrix_load *load = matrix_loads; load->name; load++)
         if (strcasecmp(name, load->name) == 0)
@@ -202,7 +202,7 @@ static void report_load(const struct row *row)
 
 static void measure_row(struct trial *trial)
 {
-    struct row row = {.trial = trial, .load = load_named(trial->parameters.load)};
+    struct row row = {.trial = trial, .load = matrix_load_named(trial->parameters.load)};
     size_t samples = samples_wanted(trial);
 
     row.cell_count = choose_cells(row.cells, trial->parameters.cause);
@@ -225,7 +225,7 @@ static const char *object_to_cell(const struct parameters *parameters)
 
     if (strcasecmp(parameters->load, MATRIX_ALL) == 0)
         return "give a --load to run it with another workload, or with a sweep";
-    if (!load_named(parameters->load))
+    if (!matrix_load_named(parameters->load))
         return "unknown --load; \"belay-bench run --help\" lists them";
     if (choose_cells(cells, parameters->cause) == 0)
         return "unknown --cause; \"belay-bench run --help\" lists them";

@@ -1,6 +1,9 @@
 //! The workloads of belay-bench on Tokio. docs/benchmarks.md defines them.
 //! A failed check panics, which aborts the process (panic = "abort").
 
+mod matrix;
+mod matrix_loads;
+
 use std::alloc::{GlobalAlloc, Layout};
 use std::future::{pending, poll_fn, Future};
 use std::pin::Pin;
@@ -662,7 +665,7 @@ fn usage(why: &str) -> ! {
     eprintln!(
         "{why}\nusage: tokio WORKLOAD [--workers W] [--n N] [--idiom NAME] [--port P]\n\
          \x20            [--samples K] [--flavor multi|current] [--event-interval K]\n\
-         \x20            [--global-queue-interval K] [--time 800ms]"
+         \x20            [--global-queue-interval K] [--time 800ms] [--load NAME]"
     );
     std::process::exit(2)
 }
@@ -682,7 +685,7 @@ fn main() {
         "cancel-io" => 4000,
         "spawn" | "skynet" | "channel" | "memory" => 1_000_000,
         "fib" => 30,
-        "deadline-idle" | "http" => 0,
+        "cancel-matrix" | "deadline-idle" | "http" => 0,
         _ => usage("unknown workload"),
     };
     let mut workers = std::thread::available_parallelism().unwrap().get();
@@ -690,8 +693,8 @@ fn main() {
     // Stock Tokio leaves tasks that overflow a worker's 256-entry queue waiting for
     // 100 ms and more under load, so the load workloads get the tuning an expert would
     // apply; 0 means stock. 1 is best on 1.24, but never finished on 1.53: pass 2 there.
-    let mut global_interval = if workload.ends_with("-load") { 1 } else { 0 };
-    let mut event_interval = 0;
+    let mut global_interval = if workload.ends_with("-load") || workload == "cancel-matrix" { 1 } else { 0 };
+    let (mut event_interval, mut load) = (0, "idle");
     while let Some(flag) = args.next() {
         let v = args.next().unwrap_or_else(|| usage("missing value"));
         match flag.as_str() {
@@ -700,6 +703,7 @@ fn main() {
             "--time" => LASTS_MS.store(number(v.trim_end_matches("ms")), Relaxed),
             "--port" => port = number(&v),
             "--samples" => samples = Some(number(&v)),
+            "--load" => load = leak(v),
             "--idiom" => drop(ONLY.set(v)),
             "--flavor" if v == "multi" || v == "current" => current = v == "current",
             "--global-queue-interval" => global_interval = number(&v),
@@ -712,6 +716,9 @@ fn main() {
     }
     match workload {
         "deadline-idle" | "http" => n = 0,
+        "cancel-matrix" if current => usage("cancel-matrix needs --flavor multi"),
+        "cancel-matrix" if event_interval == 0 && matrix_loads::has_long_turns(load) => event_interval = 1,
+        "cancel-matrix" => {}
         _ if n == 0 => usage("--n must be positive"),
         "cancel-tree" | "skynet" if 10usize.pow(n.ilog10()) != n => usage("--n must be a power of 10"),
         _ => {}
@@ -731,8 +738,8 @@ fn main() {
     if global_interval > 0 {
         builder.global_queue_interval(global_interval);
     }
-    let runtime = builder.worker_threads(workers).enable_all().build().unwrap();
-    let controller = runtime.spawn(async move {
+    let runtime = builder.worker_threads(workers).max_blocking_threads(64).enable_all().build().unwrap();
+    let controller = async move {
         match workload {
             "cancel-flat" => cancel_flat(n).await,
             "cancel-runnable" => cancel_runnable(n).await,
@@ -750,8 +757,11 @@ fn main() {
             "memory" => memory(n).await,
             _ => http(port).await,
         }
-    });
-    let Report { value, idiom, extra } = runtime.block_on(controller).unwrap();
+    };
+    let Report { value, idiom, extra } = match workload {
+        "cancel-matrix" => matrix::cancel_matrix(&runtime, load, n, samples.unwrap_or(200), workers),
+        _ => runtime.block_on(runtime.spawn(controller)).unwrap(),
+    };
     let peer = if current { "tokio-current" } else { "tokio" };
     let unit = if workload == "memory" { "bytes" } else { "ns" };
     println!(
