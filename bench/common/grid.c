@@ -91,7 +91,8 @@ void grid_print_summary(FILE *stream, const json_t *grid)
     const json_t *row;
     size_t i;
 
-    fputc('\n', stream);
+    if (json_array_size(grid) > 0)
+        fputc('\n', stream);
     json_array_foreach(grid, i, row) {
         const json_t *floor = json_object_get(row, "floor");
 
@@ -171,7 +172,7 @@ static void draw_panel(FILE *script, const json_t *grid, const json_t *like)
 
 bool grid_draw(json_t *const *grids, size_t count, const char *path)
 {
-    size_t rows = json_array_size(grids[0]);
+    size_t rows = count ? json_array_size(grids[0]) : 0;
 
     if (rows == 0) {
         complain("there is nothing to plot");

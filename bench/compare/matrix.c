@@ -76,11 +76,18 @@ void print_grids(FILE *stream, const struct comparison *comparison)
 bool plot_grids(const struct comparison *comparison, const char *path)
 {
     json_t *grids[MOST_RUNNERS] = {0};
+    size_t count = 0;
 
-    for (int runner = 0; runner < comparison->peers_end; runner++)
-        grids[runner] = grid_of(comparison, runner, comparison->rows[0].workers);
-    bool drawn = grid_draw(grids, (size_t)comparison->peers_end, path);
-    for (int runner = 0; runner < comparison->peers_end; runner++)
-        json_decref(grids[runner]);
+    for (int runner = 0; runner < comparison->peers_end; runner++) {
+        json_t *grid = grid_of(comparison, runner, comparison->rows[0].workers);
+
+        if (json_array_size(grid) > 0)
+            grids[count++] = grid;
+        else
+            json_decref(grid);
+    }
+    bool drawn = grid_draw(grids, count, path);
+    for (size_t i = 0; i < count; i++)
+        json_decref(grids[i]);
     return drawn;
 }

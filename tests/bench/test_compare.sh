@@ -42,6 +42,21 @@ expect 0 'cancel-load 1, p99' \
     "$bench" compare cancel-load --n 1 --workers 1 --rounds 1 --peers ./fast --plot load.svg
 expect 0 'belay.*fast' cat load.svg
 
+# The matrix: each cell is the median of its rounds, and a peer may lack a row.
+write_program cells <<'TEXT'
+echo "$*" >>cells.log
+values=(3000 1000 2000)
+p99=${values[$(wc -l <cells.log) - 1]}
+echo '{"unit":"ns","value":'"$p99"',"load":"idle","cells":{"task":{"p99":'"$p99"',"max":4000}}}'
+TEXT
+write_program lacks <<<"echo '{\"unsupported\":true}'"
+expect 0 'idle, worst p99.*cells: from.*2\.00 us / 4\.00 us.*task under idle, with a p99 of 2\.00 us' \
+    "$bench" compare cancel-matrix --load idle --samples 1 --workers 1 --peers ./cells,./lacks \
+    --plot matrix.svg
+expect 0 '^3$' grep -c -e '--load idle --samples 1' cells.log
+expect 0 'belay: p99.*cells: p99' cat matrix.svg
+expect 2 'apply only to cancel-matrix' "$bench" "${small[@]}" --load idle
+
 # A peer that fails costs only its own figures.
 write_peers
 write_program slow <<<'echo not JSON'

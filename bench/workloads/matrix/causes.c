@@ -42,29 +42,16 @@ BELAY_STATIC_TASK(beside_canceller)
     BELAY_END;
 }
 
-struct watcher {
-    belay_stream *stream;
-};
-
-BELAY_STATIC_TASK(watcher)
-{
-    BELAY_BEGIN;
-    BELAY_AWAIT(belay_wait_hangup(self->stream));
-    BELAY_END;
-}
-
 struct while_connected {
     struct request *request;
-    belay_group race;
+    int status;
 };
 
 BELAY_STATIC_TASK(while_connected)
 {
     BELAY_BEGIN;
-    BELAY_CHECK(belay_group_open(&self->race, .policy = BELAY_RACE));
-    must(belay_spawn(&self->race, watcher, .stream = self->request->client.near), "spawn");
-    must(belay_spawn(&self->race, handler, .request = self->request), "spawn");
-    BELAY_AWAIT(belay_join(&self->race));
+    BELAY_CATCH(self->status, belay_while_connected(self->request->client.near,
+                                                    belay_call(handler, .request = self->request)));
     BELAY_END;
 }
 

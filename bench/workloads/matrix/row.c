@@ -237,7 +237,7 @@ void print_matrix_help(void)
     puts("\nCauses, for cancel-matrix:");
     for (const struct cause *cause = causes; cause->name; cause++)
         printf("  %-12s %s\n", cause->name, cause->summary);
-    puts("\nLoads, for cancel-matrix; --n replaces the first number:");
+    puts("\nLoads, for cancel-matrix; --n replaces the count of tasks, pairs or connections:");
     for (const struct matrix_load *load = matrix_loads; load->name; load++)
         printf("  %-12s %s\n", load->name, load->summary);
 }
