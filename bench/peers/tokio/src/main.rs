@@ -717,7 +717,8 @@ fn main() {
     match workload {
         "deadline-idle" | "http" => n = 0,
         "cancel-matrix" if current => usage("cancel-matrix needs --flavor multi"),
-        "cancel-matrix" if event_interval == 0 && matrix_loads::has_long_turns(load) => event_interval = 1,
+        // Finished jobs keep the global queue full, and an interval of 1 then starves the others.
+        "cancel-matrix" if load == "blocking" && global_interval == 1 => global_interval = 0,
         "cancel-matrix" => {}
         _ if n == 0 => usage("--n must be positive"),
         "cancel-tree" | "skynet" if 10usize.pow(n.ilog10()) != n => usage("--n must be a power of 10"),

@@ -22,11 +22,6 @@ fn compute(turn: Duration) {
     step();
 }
 
-/// Where these are, an expert has the workers poll for events after every turn.
-pub fn has_long_turns(load: &str) -> bool {
-    matches!(load, "burst" | "long-turns" | "mass-long")
-}
-
 /// `n` is the size that --n gives, or 0. Returns whether there is a load that counts steps.
 pub fn start(load: &str, n: usize, workers: usize) -> bool {
     fn copies<F: Future<Output = ()> + Send + 'static>(count: usize, task: impl Fn() -> F) {
