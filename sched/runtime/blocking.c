@@ -4,14 +4,17 @@
 
 #include <string.h>
 
+#include "sched/base/clock.h"
 #include "sched/base/heap.h"
+#include "sched/runtime/crowding.h"
 #include "sched/runtime/threads.h"
 #include "sched/state/report.h"
 #include "sched/state/worker.h"
 
 #define LINGER_NS BELAY_SEC(10)
 
-enum { MOST_NAMED = 8 }; /* with the stop's own report, within the default hook's ten a second */
+enum { CALM_REVIEWS = 25 }; /* in a row, after which the supervisor ends */
+enum { MOST_NAMED = 8 };    /* with the stop's own report, within the default hook's ten a second */
 
 struct job {
     /* Constant. */
@@ -29,6 +32,7 @@ struct job {
     belay_wait *wait; /* NULL if it is detached, or once it is left behind */
     enum { QUEUED, RUNNING, DONE } state;
     int status;
+    struct belay__usage *usage; /* its helper's, while its function runs */
 
     atomic_bool cancelled; /* a hint to the running job */
 };
@@ -40,6 +44,7 @@ struct helper {
     belay_link link; /* under the pool's lock, like the rest */
     pthread_cond_t woken;
     bool idle;
+    struct belay__usage usage;
 };
 
 static _Thread_local struct helper *this_helper;
@@ -83,6 +88,7 @@ bool belay_job_is_cancelled(void)
 }
 
 static void start_helper(belay_runtime *runtime);
+static void *run_supervisor(void *argument);
 
 /* It cannot tell by whom. */
 #define assert_pool_locked(pool) assert(pthread_mutex_trylock(&(pool)->lock) == EBUSY)
@@ -101,6 +107,26 @@ static void dequeue(struct belay__blocking *pool, struct job *job)
     assert_pool_locked(pool);
     belay_list_remove(&pool->queued, &job->link);
     pool->waiting--;
+}
+
+static bool is_supervised(const struct belay__blocking *pool)
+{
+    return pool->supervised && !pool->stopping;
+}
+
+/* Whether there is a job that may start now. */
+static bool has_next(struct belay__blocking *pool)
+{
+    return pool->queued.first &&
+           !(is_supervised(pool) &&
+             belay__crowding_holds_back(&pool->crowding, job_of(pool->queued.first)->function));
+}
+
+/* Whether the caller is a demoted helper, which leaves all new work to others. */
+static bool is_retiring(belay_runtime *runtime)
+{
+    return belay__blocking_is_helper(runtime) && this_helper->usage.demoted &&
+           is_supervised(&runtime->blocking);
 }
 
 /* Returns false if none is idle. */
@@ -129,10 +155,10 @@ static void unlock_and_add_helpers(belay_runtime *runtime)
     unsigned to_start = 0;
 
     assert_pool_locked(pool);
-    while (pool->waking < pool->waiting && pool->waking < (pool->busy ?: 1)) {
+    while (pool->waking < pool->waiting && pool->waking < (pool->busy ?: 1) && has_next(pool)) {
         if (wake_idle_helper(pool))
             continue;
-        if (pool->helpers >= runtime->settings.blocking_threads)
+        if (pool->helpers >= runtime->settings.blocking_threads || is_retiring(runtime))
             break;
         pool->helpers++;
         pool->waking++;
@@ -141,6 +167,50 @@ static void unlock_and_add_helpers(belay_runtime *runtime)
     pthread_mutex_unlock(&pool->lock);
     while (to_start--)
         start_helper(runtime);
+}
+
+/* If it cannot start, jobs run unchecked. */
+static void start_supervisor(belay_runtime *runtime)
+{
+    struct belay__blocking *pool = &runtime->blocking;
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, run_supervisor, belay__runtime_retain(runtime)) == 0)
+        return;
+    belay__runtime_release(runtime);
+    pthread_mutex_lock(&pool->lock);
+    pool->supervised = false;
+    pthread_cond_signal(&pool->changed);
+    unlock_and_add_helpers(runtime);
+}
+
+/* Calls the job's function, without the lock meanwhile, and returns its status. */
+static int call(struct belay__blocking *pool, struct helper *helper, struct job *job)
+{
+    bool needs_supervisor =
+        pool->busy > pool->crowding.cpus && !pool->supervised && !pool->stopping;
+    bool measured = pool->supervised |= needs_supervisor;
+
+    job->usage = &helper->usage;
+    belay__crowding_begin_job(&pool->crowding, job->usage, job->function);
+    bool metered = job->usage->metered;
+    unlock_and_add_helpers(helper->runtime);
+    if (needs_supervisor)
+        start_supervisor(helper->runtime);
+    belay__usage_set_slice(&helper->usage, metered);
+
+    struct belay__usage_mark mark = measured ? belay__usage_mark() : (struct belay__usage_mark){0};
+    helper->job = job;
+    int status = job->function(job->context);
+    helper->job = NULL;
+    bool computed = measured && belay__computed_since(mark);
+
+    pthread_mutex_lock(&pool->lock);
+    belay__crowding_end_job(&pool->crowding, job->usage);
+    job->usage = NULL;
+    if (measured)
+        belay__crowding_learn(&pool->crowding, job->function, computed);
+    return status;
 }
 
 static void run_next(struct belay__blocking *pool, struct helper *helper)
@@ -153,12 +223,7 @@ static void run_next(struct belay__blocking *pool, struct helper *helper)
     pool->busy++;
     pthread_cond_signal(&pool->changed);
 
-    unlock_and_add_helpers(helper->runtime);
-    helper->job = job;
-    int status = job->function(job->context);
-    helper->job = NULL;
-    pthread_mutex_lock(&pool->lock);
-
+    int status = call(pool, helper, job);
     if (!job->wait) {
         pthread_mutex_unlock(&pool->lock);
         dispose_of(job, status);
@@ -201,6 +266,52 @@ static void unlock_and_join(struct belay__blocking *pool, bool is_helper)
         pthread_join(earlier, NULL);
 }
 
+/* The end of a helper or the supervisor. It unlocks. */
+static void end_thread(struct belay__blocking *pool)
+{
+    pthread_cond_signal(&pool->changed);
+    if (pool->stopped)
+        pthread_detach(pthread_self());
+    unlock_and_join(pool, !pool->stopped);
+}
+
+/* Returns whether the supervisor is still needed. */
+static bool review_jobs(struct belay__blocking *pool)
+{
+    bool needed = pool->busy > pool->crowding.cpus || pool->waiting;
+
+    for (belay_link *link = pool->running.first; link; link = link->next) {
+        struct belay__usage *usage = job_of(link)->usage;
+
+        if (usage)
+            belay__crowding_review(&pool->crowding, usage);
+        needed |= !usage || usage->demoted;
+    }
+    return needed;
+}
+
+static void *run_supervisor(void *argument)
+{
+    belay_runtime *runtime = argument;
+    struct belay__blocking *pool = &runtime->blocking;
+    const struct timespec pause = belay__timespec(BELAY__REVIEW_NS);
+
+    belay__thread_become_helper(runtime, "belay-crowding");
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned calm = 0; !pool->stopping || (pool->waiting && !pool->helpers);) {
+        calm = review_jobs(pool) ? 0 : calm + 1;
+        if (calm > CALM_REVIEWS)
+            break;
+        unlock_and_add_helpers(runtime);
+        nanosleep(&pause, NULL);
+        pthread_mutex_lock(&pool->lock);
+    }
+    pool->supervised = false;
+    end_thread(pool);
+    belay__runtime_release(runtime);
+    return NULL;
+}
+
 static void *run_helper(void *argument)
 {
     belay_runtime *runtime = argument;
@@ -209,18 +320,19 @@ static void *run_helper(void *argument)
 
     belay__thread_become_helper(runtime, "belay-blocking");
     this_helper = &helper;
+    unsigned cpus = belay__usage_init(&helper.usage);
 
     pthread_mutex_lock(&pool->lock);
+    pool->crowding.cpus = cpus;
     pool->waking--;
-    do {
-        while (pool->queued.first)
+    while (!is_retiring(runtime)) {
+        if (has_next(pool))
             run_next(pool, &helper);
-    } while ((!pool->stopping && linger(pool, &helper)) || pool->queued.first);
+        else if (pool->stopping || (!linger(pool, &helper) && !has_next(pool)))
+            break;
+    }
     pool->helpers--;
-    pthread_cond_signal(&pool->changed);
-    if (pool->stopped)
-        pthread_detach(pthread_self());
-    unlock_and_join(pool, !pool->stopped);
+    end_thread(pool);
 
     this_helper = NULL;
     pthread_cond_destroy(&helper.woken);
@@ -282,7 +394,8 @@ static int cancel(struct belay__blocking *pool, struct job *job)
     if (job->is_cleanup) {
         /* While there is a thread for every job, this one is about to begin. */
         if (job->state == RUNNING ||
-            pool->busy + pool->waiting <= job->runtime->settings.blocking_threads)
+            (has_next(pool) &&
+             pool->busy + pool->waiting <= job->runtime->settings.blocking_threads))
             return BELAY_STILL_WAITING;
         job->wait = NULL;
         return 0;
@@ -415,10 +528,11 @@ bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns)
     pool->stopping = true;
     while (wake_idle_helper(pool))
         ;
-    while (pool->helpers && belay__cond_wait_until(&pool->changed, &pool->lock, deadline_ns))
+    while ((pool->helpers || pool->waiting) &&
+           belay__cond_wait_until(&pool->changed, &pool->lock, deadline_ns))
         ;
     /* Those with no job are about to end, however short the limit was. */
-    while (pool->helpers > pool->busy)
+    while (pool->helpers > pool->busy || pool->supervised)
         pthread_cond_wait(&pool->changed, &pool->lock);
     pool->stopped = true;
     unsigned stuck = pool->busy;

@@ -5,6 +5,9 @@
  *   QUEUED -> DONE                 withdrawn, or no thread could start; likewise
  *   QUEUED or RUNNING, no wait     left behind or detached; its helper frees it
  *
+ * While more jobs run than there are CPUs, one more thread, the *supervisor*, reviews them: see
+ * crowding.h. It also starts the helpers that a demoted one would, since they would inherit that.
+ *
  * Each helper holds a reference to the runtime, so one that outlasts a stop still has its pool.
  */
 #ifndef BELAY_SCHED_RUNTIME_BLOCKING_H

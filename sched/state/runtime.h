@@ -22,6 +22,20 @@ struct belay__lookups {
     unsigned jobs;     /* in the pool on their behalf */
 };
 
+enum { BELAY__COMPUTERS = 16 };
+
+/* See runtime/crowding.h. Under the blocking pool's lock. */
+struct belay__crowding {
+    unsigned cpus;
+    unsigned metered; /* running jobs, like `spared` */
+    unsigned spared;
+    unsigned learned; /* counts new entries, each of which replaces the oldest */
+    struct belay__computer {
+        int (*function)(void *context);
+        unsigned trust; /* 0 for no entry */
+    } computers[BELAY__COMPUTERS];
+};
+
 /* See runtime/blocking.h. The lock guards it and its jobs, and is taken before a worker's. */
 struct belay__blocking {
     pthread_mutex_t lock;
@@ -34,6 +48,8 @@ struct belay__blocking {
     size_t waiting;     /* jobs in `queued` */
     int64_t linger_ns;  /* how long an idle helper stays */
     struct belay__lookups lookups;
+    struct belay__crowding crowding;
+    bool supervised; /* the supervisor's thread runs, or is starting */
 
     /* Each helper that ends joins the one before, and the stop joins the last. */
     pthread_t last_ended;

@@ -90,7 +90,7 @@ TEST_ON_WORKERS(the_pool_is_bounded_and_idle_threads_go_away)
         for (int i = 0; i < 10; i++)
             tasks[i] = submit(runtime, pass_gate, &gate);
         BLOCK_UNTIL(gate.arrivals == 3 && count_queued(runtime) == 7);
-        EXPECT_EQ(count_pool_threads(), 3);
+        BLOCK_UNTIL(count_pool_threads() == 3); /* a new supervisor has its starter's name */
         gate.open = true;
         for (int i = 0; i < 10; i++)
             EXPECT_EQ(finish(tasks[i]), 0);
