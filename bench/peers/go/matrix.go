@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -21,6 +22,7 @@ import (
 const (
 	children, requestSockets = 100, 8
 	period, leadIn           = 10 * time.Millisecond, 50 * time.Millisecond
+	patience                 = 10 * time.Second // Requests that remain this long after the last was due count as ending then.
 )
 
 var (
@@ -65,8 +67,19 @@ type request struct {
 	sockets       []*net.UnixConn
 	timer         *time.Timer // It fires when the cause is due.
 	slots         [children]byte
-	caused, ended time.Duration
-	work          int64
+	caused, ended moment
+	work          atomic.Int64
+}
+
+// A moment keeps the first time that it is given.
+type moment struct{ atomic.Int64 }
+
+func (m *moment) note(t time.Duration) bool { return m.CompareAndSwap(0, int64(t)) }
+
+func (r *request) noteEnd() {
+	if r.ended.note(clock()) {
+		r.work.Store(steps.Load())
+	}
 }
 
 func (r *request) wait(ctx context.Context, i int, channel chan byte) {
@@ -107,7 +120,7 @@ func (r *request) open(listener net.Listener, ended *sync.WaitGroup) {
 
 	cancelWhenDue := func(err error) {
 		<-r.timer.C
-		r.caused = clock()
+		r.caused.note(clock())
 		cancel(err)
 	}
 	switch r.cause {
@@ -128,7 +141,7 @@ func (r *request) open(listener net.Listener, ended *sync.WaitGroup) {
 	}
 	ended.Go(func() {
 		wg.Wait()
-		r.ended, r.work = clock(), steps.Load()
+		r.noteEnd()
 		checkAndClear(r.slots[:])
 	})
 }
@@ -181,12 +194,18 @@ func cancelMatrix(name string, n, samples int) report {
 	untilParked(children * len(requests))
 
 	origin := clockOrigin()
+	over, end := context.WithCancel(context.Background())
+	go func() {
+		ended.Wait()
+		end()
+	}()
 	onFirstStep = func() {
 		began := clock() + leadIn
+		time.AfterFunc(leadIn+scheduleOffset(len(requests))+patience, end)
 		for i := range requests {
 			r, due := &requests[i], began+scheduleOffset(i)
 			if r.cause == "deadline" {
-				r.caused = due
+				r.caused.note(due)
 			}
 			if r.timer != nil {
 				r.timer.Reset(due - clock())
@@ -195,13 +214,18 @@ func cancelMatrix(name string, n, samples int) report {
 		must(fmt.Fprintln(toClients, int64(origin+began)))
 	}
 	load.start(n)
-	ended.Wait()
+	<-over.Done()
 
 	stopping.Store(true)
+	for i := range requests {
+		requests[i].caused.note(clock())
+		requests[i].noteEnd()
+	}
 	toClients.Close()
 	for i := len(causes) - 1; i < len(requests); i += len(causes) {
-		must(fmt.Fscan(fromClients, &requests[i].caused))
-		requests[i].caused -= origin
+		var hungUp int64
+		must(fmt.Fscan(fromClients, &hungUp))
+		requests[i].caused.Store(hungUp - int64(origin))
 	}
 	must(0, clients.Wait())
 	return matrixReport(name, requests, load.run != nil)
@@ -211,9 +235,9 @@ func matrixReport(load string, requests []request, loaded bool) report {
 	took, active := map[string][]float64{}, 0
 	for i := range requests {
 		r := &requests[i]
-		check(r.ended >= r.caused, "a request ended before its cause")
-		took[r.cause] = append(took[r.cause], float64(r.ended-r.caused))
-		if i > 0 && r.work != requests[i-1].work {
+		check(r.ended.Load() >= r.caused.Load(), "a request ended before its cause")
+		took[r.cause] = append(took[r.cause], float64(r.ended.Load()-r.caused.Load()))
+		if i > 0 && r.work.Load() != requests[i-1].work.Load() {
 			active++
 		}
 	}

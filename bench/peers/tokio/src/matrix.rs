@@ -12,6 +12,8 @@ use tokio::time::Sleep;
 const CAUSES: [&str; 5] = ["deadline", "task", "thread", "failure", "hangup"];
 const CHILDREN: usize = 100;
 const GAP: Duration = Duration::from_millis(10 / CAUSES.len() as u64);
+/// Requests that remain this long after the last was due count as ending then.
+const PATIENCE: Duration = TEN_S;
 static MORE_THAN_FITS: [u8; 1 << 16] = [0; 1 << 16];
 
 struct Request {
@@ -32,7 +34,11 @@ impl Request {
     }
 
     fn note_cause(&self) {
-        self.caused.set(Instant::now()).unwrap();
+        self.caused.get_or_init(Instant::now);
+    }
+
+    fn note_end(&self) {
+        self.ended.get_or_init(|| (Instant::now(), STEPS.load(Relaxed)));
     }
 
     async fn abort_when_told(&self) {
@@ -121,7 +127,7 @@ async fn open(cause: &'static str, listener: &TcpListener) -> &'static Request {
             request.abort();
         }
         all_gone.recv().await;
-        request.ended.set((Instant::now(), STEPS.load(Relaxed))).unwrap();
+        request.note_end();
         check_and_clear(slots);
     });
     request
@@ -158,8 +164,13 @@ fn pace(requests: &[&Request], loaded: bool) -> Vec<Duration> {
         held_up
     };
     let held_up = schedule().map(set_off).collect();
-    while requests.iter().any(|r| r.ended.get().is_none()) {
+    let limit = Instant::now() + PATIENCE;
+    while requests.iter().any(|r| r.ended.get().is_none()) && Instant::now() < limit {
         std::thread::sleep(20 * MS);
+    }
+    for request in requests {
+        request.note_cause();
+        request.note_end();
     }
     held_up
 }

@@ -1,4 +1,5 @@
-//! The loads of cancel-matrix, which run until the process exits. Tokio has no serial group.
+//! The loads of cancel-matrix, which run until the process exits. Tokio has no serial group,
+//! and beside long turns it is too slow to gather the crowd of mass-long.
 
 use super::*;
 use tokio::net::UnixStream;
@@ -30,22 +31,18 @@ pub fn start(load: &str, n: usize, workers: usize) -> bool {
     let size = |usual| if n > 0 { n } else { usual };
     match load {
         "idle" | "neighbour" => return false, // belay-bench starts the neighbour.
-        "yield" => copies(size(1000), || yielder(compute, SHORT_TURN)),
+        "yield" => copies(size(1000), || yielder(SHORT_TURN)),
         "sockets" => copies(size(1000), socket_user),
         "timeouts" => copies(size(10_000), timer_user),
         "spawn" => copies(size(16), spawner),
         "bulk" => copies(size(8), bulk_user),
         "backlog" => copies(size(4000), backlog),
         "blocking" => copies(size(2000), pool_user),
-        "mass-cancel" => copies(1, || mass_cancel(size(1_000_000), SHORT_TURN)),
+        "mass-cancel" => copies(1, || mass_cancel(size(1_000_000))),
         "broadcast" => copies(1, || broadcast(size(1_000_000))),
         "drain" => copies(1, || drain(size(9000))),
         "burst" => copies(size(4), burster),
-        "long-turns" => copies(2 * workers, || yielder(compute, LONG_TURN)),
-        "mass-long" => {
-            copies(1, || mass_cancel(size(100_000), LONG_TURN));
-            copies(2 * workers, || yielder(spin, LONG_TURN));
-        }
+        "long-turns" => copies(2 * workers, || yielder(LONG_TURN)),
         _ => {
             println!("{{\"peer\":\"tokio\",\"unsupported\":true}}");
             std::process::exit(0)
@@ -54,9 +51,9 @@ pub fn start(load: &str, n: usize, workers: usize) -> bool {
     true
 }
 
-async fn yielder(work: fn(Duration), turn: Duration) {
+async fn yielder(turn: Duration) {
     loop {
-        work(turn);
+        compute(turn);
         yield_now().await;
     }
 }
@@ -163,41 +160,41 @@ fn member(wait: impl Future + Send + 'static) -> JoinHandle<()> {
     })
 }
 
-/// Calls `body` `count` times, in turns no longer than `turn`.
-async fn in_turns(count: usize, turn: Duration, mut body: impl FnMut(usize)) {
+/// Calls `body` `count` times, in short turns.
+async fn in_turns(count: usize, mut body: impl FnMut(usize)) {
     let mut began = Instant::now();
     for i in 0..count {
         body(i);
-        if began.elapsed() > turn {
+        if began.elapsed() > SHORT_TURN {
             yield_now().await;
             began = Instant::now();
         }
     }
 }
 
-async fn gather(crowd: usize, turn: Duration, member: impl Fn() -> JoinHandle<()>) -> Vec<JoinHandle<()>> {
+async fn gather(crowd: usize, member: impl Fn() -> JoinHandle<()>) -> Vec<JoinHandle<()>> {
     let mut handles = Vec::with_capacity(crowd);
-    in_turns(crowd, turn, |_| handles.push(member())).await;
+    in_turns(crowd, |_| handles.push(member())).await;
     until_parked(crowd).await;
     handles
 }
 
 /// In turns, so that a large cancel does not keep the worker from a small one.
-async fn abort_all(handles: Vec<JoinHandle<()>>, turn: Duration) {
-    in_turns(handles.len(), turn, |i| handles[i].abort()).await;
+async fn abort_all(handles: Vec<JoinHandle<()>>) {
+    in_turns(handles.len(), |i| handles[i].abort()).await;
     join_all(handles).await;
 }
 
-async fn mass_cancel(crowd: usize, turn: Duration) {
+async fn mass_cancel(crowd: usize) {
     loop {
-        abort_all(gather(crowd, turn, || member(pending::<()>())).await, turn).await;
+        abort_all(gather(crowd, || member(pending::<()>())).await).await;
     }
 }
 
 async fn broadcast(crowd: usize) {
     let event = leak(tokio::sync::Semaphore::new(0));
     loop {
-        let handles = gather(crowd, SHORT_TURN, || member(async { event.acquire().await.unwrap().forget() })).await;
+        let handles = gather(crowd, || member(async { event.acquire().await.unwrap().forget() })).await;
         event.add_permits(crowd);
         join_all(handles).await;
     }
@@ -213,6 +210,6 @@ async fn drain(crowd: usize) {
             handles.extend([near, far].map(|mut end| member(async move { end.read_u8().await })));
         }
         until_parked(handles.len()).await;
-        abort_all(handles, SHORT_TURN).await;
+        abort_all(handles).await;
     }
 }
