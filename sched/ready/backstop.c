@@ -7,7 +7,7 @@
 
 enum {
     PAUSE_NS = 1000000,
-    STEPS_PER_PAUSE = 128, /* a fraction of a CPU, which it may share with a worker */
+    STEPS_PER_PAUSE = 1024, /* a fraction of a CPU, which it may share with a worker */
     IDLE_PAUSES = 100,
 };
 

@@ -3,8 +3,11 @@
 #include "sched/base/heap.h"
 #include "sched/state/worker.h"
 
-/* How many waiters a call wakes itself, and how many each of those wakes in turn. */
-enum { FIRST_SLICE = 64, RELAY_SLICE = 16 };
+/*
+ * How many waiters a call wakes itself, and how many each of those wakes in turn. With longer
+ * relays the lock would be taken nearly all the time, and it is not fair to those who spin for it.
+ */
+enum { FIRST_SLICE = 64, RELAY_SLICE = 2 };
 
 static inline void wake(struct belay__waiter *waiter, enum belay__waiter_state state)
 {
@@ -106,7 +109,7 @@ BELAY__COLD static bool begin_backlog(belay__wait_queue *queue, belay__spinlock 
 /* Grants requests, whose wakes go behind those that are owed already. */
 BELAY__COLD static void add_to_backlog(belay__wait_queue *queue)
 {
-    for (unsigned i = 0; i < RELAY_SLICE && can_grant(queue); i++) {
+    for (unsigned i = 0; i < FIRST_SLICE && can_grant(queue); i++) {
         struct belay__waiter *waiter = take_first(queue);
 
         waiter->round = queue->backlog->round - 1;
@@ -115,13 +118,22 @@ BELAY__COLD static void add_to_backlog(belay__wait_queue *queue)
     end_backlog_if_done(queue);
 }
 
+/* Only a belay__sync gets to the end of a slice: a channel's counts rise one at a time. */
+BELAY__NOINLINE static void grant_more(belay__wait_queue *queue)
+{
+    if (wake_granted(queue, FIRST_SLICE - 1))
+        begin_backlog(queue, belay__sync_spinlock(BELAY_CONTAINER_OF(queue, belay__sync, queue)));
+}
+
 void belay__wait_queue_grant(belay__wait_queue *queue)
 {
-    /* Only a belay__sync gets to the end of a slice: a channel's counts rise one at a time. */
-    if (BELAY__UNLIKELY(queue->backlog))
+    if (BELAY__UNLIKELY(queue->backlog)) {
         add_to_backlog(queue);
-    else if (wake_granted(queue, FIRST_SLICE))
-        begin_backlog(queue, belay__sync_spinlock(BELAY_CONTAINER_OF(queue, belay__sync, queue)));
+    } else if (can_grant(queue)) {
+        wake(take_first(queue), BELAY__GRANTED);
+        if (BELAY__UNLIKELY(can_grant(queue)))
+            grant_more(queue);
+    }
 }
 
 static void move_all(belay_list *to, belay_list *from)
