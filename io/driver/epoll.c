@@ -28,10 +28,9 @@ enum {
 struct epoll {
     struct belay__io io;
     int fd;
-    int hangups_fd;         /* the second set; a slot that is in it has `events` */
-    atomic_bool backlogged; /* hint: the kernel's latest answer was a full batch */
-    int64_t asked_ns;       /* when a busy poll last asked the kernel; its worker only */
-    void *chains; /* a tsearch() tree of first slots, by descriptor; under the table lock */
+    int hangups_fd; /* the second set; a slot that is in it has `events` */
+    int64_t ask_ns; /* when a busy poll next asks the kernel; its worker only */
+    void *chains;   /* a tsearch() tree of first slots, by descriptor; under the table lock */
     /* These three change under the table lock. Relaxed reads without it are only hints. */
     atomic_bool polling;   /* the table is not empty */
     atomic_uint ended;     /* cancelled slots, linked by `previous` */
@@ -171,11 +170,6 @@ static bool awaits_hangups(struct epoll *epoll)
     return atomic_load_explicit(&epoll->expedited, memory_order_relaxed);
 }
 
-static bool is_backlogged(struct epoll *epoll)
-{
-    return atomic_load_explicit(&epoll->backlogged, memory_order_relaxed);
-}
-
 static bool has_ended_polls(struct epoll *epoll)
 {
     return atomic_load_explicit(&epoll->ended, memory_order_relaxed);
@@ -232,51 +226,51 @@ static void deliver_events(struct epoll *epoll, struct epoll_event *events, int 
         deliver_to_chain(epoll, events[i].data.ptr, alone[i], (int)events[i].events);
 }
 
-/* Delivers an answer of the first set, and the hang-ups behind it. The delivery lock is held. */
-static void deliver_answer(struct epoll *epoll, struct epoll_event *events, int count)
+/*
+ * Delivers an answer of the first set, and the hang-ups behind it. Returns whether the kernel may
+ * have more. The delivery lock is held.
+ */
+BELAY__INLINE bool deliver_answer(struct epoll *epoll, struct epoll_event *events, int count)
 {
-    atomic_store_explicit(&epoll->backlogged, count == EVENT_BATCH, memory_order_relaxed);
     deliver_events(epoll, events, count);
-    if (count == EVENT_BATCH && awaits_hangups(epoll) && BELAY__RULE(urgent_completions))
-        deliver_events(epoll, events, epoll_wait(epoll->hangups_fd, events, EVENT_BATCH, 0));
-}
-
-static bool should_ask(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
-{
-    if (why == BELAY__POLL_RESCUE)
-        return true;
-    if (why == BELAY__POLL_BUSY && !is_backlogged(epoll) &&
-        now_ns - epoll->asked_ns < (awaits_hangups(epoll) ? HANGUP_INTERVAL_NS : BUSY_INTERVAL_NS))
+    if (count < EVENT_BATCH)
         return false;
-    epoll->asked_ns = now_ns;
+    if (awaits_hangups(epoll) && BELAY__RULE(urgent_completions))
+        deliver_events(epoll, events, epoll_wait(epoll->hangups_fd, events, EVENT_BATCH, 0));
     return true;
 }
 
-/* Returns whether it delivered a batch and left more. */
-static bool poll_once(struct epoll *epoll, enum belay__poll why, int64_t now_ns)
+/* Delivers a batch of endings, and of events if it is to `ask`. Returns whether more is left. */
+BELAY__INLINE bool poll_once(struct epoll *epoll, bool ask)
 {
     struct epoll_event events[EVENT_BATCH];
 
-    if (!atomic_load_explicit(&epoll->polling, memory_order_relaxed))
+    if (!belay__spin_try_lock(&epoll->io.delivery_lock))
         return false;
-    bool ask = should_ask(epoll, why, now_ns);
-    if ((!ask && !has_ended_polls(epoll)) || !belay__spin_try_lock(&epoll->io.delivery_lock))
-        return false;
-
-    if (ask)
-        deliver_answer(epoll, events, epoll_wait(epoll->fd, events, EVENT_BATCH, 0));
-    deliver_endings(epoll);
+    bool more = ask && deliver_answer(epoll, events, epoll_wait(epoll->fd, events, EVENT_BATCH, 0));
+    if (BELAY__UNLIKELY(has_ended_polls(epoll))) {
+        deliver_endings(epoll);
+        more |= has_ended_polls(epoll);
+    }
     belay__spin_unlock(&epoll->io.delivery_lock);
-    return is_backlogged(epoll) || has_ended_polls(epoll);
+    return more;
 }
 
 static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64_t now_ns)
 {
     struct epoll *epoll = (struct epoll *)driver;
-    bool more = poll_once(epoll, why, now_ns);
+    bool polling = atomic_load_explicit(&epoll->polling, memory_order_relaxed);
 
-    if (why == BELAY__POLL_RESCUE)
-        belay__io_end_rescue(&epoll->io, more);
+    if (BELAY__UNLIKELY(why == BELAY__POLL_RESCUE)) {
+        belay__io_end_rescue(&epoll->io, polling && poll_once(epoll, true));
+        return;
+    }
+    if (!polling)
+        return;
+
+    bool ask = why == BELAY__POLL_IDLE || now_ns >= epoll->ask_ns;
+    if ((ask || has_ended_polls(epoll)) && !poll_once(epoll, ask) && ask)
+        epoll->ask_ns = now_ns + (awaits_hangups(epoll) ? HANGUP_INTERVAL_NS : BUSY_INTERVAL_NS);
 }
 
 static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
@@ -333,7 +327,7 @@ static int set_up(struct epoll *epoll)
 static int open_epoll(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct belay__io *io;
+    struct belay__io *io = NULL;
     int error = belay__io_new(&io, sizeof(struct epoll), &belay__epoll_type, why, why_size);
 
     (void)settings, (void)plan, (void)worker;

@@ -202,7 +202,7 @@ static int set_up(struct belay__uring *uring, const belay_config *settings, unsi
 int belay__uring_open(const belay_config *settings, const struct belay__plan *plan, unsigned worker,
                       struct belay__driver **driver, char *why, size_t why_size)
 {
-    struct belay__io *io;
+    struct belay__io *io = NULL;
     int error = belay__io_new(&io, sizeof(struct belay__uring), &belay__uring_type, why, why_size);
     if (error)
         return error;
