@@ -134,6 +134,7 @@ BELAY_STATIC_TASK(read_once)
 /* What a torn message does to it is for the audit to judge. */
 struct read_all {
     enum read how;
+    int status;
 };
 
 BELAY_STATIC_TASK(read_all)
@@ -146,6 +147,9 @@ BELAY_STATIC_TASK(read_all)
     if (flow.ending != -ECONNRESET && flow.ending != -ENODATA)
         BELAY_CHECK(flow.ending);
     BELAY_AWAIT(belay_wait_hangup(flow.to));
+    BELAY_CATCH(self->status, belay_while_connected(flow.to, belay_sleep(TEST_HOUR)));
+    if (self->status != -ECONNRESET)
+        BELAY_CHECK(self->status);
     BELAY_END;
 }
 
