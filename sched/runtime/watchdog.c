@@ -97,6 +97,10 @@ static void close_windows(struct monitor *monitor, int64_t open_window)
         unsigned slot = (uint64_t)monitor->window % BELAY__WINDOWS;
         unsigned sum = sum_of(monitor->runtime, slot);
 
+        /* After a delay, the slot may be counting for a later window. It is judged with that. */
+        if (belay_now() >> monitor->runtime->watchdog.window_shift >=
+            monitor->window + BELAY__WINDOWS)
+            continue;
         monitor->needs_snapshot |= sum != monitor->overdue[slot];
         monitor->overdue[slot] = sum;
     }

@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "tests/sched/diagnostics/common.h"
 #include "tests/support/sockets.h"
 
@@ -191,6 +193,46 @@ TEST_ON_WORKERS(each_overdue_cancel_is_reported_once_with_who_holds_it_up)
     EXPECT_EQ(test_reports(BELAY_REPORT_STALL), count_heard("still held up"));
     belay_event_set(&release);
     stop(runtime);
+}
+
+static pthread_t watchdog_thread;
+static atomic_bool frozen;
+
+static void freeze(int signal)
+{
+    (void)signal;
+    frozen = true;
+    BLOCK_UNTIL(!frozen);
+}
+
+struct cancel_beside_a_frozen_watchdog {
+    belay_group group;
+};
+
+BELAY_STATIC_TASK(cancel_beside_a_frozen_watchdog)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn(&self->group, laggard));
+    BELAY_AWAIT(belay_yield());
+    test_nap(BELAY_MS(5)); /* for the watchdog to start counting windows */
+    pthread_kill(watchdog_thread, SIGUSR1);
+    BLOCK_UNTIL(frozen);
+    test_nap(BELAY_MS(100));
+    belay_group_cancel(&self->group);
+    frozen = false;
+    AWAIT_UNTIL(has_heard("still held up by task laggard"));
+    belay_event_set(&release);
+    BELAY_END;
+}
+
+TEST(so_is_one_that_comes_while_the_watchdog_has_no_cpu)
+{
+    watchdog_thread = pthread_self();
+    signal(SIGUSR1, freeze);
+    EXPECT_EQ(
+        belay_run(BELAY_CONFIG(.workers = 1, .overdue_ns = BELAY_MS(10), .on_error = test_hook),
+                  cancel_beside_a_frozen_watchdog),
+        0);
 }
 
 static void *release_when_reported(void *unused)
