@@ -19,4 +19,11 @@ typedef bool belay__climb_step(struct belay__scope *upper, struct belay__scope *
  */
 void belay__climb(struct belay__scope *scope, belay__climb_step *step, void *context);
 
+/*
+ * A within has two ways up. If an earlier cancel than that of `state` and `origin` is on its way
+ * down one of them, this puts that one's reason and origin there instead. No worker's lock.
+ */
+void belay__prefer_earlier_cancel(struct belay__scope *within, uint64_t *state,
+                                  struct belay__origin *origin);
+
 #endif

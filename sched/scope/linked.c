@@ -40,7 +40,7 @@ static void join_cancel(struct belay__linked_scope *linked, struct belay__scope 
 void belay__linked_attach(struct belay__linked_scope *linked, struct belay__scope *source)
 {
     linked->readers = 0;
-    atomic_init(&linked->source, source);
+    belay__relaxed_set(linked->source, source);
 
     /*
      * Sequentially consistent, to pair with mark() and next_linked() in walk.c: either the

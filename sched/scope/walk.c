@@ -3,6 +3,7 @@
 #include "sched/base/list.h"
 #include "sched/ready/shard.h"
 #include "sched/ready/wake.h"
+#include "sched/scope/climb.h"
 #include "sched/scope/drop.h"
 #include "sched/scope/handle.h"
 
@@ -68,19 +69,16 @@ static void mark(struct belay__scope *scope, uint64_t state, const struct belay_
     atomic_store(&scope->state, state | flags | BELAY__WALKING);
 }
 
-/* Claims and marks. */
 static enum belay__claim claim_child(struct belay__scope *parent, struct belay__scope *child,
                                      bool via_source)
 {
-    uint64_t state = belay__scope_state(parent) | BELAY__INHERITED;
+    uint64_t state = belay__scope_state(parent);
 
     if (child->kind == BELAY__SHIELD && !(state & BELAY__DROPPED))
         return BELAY__CLAIM_NEEDLESS;
     enum belay__claim claim = belay__scope_claim(child, state);
-    if (claim == BELAY__CLAIMED) {
+    if (claim == BELAY__CLAIMED)
         child->via_source = via_source;
-        mark(child, state, &parent->origin);
-    }
     return claim;
 }
 
@@ -325,7 +323,35 @@ static struct belay__scope *next_child(struct walk *walk, struct belay__scope *s
     return child ? child : next_linked(walk, scope, NULL);
 }
 
-/* `top` stays claimed, and the last visit open. */
+BELAY__COLD static void mark_contested(struct walk *walk, struct belay__scope *within,
+                                       uint64_t state, const struct belay__origin *origin)
+{
+    struct belay__origin earliest = {
+        .dropped = state & BELAY__DROPPED ? belay__relaxed(origin->dropped) : NULL};
+
+    end_visit(walk);
+    belay__origin_copy(&earliest, origin);
+    belay__prefer_earlier_cancel(within, &state, &earliest);
+    mark(within, state, &earliest);
+}
+
+/* The first reason sticks, even at a within that a later cancel reaches first, the other way. */
+static void arrive(struct walk *walk, struct belay__scope *scope, uint64_t state,
+                   const struct belay__origin *origin)
+{
+    if (BELAY__UNLIKELY(state & BELAY__OVERLAPS) && scope->kind == BELAY__WITHIN &&
+        !belay__scope_cancelled(scope) && belay__walks_are_pending())
+        mark_contested(walk, scope, state, origin);
+    else
+        mark(scope, state, origin);
+}
+
+static void arrive_from(struct walk *walk, struct belay__scope *parent, struct belay__scope *child)
+{
+    arrive(walk, child, belay__scope_state(parent) | BELAY__INHERITED, &parent->origin);
+}
+
+/* `top` is marked. It stays claimed, and the last visit open. */
 BELAY__HOT BELAY__NOINLINE static void walk_below(struct walk *walk, struct belay__scope *top)
 {
     for (struct belay__scope *at = top, *finished = NULL;;) {
@@ -334,11 +360,21 @@ BELAY__HOT BELAY__NOINLINE static void walk_below(struct walk *walk, struct bela
         if (!child && at == top)
             return;
         finished = child ? NULL : at;
-        if (child)
+        if (child) {
+            arrive_from(walk, at, child);
             at = child;
-        else
+        } else {
             at = at->via_source ? belay__relaxed(belay__linked_of(at)->source) : at->parent;
+        }
     }
+}
+
+/* The part of a new cancel's state that belay__prefer_earlier_cancel() goes by. */
+static uint64_t place_among_cancels(void)
+{
+    uint64_t epoch = belay__relaxed(belay__pending_walks.epoch) & BELAY__EPOCH_MASK;
+
+    return epoch << BELAY__EPOCH_SHIFT | (belay__walks_are_pending() ? BELAY__OVERLAPS : 0);
 }
 
 void belay__walk(struct belay__scope *scope, uint64_t state, const struct belay__origin *origin,
@@ -347,9 +383,13 @@ void belay__walk(struct belay__scope *scope, uint64_t state, const struct belay_
     struct walk walk = {.budget = budget};
 
     belay__assert_no_worker_locked();
-    mark(scope, state, origin);
+    if (!(state & BELAY__INHERITED))
+        state |= place_among_cancels();
+    arrive(&walk, scope, state, origin);
     walk_below(&walk, scope);
     end_visit(&walk);
+    if (BELAY__UNLIKELY(is_spent(&walk)))
+        atomic_fetch_add_explicit(&belay__pending_walks.epoch, 1, memory_order_relaxed);
     belay__scope_unclaim(scope);
 }
 
@@ -366,6 +406,7 @@ BELAY__HOT static void sweep_shard(struct walk *walk, struct belay__shard *shard
         if (step_in_shard(walk, shard, finished, &finished) == BELAY__CLAIM_BUSY)
             break;
         if (finished) {
+            arrive_from(walk, &shard->group->scope, finished);
             walk_below(walk, finished);
             visit_worker(walk, shard->worker);
         }
@@ -373,8 +414,7 @@ BELAY__HOT static void sweep_shard(struct walk *walk, struct belay__shard *shard
     belay__shard_end_slice(shard);
 }
 
-/* Moves the bookmark past the next linked scope, unless that is busy. NULL in `*next` at the end.
- */
+/* Moves the bookmark past the next linked scope, unless that is busy. `*next` is NULL if none. */
 static enum belay__claim claim_at_bookmark(struct belay__scope *source,
                                            struct belay__linked_scope *bookmark,
                                            struct belay__linked_scope **next)
@@ -403,6 +443,7 @@ static bool sweep_linked(struct walk *walk, struct belay__linked_scope *bookmark
          walk->budget--) {
         claim = claim_at_bookmark(source, bookmark, &next);
         if (claim == BELAY__CLAIMED) {
+            arrive_from(walk, source, &next->scope);
             walk_below(walk, &next->scope);
             end_visit(walk);
             belay__scope_unclaim(&next->scope);

@@ -45,6 +45,8 @@ static bool enter_deadline(struct belay__worker *worker, int64_t deadline_ns, bo
     if (!timeout)
         return false;
 
+    if (passed)
+        (void)belay__scope_read(worker->task->scope); /* an earlier cancel's reason is to stick */
     belay__alarm_init(&timeout->alarm, worker, &timeout->scope,
                       belay__cancelled_state(BELAY_BY_DEADLINE, 0));
     belay__lock_enter(&worker->lock);
@@ -82,6 +84,7 @@ static void enter_within(struct belay__worker *worker, struct belay__linked_scop
                          belay_scope *handle, bool while_connected)
 {
     within->while_connected = while_connected;
+    atomic_init(&within->source, &handle->linked.scope); /* before a walker can find it */
     belay__handle_bind(belay_scope_retain(handle));
     (void)belay_scope_reason(handle); /* notices a deadline that has passed */
     lock_and_push(worker, &within->scope, BELAY__WITHIN);

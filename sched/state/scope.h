@@ -25,7 +25,8 @@
 struct belay__tcb;
 struct belay__worker;
 
-/* A scope's state: these flags, then its cause, and in the upper half its code. */
+/* A scope's state: these flags, its cause, the epoch of its cancel, and in the upper half its code.
+ */
 enum {
     BELAY__CANCELLED = 1 << 0,
     BELAY__DROPPED = 1 << 1,   /* a grace period has run out; never without CANCELLED */
@@ -36,6 +37,9 @@ enum {
     BELAY__ASKED = 1 << 6,     /* its cancel is timed until it closes; never inherited */
     BELAY__TRACED = 1 << 7,    /* it was cancelled while the cancel trace was on */
     BELAY__CAUSE_SHIFT = 8,
+    BELAY__OVERLAPS = 1 << 16, /* its cancel began while the walk of another was pending */
+    BELAY__EPOCH_SHIFT = 17,
+    BELAY__EPOCH_MASK = 0x7fff,
     BELAY__CODE_SHIFT = 32,
 };
 
@@ -98,6 +102,9 @@ struct belay__timeout {
 /* How many sweeps in the process have scopes still to mark. See scope/cancel.h. */
 extern struct belay__pending_walks {
     _Alignas(64) atomic_size_t count;
+    /* Counts the walks that left some, and so orders cancels that overlap. Relaxed, like a begin.
+     */
+    atomic_uint epoch;
 } belay__pending_walks;
 
 /* Relaxed: the canceller counts it before it returns or gives up its claim, and those order it. */

@@ -1,6 +1,8 @@
 /*
  * Cancels that are too large for one walk, in each shape that a crowd of tasks can have.
  */
+#include "sched/scope/climb.h"
+#include "sched/scope/handle.h"
 #include "sched/state/worker.h"
 #include "tests/support/manual_clock.h"
 
@@ -12,6 +14,8 @@ enum shape {
     WITHIN_ONE_HANDLE,
     WITHIN_THEIR_OWN, /* each of which is linked to the crowd's scope */
     WITHIN_FROM_AFAR, /* the same, for tasks that are outside the crowd's group */
+    WITHIN_A_SIDE_SCOPE,
+    AFAR_IN_A_SIDE_SCOPE, /* and in there, within the crowd's scope */
     TREE,
     CHAIN,
     SHAPES,
@@ -20,6 +24,7 @@ enum shape {
 static struct {
     enum shape shape;
     belay_scope *scope;          /* cancels them all */
+    belay_scope *side_scope;     /* detached */
     belay_group *afar;           /* outside that scope */
     int64_t cleanup_ns;          /* in a shield */
     belay_scope *handles[CROWD]; /* made by each member, inside its innermost scope */
@@ -89,6 +94,21 @@ BELAY_STATIC_TASK(branch)
     BELAY_END;
 }
 
+struct sider {
+    int index;
+};
+
+BELAY_STATIC_TASK(sider)
+{
+    BELAY_BEGIN;
+    int status;
+    BELAY_OBSERVE(status, belay_within(crowd.side_scope,
+                                       belay_call(member, .index = self->index,
+                                                  .within = belay_scope_retain(crowd.scope))));
+    EXPECT(status == 0 || status == -ECANCELED);
+    BELAY_END;
+}
+
 static int spawn_member(belay_group *group, int index)
 {
     switch (crowd.shape) {
@@ -103,6 +123,11 @@ static int spawn_member(belay_group *group, int index)
         return belay_spawn(group, member, .index = index, .within = belay_scope_new());
     case WITHIN_FROM_AFAR:
         return belay_spawn(crowd.afar, member, .index = index, .within = belay_scope_new());
+    case WITHIN_A_SIDE_SCOPE:
+        return belay_spawn(group, member, .index = index,
+                           .within = belay_scope_retain(crowd.side_scope));
+    case AFAR_IN_A_SIDE_SCOPE:
+        return belay_spawn(crowd.afar, sider, .index = index);
     default:
         return index ? 0 : belay_spawn(group, branch, .count = CROWD);
     }
@@ -147,6 +172,7 @@ BELAY_STATIC_TASK(each_shape)
     for (crowd.shape = 0; crowd.shape < SHAPES; crowd.shape++) {
         crowd.parked = crowd.ended = 0;
         crowd.scope = belay_scope_new();
+        crowd.side_scope = belay_scope_detached();
         BELAY_CHECK(belay_spawn(&self->group, host));
         while (crowd.parked < CROWD)
             BELAY_AWAIT(belay_yield());
@@ -158,6 +184,7 @@ BELAY_STATIC_TASK(each_shape)
             belay_scope_release(crowd.handles[i]);
         }
         belay_scope_release(crowd.scope);
+        belay_scope_release(crowd.side_scope);
         while (belay__walks_are_pending())
             BELAY_AWAIT(belay_yield());
     }
@@ -293,5 +320,91 @@ COUNTED_TEST(endless_urgent_work_does_not_starve_a_large_cancel)
         BELAY_CHECK(belay_spawn(&self->group, test_give));
         BELAY_AWAIT(belay_join(&self->group));
     }
+    BELAY_END;
+}
+
+COUNTED_TEST(a_later_cancel_from_the_side_does_not_change_the_reason)
+{
+    BELAY_BEGIN;
+    cancel_crowd();
+    belay_scope_cancel_with(crowd.side_scope, .code = CODE + 1);
+    expect_cancelled_in_random_order();
+    BELAY_END;
+}
+
+struct latecomer {
+    int unused;
+};
+
+BELAY_STATIC_TASK(latecomer)
+{
+    BELAY_BEGIN;
+    EXPECT_EQ(belay_cancel_reason().code, CODE);
+    BELAY_END;
+}
+
+struct cancel_then_time_out {
+    int unused;
+};
+
+BELAY_STATIC_TASK(cancel_then_time_out)
+{
+    BELAY_BEGIN;
+    cancel_crowd();
+    EXPECT_AWAIT(belay_timeout(0, belay_call(latecomer)), 0);
+    BELAY_END;
+}
+
+COUNTED_TEST(a_timeout_that_has_passed_does_not_change_the_reason)
+{
+    BELAY_BEGIN;
+    BELAY_AWAIT(belay_within(crowd.handles[MIDWAY], belay_call(cancel_then_time_out)));
+    BELAY_END;
+}
+
+struct closing {
+    belay_scope *source, *handle;
+    bool saw_mark;
+};
+
+/* Does what the closer of a cancelled source does, just after the climb has looked at the handle.
+ */
+static bool close_source_midway(struct belay__scope *upper, struct belay__scope *lower,
+                                void *context)
+{
+    struct closing *closing = context;
+
+    (void)lower;
+    closing->saw_mark |= belay__scope_cancelled(upper);
+    if (upper == &closing->handle->linked.scope)
+        belay__handles_orphan(&closing->source->linked.scope);
+    return true;
+}
+
+struct climber {
+    struct closing *closing;
+};
+
+BELAY_STATIC_TASK(climber)
+{
+    BELAY_BEGIN;
+    belay__climb(belay__task_here()->scope, close_source_midway, self->closing);
+    BELAY_END;
+}
+
+struct a_climb_sees_the_mark_of_a_handle_that_is_cut_loose_meanwhile {
+    struct closing closing;
+};
+
+TEST_ON_MANUAL_CLOCK(a_climb_sees_the_mark_of_a_handle_that_is_cut_loose_meanwhile, 1)
+{
+    BELAY_BEGIN;
+    self->closing.source = belay_scope_detached();
+    self->closing.handle = belay_scope_detached();
+    belay__linked_attach(&self->closing.handle->linked, &self->closing.source->linked.scope);
+    BELAY_AWAIT(belay_within(self->closing.handle, belay_call(climber, .closing = &self->closing)));
+    EXPECT(self->closing.saw_mark);
+    belay_scope_release(self->closing.handle);
+    belay_scope_release(self->closing.source);
     BELAY_END;
 }
