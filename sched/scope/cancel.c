@@ -22,35 +22,46 @@ static void cancel(struct belay__scope *scope, uint64_t state, const struct bela
 }
 
 struct search {
-    bool passes_down; /* the mark that it finds */
+    struct belay__scope *claimed; /* by the climber, who gives it up on finding a mark; or NULL */
     bool found;
     int steps;
 };
 
-static bool find_mark(struct belay__scope *upper, struct belay__scope *lower, void *context)
+static bool pass_down_mark(struct belay__scope *upper, struct belay__scope *lower, void *context)
 {
     struct search *search = context;
-    uint64_t state = belay__scope_state(upper);
-
-    search->steps++;
-    search->found = state & BELAY__CANCELLED;
+    uint64_t state = belay__scope_state(upper) | BELAY__INHERITED;
     /* A budget that grows with the climb keeps a very deep tree from being climbed many times. */
-    if (search->found && search->passes_down)
-        cancel(lower, state | BELAY__INHERITED, &upper->origin, BELAY__WALK_BUDGET + search->steps);
-    return !search->found;
+    int budget = BELAY__WALK_BUDGET + ++search->steps;
+
+    search->found = state & BELAY__CANCELLED;
+    if (!search->found)
+        return true;
+    if (!search->claimed) {
+        cancel(lower, state, &upper->origin, budget);
+        return false;
+    }
+    /* A walk would wait for our claim. But that keeps `lower` open, until we have claimed it too.
+     */
+    enum belay__claim claim = belay__scope_claim(lower, state);
+    belay__scope_unclaim(search->claimed);
+    if (claim == BELAY__CLAIMED)
+        belay__walk(lower, state, &upper->origin, budget);
+    return false;
 }
 
-static bool has_mark_above(struct belay__scope *scope, bool passes_down)
+/* Returns whether there is a mark above, and takes it some way down. */
+static bool bring_down_mark(struct belay__scope *scope, bool is_claimed)
 {
-    struct search search = {.passes_down = passes_down};
+    struct search search = {.claimed = is_claimed ? scope : NULL};
 
-    belay__climb(scope, find_mark, &search);
+    belay__climb(scope, pass_down_mark, &search);
     return search.found;
 }
 
 BELAY__COLD void belay__scope_catch_up(struct belay__scope *scope)
 {
-    while (!belay__scope_cancelled(scope) && BELAY__RULE(catch_up) && has_mark_above(scope, true))
+    while (!belay__scope_cancelled(scope) && BELAY__RULE(catch_up) && bring_down_mark(scope, false))
         ;
 }
 
@@ -89,10 +100,8 @@ void belay__cancel_orphan(struct belay__scope *handle, struct belay__scope *pare
 void belay__cancel_claimed(struct belay__scope *scope, uint64_t state,
                            const struct belay__origin *origin)
 {
-    /* Catching up would wait for our own claim. The earlier cancel will get here by itself. */
     if (BELAY__UNLIKELY(belay__walks_are_pending()) && !(state & BELAY__DROPPED) &&
-        has_mark_above(scope, false))
-        belay__scope_unclaim(scope);
-    else
-        belay__walk(scope, state, origin, BELAY__WALK_BUDGET);
+        bring_down_mark(scope, true))
+        return; /* the earlier cancel will get here by itself */
+    belay__walk(scope, state, origin, BELAY__WALK_BUDGET);
 }

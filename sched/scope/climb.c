@@ -73,6 +73,8 @@ static void climb_from(struct climb *climb, struct belay__scope *scope, struct b
             return;
         if (scope->kind == BELAY__HANDLE)
             pass_handle(climb, scope, scope, lower);
+        if (climb->stopped)
+            return;
         if (scope->kind != BELAY__WITHIN)
             continue;
 
@@ -80,6 +82,8 @@ static void climb_from(struct climb *climb, struct belay__scope *scope, struct b
         struct belay__scope *handle = belay__relaxed(belay__linked_of(scope)->source);
         if (handle && step_up(climb, handle, scope))
             pass_handle(climb, handle, scope, scope);
+        if (climb->stopped)
+            return;
     }
 }
 

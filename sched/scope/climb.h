@@ -9,7 +9,10 @@
 
 #include "sched/state/scope.h"
 
-/* `upper` is the parent or source of `lower`, and neither can close. Returns whether to go on. */
+/*
+ * `upper` is the parent or source of `lower`, and neither can close. Returns whether to go on. If
+ * not, the climb touches no scope again, so the step may let the one that it started from close.
+ */
 typedef bool belay__climb_step(struct belay__scope *upper, struct belay__scope *lower,
                                void *context);
 

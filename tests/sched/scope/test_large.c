@@ -1,6 +1,7 @@
 /*
  * Cancels that are too large for one walk, in each shape that a crowd of tasks can have.
  */
+#include "sched/scope/cancel.h"
 #include "sched/scope/climb.h"
 #include "sched/scope/handle.h"
 #include "sched/state/worker.h"
@@ -406,5 +407,20 @@ TEST_ON_MANUAL_CLOCK(a_climb_sees_the_mark_of_a_handle_that_is_cut_loose_meanwhi
     EXPECT(self->closing.saw_mark);
     belay_scope_release(self->closing.handle);
     belay_scope_release(self->closing.source);
+    BELAY_END;
+}
+
+/* Or else each timer of a deep chain would climb all of it. */
+COUNTED_TEST(a_timer_that_finds_a_cancel_above_brings_it_down)
+{
+    BELAY_BEGIN;
+    belay_scope *deepest = crowd.handles[CROWD - 1];
+
+    belay_scope_set_deadline(deepest, belay_now() + BELAY_MS(1));
+    cancel_crowd();
+    test_advance(BELAY_MS(2));
+    belay__timers_fire(belay__this_worker, belay_now());
+    if (crowd.shape == CHAIN)
+        EXPECT(belay__scope_cancelled(&deepest->linked.scope));
     BELAY_END;
 }
