@@ -192,6 +192,7 @@ static void leave_shard(struct walk *walk, struct belay__shard *shard)
  * A sweep of linked scopes keeps its place with a *bookmark* in their list. That is a handle, so a
  * source that closes cuts it loose like any other. It is marked already, so walkers pass it by.
  */
+_Static_assert(SWEEP_BUDGET > 1, "or a cancel's bookmark and a drop's would only pass each other");
 
 /* With the caller's own worker, which cannot exit meanwhile as another might. */
 static void queue_bookmark(struct belay__scope *bookmark)
