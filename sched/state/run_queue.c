@@ -135,6 +135,12 @@ static enum belay__task_state age_lists(struct belay__queue *queue, int64_t elap
     return neediest;
 }
 
+/* What follows an absorbed cancel, such as the answer to a timeout, never waits out the credit. */
+static int64_t urgent_run_ns(const struct belay__queue *queue)
+{
+    return MAX(URGENT_RUN_NS, queue->lists[BELAY__RESUMED].first ? 0 : queue->urgent_credit_ns);
+}
+
 static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
 {
     if (queue->ordinary_ran && !queue->urgent_paused) {
@@ -148,8 +154,7 @@ static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
         belay__queue_has_ordinary(queue))
         return;
     queue->urgent_ns += elapsed_ns;
-    if (queue->urgent_ns <=
-        (queue->urgent_paused ? URGENT_PAUSE_NS : MAX(URGENT_RUN_NS, queue->urgent_credit_ns)))
+    if (queue->urgent_ns <= (queue->urgent_paused ? URGENT_PAUSE_NS : urgent_run_ns(queue)))
         return;
     /* A long ordinary turn stretches a pause. The run that follows keeps the proportion. */
     if (queue->urgent_paused && BELAY__RULE(urgent_credit))
