@@ -51,6 +51,7 @@ int belay__io_new(struct belay__io **io, size_t size, const struct belay__io_typ
 {
     int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
+    *io = NULL;
     if (bell < 0) {
         int error = -errno;
         snprintf(why, why_size,
@@ -112,6 +113,18 @@ bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell)
 void belay__doorbell_end_sleep(struct belay__doorbell *doorbell)
 {
     atomic_exchange_explicit(&doorbell->state, AWAKE, memory_order_acq_rel);
+}
+
+void belay__io_unlock_to_sleep(struct belay__io *io)
+{
+    belay__relaxed_set(io->worker_sleeps, true);
+    belay__spin_unlock(&io->delivery_lock);
+}
+
+void belay__io_lock_after_sleep(struct belay__io *io)
+{
+    belay__spin_lock(&io->delivery_lock);
+    belay__relaxed_set(io->worker_sleeps, false);
 }
 
 int belay__timerfd_open(struct belay__timerfd *timer)

@@ -4,14 +4,15 @@
 #ifndef BELAY_IO_DRIVER_DRIVER_H
 #define BELAY_IO_DRIVER_DRIVER_H
 
+#include <sys/eventfd.h>
+
 #include "io/driver/table.h"
 #include "sched/base/spin.h"
 
 /*
  * Wakes a worker that may be asleep in its driver. It costs a system call only if it is.
  *
- * The driver polls `fd` edge-triggered, so nobody needs to read it. The worker holds its delivery
- * lock while it sleeps, so that a rescuer cannot take the event that was meant to wake it.
+ * The driver polls `fd` edge-triggered, so nobody needs to read it.
  */
 struct belay__doorbell {
     atomic_int state;
@@ -39,6 +40,7 @@ struct belay__io {
     belay__spinlock table_lock;
     struct belay__table table;
     belay__spinlock delivery_lock; /* keeps each operation's completions in order */
+    atomic_bool worker_sleeps;     /* written under that lock */
     struct belay__doorbell doorbell;
     bool closing; /* it takes no more polls; set by its worker, once all have stopped */
 };
@@ -62,6 +64,21 @@ size_t belay__io_in_flight(struct belay__driver *driver);
 /* Whether the worker may block: nobody has rung since its last sleep. Call the next either way. */
 bool belay__doorbell_begin_sleep(struct belay__doorbell *doorbell);
 void belay__doorbell_end_sleep(struct belay__doorbell *doorbell);
+
+/* The worker lets go of its delivery lock while it blocks, since it may not get its CPU back. */
+void belay__io_unlock_to_sleep(struct belay__io *io);
+void belay__io_lock_after_sleep(struct belay__io *io);
+
+/* Ends a poll's deliveries. A rescuer may have taken the event that was meant to wake the worker.
+ */
+static inline void belay__io_unlock_after_poll(struct belay__io *io)
+{
+    bool sleeps = belay__relaxed(io->worker_sleeps);
+
+    belay__spin_unlock(&io->delivery_lock);
+    if (BELAY__UNLIKELY(sleeps))
+        eventfd_write(io->doorbell.fd, 1);
+}
 
 /* Returns 0 or a negative errno value. */
 int belay__timerfd_open(struct belay__timerfd *timer);

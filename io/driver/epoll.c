@@ -11,6 +11,7 @@
 #include "io/driver/driver.h"
 #include "sched/base/checks.h"
 
+#include <poll.h>
 #include <search.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -252,7 +253,7 @@ BELAY__INLINE bool poll_once(struct epoll *epoll, bool ask)
         deliver_endings(epoll);
         more |= has_ended_polls(epoll);
     }
-    belay__spin_unlock(&epoll->io.delivery_lock);
+    belay__io_unlock_after_poll(&epoll->io);
     return more;
 }
 
@@ -273,6 +274,15 @@ static void poll_epoll(struct belay__driver *driver, enum belay__poll why, int64
         epoll->ask_ns = now_ns + (awaits_hangups(epoll) ? HANGUP_INTERVAL_NS : BUSY_INTERVAL_NS);
 }
 
+static bool has_events(struct belay__driver *driver)
+{
+    struct epoll *epoll = (struct epoll *)driver;
+
+    return belay__relaxed(epoll->polling) &&
+           (has_ended_polls(epoll) ||
+            poll(&(struct pollfd){.fd = epoll->fd, .events = POLLIN}, 1, 0) > 0);
+}
+
 static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
 {
     struct epoll *epoll = (struct epoll *)driver;
@@ -282,7 +292,9 @@ static void wait_on_epoll(struct belay__driver *driver, int64_t timeout_ns)
     bool may_sleep = belay__doorbell_begin_sleep(&epoll->io.doorbell) && !has_ended_polls(epoll);
     int timeout_ms =
         may_sleep && timeout_ns > 0 ? belay__timerfd_set(&epoll->io.timer, timeout_ns) : 0;
+    belay__io_unlock_to_sleep(&epoll->io);
     int count = epoll_wait(epoll->fd, events, EVENT_BATCH, timeout_ms);
+    belay__io_lock_after_sleep(&epoll->io);
     belay__doorbell_end_sleep(&epoll->io.doorbell);
 
     deliver_answer(epoll, events, count);
@@ -352,6 +364,7 @@ const struct belay__io_type belay__epoll_type = {
             .poll = poll_epoll,
             .wait = wait_on_epoll,
             .wake = belay__io_wake,
+            .has_completions = has_events,
             .in_flight = belay__io_in_flight,
             .close = close_epoll,
         },

@@ -223,14 +223,19 @@ BELAY__COLD static void queue_deferred_cancels(struct belay__uring *uring)
     belay__spin_unlock(&uring->io.table_lock);
 }
 
+/* An overflow of the completion queue ends a multishot request. */
+static bool ends_doorbell(const struct io_uring_cqe *event)
+{
+    return event->user_data == BELAY__TAG_DOORBELL && !(event->flags & IORING_CQE_F_MORE);
+}
+
 /* Deals with a completion that has no operation. Both locks are held. */
 static void handle_own_completion(struct belay__uring *uring, const struct io_uring_cqe *event)
 {
     uint64_t target = event->user_data & ~BELAY__TAG_CANCEL;
 
     if (event->user_data == BELAY__TAG_DOORBELL) {
-        /* An overflow of the completion queue ends a multishot request. */
-        if (!(event->flags & IORING_CQE_F_MORE))
+        if (ends_doorbell(event))
             uring->doorbell_polled = false;
     } else if (event->flags & IORING_CQE_F_MORE ||
                (event->res == -ENOENT && belay__table_find(&uring->io.table, target))) {
@@ -294,8 +299,14 @@ static void collect(struct belay__uring *uring, struct batch *batch, bool urgent
     } else {
         unsigned searched = uring->searched - head, first = head;
 
-        for (; head != tail && !is_full(batch); head++)
-            take(uring, &queue->cqes[head & queue->ring_mask], batch);
+        for (; head != tail && !is_full(batch); head++) {
+            const struct io_uring_cqe *event = &queue->cqes[head & queue->ring_mask];
+
+            /* After this one no ring would wake a sleeper, so it is left there to do that. */
+            if (BELAY__UNLIKELY(ends_doorbell(event)) && belay__relaxed(uring->io.worker_sleeps))
+                break;
+            take(uring, event, batch);
+        }
         uring->searched = first + MAX(searched, head - first);
     }
     belay__spin_unlock(&uring->io.table_lock);
@@ -343,7 +354,7 @@ static bool try_deliver(struct belay__uring *uring)
     if (!belay__uring_has_completions(uring) || !belay__spin_try_lock(&uring->io.delivery_lock))
         return false;
     deliver(uring);
-    belay__spin_unlock(&uring->io.delivery_lock);
+    belay__io_unlock_after_poll(&uring->io);
     return true;
 }
 
@@ -519,17 +530,26 @@ static void wait_on_ring(struct belay__driver *driver, int64_t timeout_ns)
     unsigned count = queued(uring);
     may_sleep = may_sleep && !has_deferred_cancels(uring) && timeout_ns > 0 &&
                 count <= SUBMIT_BATCH && !belay__uring_has_completions(uring);
+    belay__io_unlock_to_sleep(&uring->io);
     if (may_sleep && uring->ring.features & BELAY__FEATURE_NO_IOWAIT)
         sleep_in_ring(uring, count, timeout_ns);
     else if (may_sleep)
         sleep_in_poll(uring, count, timeout_ns);
     else if (count || kernel_has_work(uring))
         enter(uring, count < SUBMIT_BATCH ? count : SUBMIT_BATCH);
+    belay__io_lock_after_sleep(&uring->io);
     belay__doorbell_end_sleep(&uring->io.doorbell);
 
     uring->due_since_ns = 0;
     deliver(uring);
     belay__spin_unlock(&uring->io.delivery_lock);
+}
+
+static bool ring_has_completions(struct belay__driver *driver)
+{
+    const struct belay__uring *uring = (struct belay__uring *)driver;
+
+    return belay__uring_has_completions(uring) || kernel_has_work(uring);
 }
 
 /* The kernel tears a ring down lazily, and meanwhile keeps its sockets and fills its buffers. */
@@ -557,6 +577,7 @@ const struct belay__io_type belay__uring_type = {
             .poll = poll_ring,
             .wait = wait_on_ring,
             .wake = belay__io_wake,
+            .has_completions = ring_has_completions,
             .in_flight = belay__io_in_flight,
             .close = close_ring,
         },

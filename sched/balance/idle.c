@@ -1,5 +1,7 @@
 #include "sched/balance/idle.h"
 
+#include <sys/param.h>
+
 #include "sched/balance/maintenance.h"
 #include "sched/balance/steal.h"
 #include "sched/balance/tidy.h"
@@ -7,6 +9,7 @@
 
 enum {
     MONITOR_NS = 2000000,
+    RETRY_NS = 50000,    /* before a helper tries again for a lock that was held */
     HAND_OVER_NS = 3000, /* nobody is busy while a searcher picks up what it was given */
 };
 
@@ -14,12 +17,6 @@ static unsigned busy_workers(const belay_runtime *runtime, uint64_t counts)
 {
     return runtime->plan.workers - belay__idle_sleepers(counts) -
            belay__idle_count(counts, BELAY__SEARCHING);
-}
-
-static unsigned monitors_and_searchers(uint64_t counts)
-{
-    return belay__idle_count(counts, BELAY__SEARCHING) +
-           belay__idle_count(counts, BELAY__MONITORING);
 }
 
 static uint64_t lock_and_set_mode(struct belay__worker *worker, enum belay__mode mode)
@@ -30,19 +27,13 @@ static uint64_t lock_and_set_mode(struct belay__worker *worker, enum belay__mode
     return counts;
 }
 
-static bool needs_monitor(const belay_runtime *runtime)
-{
-    return runtime->plan.workers > 1 && runtime->settings.steal != BELAY_STEAL_NONE &&
-           BELAY__RULE(monitor);
-}
-
 static void become_busy(struct belay__worker *worker)
 {
     belay_runtime *runtime = worker->runtime;
 
     belay__restart_maintenance(worker, belay_now());
     worker->thief.expects_work = false;
-    uint64_t counts = lock_and_set_mode(worker, BELAY__BUSY);
+    lock_and_set_mode(worker, BELAY__BUSY);
 
     /* The lock pairs with belay__sleep_if_idle(). */
     belay__maintain_soon_if_unwatched(worker);
@@ -50,16 +41,16 @@ static void become_busy(struct belay__worker *worker)
         belay__watchdog_wake(&runtime->watchdog);
     if (belay__queue_movable(&worker->queue) > 1)
         belay__offer_work(worker);
-    /* There must be a monitor before the first task runs, since that task may never return. */
-    for (unsigned i = worker->index; needs_monitor(runtime) && !monitors_and_searchers(counts) &&
-                                     belay__idle_count(counts, BELAY__ASLEEP);) {
-        i = (i + 1) % runtime->plan.workers;
-        if (!BELAY__RULE(unpark_monitor))
-            break;
-        if (runtime->workers[i] != worker)
-            belay__lock_and_unpark(runtime->workers[i]);
-        counts = belay__relaxed(runtime->idle_counts);
-    }
+    /* There must be monitors before the first task runs, since that task may never return. */
+    belay__ensure_monitors(worker);
+}
+
+/* Says that an idle worker has its CPU. */
+static void show_presence(struct belay__worker *worker, int64_t now_ns)
+{
+    belay__relaxed_set(worker->expected_ns, now_ns);
+    if (BELAY__UNLIKELY(belay__relaxed(worker->mode) == BELAY__ABSENT))
+        lock_and_set_mode(worker, BELAY__SEARCHING);
 }
 
 static bool has_work(struct belay__worker *worker)
@@ -100,6 +91,7 @@ static bool search(struct belay__worker *worker)
     struct belay__steal_probe probe = {0};
 
     for (bool may_choose = true;; now_ns = belay_now()) {
+        show_presence(worker, now_ns);
         if (has_work(worker) || poll_own_work(worker, now_ns) ||
             belay__steal(worker, &probe, may_choose, now_ns))
             return true;
@@ -117,40 +109,77 @@ static bool search(struct belay__worker *worker)
  */
 static uint64_t fall_asleep(struct belay__worker *worker, const uint64_t *quiet_since)
 {
-    if (!needs_monitor(worker->runtime))
+    if (!belay__needs_monitors(worker->runtime))
         return belay__set_mode(worker, BELAY__ASLEEP);
     if (!quiet_since)
         return belay__set_mode(worker, BELAY__MONITORING);
 
     /* Stop monitoring before looking: whoever becomes busy later sees that, and unparks us. */
     uint64_t counts = belay__set_mode(worker, BELAY__ASLEEP);
-    bool all_quiet = !busy_workers(worker->runtime, counts) &&
+    bool all_quiet = belay__idle_sleepers(counts) == worker->runtime->plan.workers &&
                      belay__idle_awakenings(counts) == belay__idle_awakenings(*quiet_since);
-    return monitors_and_searchers(counts) || all_quiet ? counts
-                                                       : belay__set_mode(worker, BELAY__MONITORING);
+    return belay__has_monitors(counts) || all_quiet ? counts
+                                                    : belay__set_mode(worker, BELAY__MONITORING);
+}
+
+static int64_t others_timers_due_ns(struct belay__worker *worker)
+{
+    belay_runtime *runtime = worker->runtime;
+    int64_t due_ns = BELAY_FOREVER;
+
+    for (unsigned i = 0; i < runtime->plan.workers; i++) {
+        int64_t theirs_ns = belay__relaxed(runtime->workers[i]->timers_due_ns);
+
+        if (i != worker->index)
+            due_ns = MIN(due_ns, theirs_ns);
+    }
+    return due_ns;
+}
+
+/* When a worker that has just fallen asleep, leaving these idle counts, must look at the others. */
+static int64_t next_look_ns(struct belay__worker *worker, uint64_t counts, int64_t now_ns)
+{
+    if (belay__relaxed(worker->help_request))
+        return now_ns + RETRY_NS;
+    if (belay__relaxed(worker->mode) == BELAY__MONITORING)
+        return now_ns + MONITOR_NS;
+    if (belay__has_monitors(counts) || !belay__needs_monitors(worker->runtime) ||
+        !BELAY__RULE(back_up_timers))
+        return BELAY_FOREVER;
+
+    int64_t due_ns = others_timers_due_ns(worker);
+    return belay_time_add(MAX(due_ns, now_ns), MONITOR_NS);
+}
+
+/* The load is sequentially consistent, to pair with may_sleep() in runtime/watchdog.c. */
+static void tell_watchdog(struct belay__worker *worker)
+{
+    if (worker->owes_watchdog && atomic_load(&worker->runtime->watchdog.asleep))
+        belay__watchdog_wake(&worker->runtime->watchdog);
+    worker->owes_watchdog = false;
 }
 
 /* Returns true if the worker is wanted, and false if it has only woken by itself. */
 static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quiet)
 {
     int64_t now_ns = belay_now();
-    int64_t until_ns = belay__tidy_memory(worker, now_ns);
+    int64_t tidy_ns = belay__tidy_memory(worker, now_ns);
 
     worker->thief.expects_work = false;
+    tell_watchdog(worker);
     belay__lock_enter(&worker->lock);
     if (has_work(worker) || belay__runtime_finished(worker->runtime)) {
         belay__lock_leave(&worker->lock);
         return true;
     }
-    *counts = fall_asleep(worker, quiet ? counts : NULL);
     int64_t timers_ns = belay__timers_review(worker);
     belay__relaxed_set(worker->maintained_ns, now_ns);
-    if (belay__relaxed(worker->mode) == BELAY__MONITORING && until_ns > now_ns + MONITOR_NS)
-        until_ns = now_ns + MONITOR_NS;
+    *counts = fall_asleep(worker, quiet ? counts : NULL);
+    int64_t look_ns = next_look_ns(worker, *counts, now_ns);
+    int64_t until_ns = MIN(look_ns, MIN(timers_ns, tidy_ns));
+    belay__relaxed_set(worker->expected_ns, MAX(until_ns, now_ns));
     belay__lock_leave(&worker->lock);
 
-    if (timers_ns < until_ns)
-        until_ns = timers_ns;
     if (worker->simulation)
         belay__simulation_wait(worker, until_ns);
     else if (until_ns > now_ns)
@@ -173,7 +202,8 @@ static void scan_for_stalls(struct belay__worker *worker)
 {
     int64_t now_ns = belay_now();
 
-    if (needs_monitor(worker->runtime) && now_ns >= worker->maintenance.scan_ns) {
+    show_presence(worker, now_ns);
+    if (belay__needs_monitors(worker->runtime) && now_ns >= worker->maintenance.scan_ns) {
         worker->maintenance.scan_ns = now_ns + BELAY__STUCK_NS;
         belay__scan_all_for_stalls(worker, now_ns);
     }
@@ -189,6 +219,7 @@ BELAY__NOINLINE bool belay__idle(struct belay__worker *worker)
     belay__lock_unbias(&worker->lock);
     belay__review_theft(worker, now_ns);
 
+    show_presence(worker, now_ns);
     uint64_t counts = lock_and_set_mode(worker, BELAY__SEARCHING);
     for (bool wanted = true, quiet = false; !belay__runtime_finished(worker->runtime);
          quiet = true) {
@@ -199,9 +230,6 @@ BELAY__NOINLINE bool belay__idle(struct belay__worker *worker)
         }
         wanted = sleep_once(worker, &counts, quiet);
     }
-    belay__lock_enter(&worker->lock);
-    belay__set_mode(worker, BELAY__BUSY); /* leaves the idle counts, which have no GONE */
-    belay__relaxed_set(worker->mode, BELAY__GONE);
-    belay__lock_leave(&worker->lock);
+    lock_and_set_mode(worker, BELAY__GONE);
     return false;
 }

@@ -60,8 +60,8 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
     size_t most_skipped = wanted > THEFT_TASKS ? SIZE_MAX : SKIPPED_TASKS;
     size_t moved = 0;
 
-    belay__assert_no_worker_locked();
-    belay__lock_visit(&victim->lock);
+    if (!belay__worker_try_lock(victim))
+        return false;
     if (belay__queue_has_urgent(queue))
         belay__sweep(victim, !queue->sweeps[BELAY__SMALL_SWEEPS].first);
     if (belay__lock_try_enter(&thief->lock)) {
@@ -73,7 +73,7 @@ static bool take(struct belay__worker *thief, struct belay__worker *victim, size
             belay__count_steal(thief, victim, moved);
         belay__lock_leave(&thief->lock);
     }
-    belay__lock_end_visit(&victim->lock);
+    belay__worker_unlock(victim);
     return moved > 0;
 }
 
@@ -163,8 +163,41 @@ void belay__review_theft(struct belay__worker *thief, int64_t now_ns)
     thief->thief.stole_ns = 0;
 }
 
+static bool any_is_busy(belay_runtime *runtime)
+{
+    for (unsigned i = 0; i < runtime->plan.workers; i++)
+        if (belay__relaxed(runtime->workers[i]->mode) == BELAY__BUSY)
+            return true;
+    return false;
+}
+
+/*
+ * Returns false if the lock is held, and then the next scan tries again. An idle worker that is
+ * stuck stops counting as a searcher, monitor or sleeper, so that those duties go to others. That
+ * waits for a busy worker, or on a crowded machine the idle ones would keep unparking each other.
+ */
+static bool begin_rescue(struct belay__worker *stuck, int64_t now_ns)
+{
+    if (!belay__worker_try_lock(stuck))
+        return false;
+
+    bool is_absent = belay__relaxed(stuck->mode) != BELAY__BUSY &&
+                     belay__worker_is_stuck(stuck, now_ns) && any_is_busy(stuck->runtime) &&
+                     BELAY__RULE(discount_absent);
+    if (is_absent) {
+        belay__unpark(stuck); /* nobody will from now on */
+        belay__set_mode(stuck, BELAY__ABSENT);
+    }
+    belay__worker_unlock(stuck);
+    if (is_absent)
+        belay__ensure_monitors(stuck);
+    return true;
+}
+
 static void rescue(struct belay__worker *rescuer, struct belay__worker *stuck, int64_t now_ns)
 {
+    if (!begin_rescue(stuck, now_ns))
+        return;
     if (BELAY__RULE(rescue_timers))
         belay__fire_due_timers(stuck, now_ns);
     if (BELAY__RULE(rescue_completions))
@@ -195,6 +228,29 @@ static void balance(struct belay__worker *worker, int64_t now_ns)
         take(worker, victim, THEFT_TASKS, BELAY__LISTS);
 }
 
+/* Whether anything could be waiting for a stuck worker. An idle one often has nothing. */
+static bool is_missed(struct belay__worker *stuck, int64_t now_ns)
+{
+    return any_is_busy(stuck->runtime) || belay__queue_length(&stuck->queue) ||
+           now_ns >= belay__relaxed(stuck->timers_due_ns) ||
+           stuck->driver->type->in_flight(stuck->driver);
+}
+
+/* Returns whether the other was stuck. */
+static bool scan(struct belay__worker *worker, struct belay__worker *other, int64_t now_ns)
+{
+    if (belay__worker_is_stuck(other, now_ns)) {
+        if (is_missed(other, now_ns))
+            rescue(worker, other, now_ns);
+        return true;
+    }
+    /* Completions should have woken it. Once unparked it is expected, so a later scan can tell. */
+    if (belay__relaxed(other->mode) == BELAY__ASLEEP && BELAY__RULE(expect_on_completion) &&
+        any_is_busy(other->runtime) && other->driver->type->has_completions(other->driver))
+        belay__try_unpark(other);
+    return false;
+}
+
 void belay__scan_next_for_stall(struct belay__worker *worker, int64_t now_ns)
 {
     belay_runtime *runtime = worker->runtime;
@@ -205,10 +261,7 @@ void belay__scan_next_for_stall(struct belay__worker *worker, int64_t now_ns)
         worker->maintenance.scanned = (worker->maintenance.scanned + 1) % runtime->plan.workers;
     while (worker->maintenance.scanned == worker->index && runtime->plan.workers > 1);
 
-    struct belay__worker *other = runtime->workers[worker->maintenance.scanned];
-    if (belay__worker_is_stuck(other, now_ns))
-        rescue(worker, other, now_ns);
-    else
+    if (!scan(worker, runtime->workers[worker->maintenance.scanned], now_ns))
         balance(worker, now_ns);
 }
 
@@ -217,6 +270,5 @@ void belay__scan_all_for_stalls(struct belay__worker *worker, int64_t now_ns)
     belay_runtime *runtime = worker->runtime;
 
     for (unsigned i = 0; i < runtime->plan.workers; i++)
-        if (belay__worker_is_stuck(runtime->workers[i], now_ns))
-            rescue(worker, runtime->workers[i], now_ns);
+        scan(worker, runtime->workers[i], now_ns);
 }

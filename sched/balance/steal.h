@@ -5,6 +5,8 @@
  * - any worker answers a request for *help* with urgent work that its own worker has not got to;
  * - any worker *rescues* the timers, completions and queue of one that it finds stuck.
  *
+ * All three can be put off, so they only try for the other's lock, and come back if it is held.
+ *
  * None of these functions may be called with a lock held.
  */
 #ifndef BELAY_SCHED_BALANCE_STEAL_H
@@ -12,7 +14,7 @@
 
 #include "sched/ready/unpark.h"
 
-/* A busy worker that has done no maintenance for this long is stuck. */
+/* A worker is stuck once it is this late: if busy, for maintenance, and if idle, in waking. */
 enum { BELAY__STUCK_NS = 1000000 };
 
 /* A thief's look at whether one victim's queue stays non-empty. It starts as zero. */
@@ -24,8 +26,13 @@ struct belay__steal_probe {
 
 static inline bool belay__worker_is_stuck(struct belay__worker *worker, int64_t now_ns)
 {
-    return belay__relaxed(worker->mode) == BELAY__BUSY &&
-           now_ns - belay__relaxed(worker->maintained_ns) > BELAY__STUCK_NS;
+    enum belay__mode mode = belay__relaxed(worker->mode);
+
+    if (mode == BELAY__BUSY)
+        return now_ns - belay__relaxed(worker->maintained_ns) > BELAY__STUCK_NS;
+    return mode != BELAY__GONE && worker != belay__this_worker && BELAY__RULE(rescue_absent) &&
+           (mode == BELAY__ABSENT ||
+            now_ns - BELAY__STUCK_NS > belay__relaxed(worker->expected_ns));
 }
 
 /* One step of a search; it picks a new victim only if `may_choose`. Returns whether it has work. */

@@ -24,14 +24,17 @@ static int64_t remind_owners(struct belay__worker *worker, int64_t now_ns)
     if (now_ns < worker->tidy.remind_ns)
         return worker->tidy.remind_ns;
 
-    worker->tidy.remind_ns = 0;
-    worker->pool.sent_away = 0;
+    bool missed = false;
     for (unsigned i = 0; i < runtime->plan.workers; i++) {
         struct belay__worker *owner = runtime->workers[i];
 
-        if (belay__worker_sleeps(owner) && belay__pool_has_returns(&owner->pool))
-            belay__lock_and_unpark(owner);
+        if (belay__pool_has_returns(&owner->pool) && !belay__try_unpark(owner))
+            missed |= belay__worker_sleeps(owner);
     }
+    if (missed)
+        return worker->tidy.remind_ns = now_ns + REMIND_AFTER_NS;
+    worker->tidy.remind_ns = 0;
+    worker->pool.sent_away = 0;
     return BELAY_FOREVER;
 }
 

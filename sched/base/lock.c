@@ -11,7 +11,7 @@
 #define SETTLE_NS BELAY_MS(1)
 
 /* About a microsecond: a third of what the system call would cost. */
-enum { NOTICE_ROUNDS = 48 };
+enum { BRIEF_ROUNDS = 48 };
 
 static atomic_bool can_bias; /* a hint: set by register_process(), cleared by outwait_owner() */
 
@@ -41,9 +41,12 @@ void belay__lock_bias(struct belay__lock *lock)
     if (!atomic_load_explicit(&can_bias, memory_order_relaxed) ||
         !belay__spin_try_lock(&lock->spin))
         return;
-    /* Relaxed: visitors read these only under `spin`. */
-    atomic_store_explicit(&lock->noticed, false, memory_order_relaxed);
-    atomic_store_explicit(&lock->biased, true, memory_order_relaxed);
+    if (!belay__relaxed(lock->revokers)) {
+        lock->owner_bypasses = true;
+        /* Relaxed: `spin` shows these to visitors. */
+        atomic_store_explicit(&lock->noticed, false, memory_order_relaxed);
+        atomic_store_explicit(&lock->biased, true, memory_order_relaxed);
+    }
     belay__spin_unlock(&lock->spin);
 }
 
@@ -63,27 +66,88 @@ static void outwait_owner(struct belay__lock *lock)
         belay__spin_relax(&rounds);
 }
 
-/* The acquires pair with the owner's stores to `noticed` and `inside`, in lock.h. */
-BELAY__COLD static void revoke_bias(struct belay__lock *lock)
+/* Afterwards the owner either sees the bias gone, or is seen to be inside. */
+static void fence_owner(struct belay__lock *lock)
 {
-    /* Relaxed: the owner either says that it has seen this, or is made to by membarrier(). */
-    atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
-    for (unsigned rounds = 0; rounds < NOTICE_ROUNDS; belay__spin_relax(&rounds))
-        if (atomic_load_explicit(&lock->noticed, memory_order_acquire))
-            return;
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0)
         outwait_owner(lock);
-    /* The owner now either sees the bias gone, or is seen to be inside. */
-    for (unsigned rounds = 0; atomic_load_explicit(&lock->inside, memory_order_acquire);)
-        belay__spin_relax(&rounds);
+}
+
+/* The acquires in these two pair with the owner's stores, in lock.h. */
+static bool owner_notices(struct belay__lock *lock)
+{
+    return atomic_load_explicit(&lock->noticed, memory_order_acquire);
+}
+
+static bool owner_leaves(struct belay__lock *lock)
+{
+    return !atomic_load_explicit(&lock->inside, memory_order_acquire);
+}
+
+static bool takes_spin(struct belay__lock *lock)
+{
+    return !ck_spinlock_fas_locked(&lock->spin) && belay__spin_try_lock(&lock->spin);
+}
+
+enum patience { BRIEFLY, FOR_EVER };
+
+/* Returns whether it happened. */
+static bool wait_until(bool (*happens)(struct belay__lock *), struct belay__lock *lock,
+                       enum patience patience)
+{
+    for (unsigned rounds = 0; !happens(lock); belay__spin_relax(&rounds))
+        if (patience == BRIEFLY && rounds == BRIEF_ROUNDS)
+            return false;
+    return true;
+}
+
+/* Lets go of `spin` for the system call. Returns whether it has got that back. */
+static bool fence_without_spin(struct belay__lock *lock, enum patience patience)
+{
+    /* Relaxed: `spin` orders both changes, unless the visitor gives up and so relies on nothing. */
+    atomic_fetch_add_explicit(&lock->revokers, 1, memory_order_relaxed);
+    belay__spin_unlock(&lock->spin);
+    fence_owner(lock);
+    bool is_back = wait_until(takes_spin, lock, patience);
+    atomic_fetch_sub_explicit(&lock->revokers, 1, memory_order_relaxed);
+    return is_back;
+}
+
+/* `spin` is held. Returns true with it held again, or false without it if patience ran out. */
+BELAY__COLD static bool revoke_bias(struct belay__lock *lock, enum patience patience)
+{
+    /* Relaxed: the owner either says that it has seen this, or is made to by the fence. */
+    atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
+    if (!wait_until(owner_notices, lock, BRIEFLY)) {
+        if (!fence_without_spin(lock, patience))
+            return false;
+        /* Under `spin`, or an owner that leaves could enter again, and so starve the visitor. */
+        if (!wait_until(owner_leaves, lock, patience)) {
+            belay__spin_unlock(&lock->spin);
+            return false;
+        }
+    }
+    lock->owner_bypasses = false;
+    return true;
+}
+
+/* `spin` is held. Returns whether the visit has begun; if not, `spin` has been released. */
+static inline bool begin_visit(struct belay__lock *lock, enum patience patience)
+{
+    atomic_store_explicit(&lock->visited, true, memory_order_relaxed);
+    if (BELAY__UNLIKELY(lock->owner_bypasses) && !revoke_bias(lock, patience))
+        return false;
+    belay__lock_track(NULL, lock);
+    return true;
 }
 
 BELAY__NOINLINE void belay__lock_visit(struct belay__lock *lock)
 {
-    belay__lock_track(NULL, lock);
     belay__spin_lock(&lock->spin);
-    atomic_store_explicit(&lock->visited, true, memory_order_relaxed);
-    /* Acquire pairs with belay__lock_unbias(). */
-    if (BELAY__UNLIKELY(atomic_load_explicit(&lock->biased, memory_order_acquire)))
-        revoke_bias(lock);
+    begin_visit(lock, FOR_EVER);
+}
+
+BELAY__NOINLINE bool belay__lock_try_visit(struct belay__lock *lock)
+{
+    return wait_until(takes_spin, lock, BRIEFLY) && begin_visit(lock, BRIEFLY);
 }

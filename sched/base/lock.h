@@ -10,6 +10,9 @@
  * visitor, which *revokes* the bias: it clears `biased`, and waits for the owner to notice, as an
  * owner with short turns does within nanoseconds. If it does not, membarrier() runs the fence on
  * its behalf.
+ *
+ * Nobody makes a system call while holding the lock, since the kernel may then run another thread
+ * for milliseconds. That goes for membarrier() too: the visitor lets go of `spin` meanwhile.
  */
 #ifndef BELAY_SCHED_BASE_LOCK_H
 #define BELAY_SCHED_BASE_LOCK_H
@@ -25,6 +28,11 @@ struct belay__lock {
     atomic_bool inside;   /* the owner has entered by the bias, or is trying to; it alone writes */
     atomic_bool noticed;  /* the owner has seen `biased` clear; it alone writes */
     atomic_bool visited;  /* set by visitors, cleared by the owner; a hint */
+    _Atomic uint16_t revokers; /* visitors that have let go of `spin`; they keep a new bias out */
+
+    /* Under `spin`. */
+    bool owner_bypasses; /* it may be entering by a bias, which no visitor has finished revoking */
+    bool wake_owed;      /* by the visitor to the owner: see belay__worker_end_visit() */
 };
 
 /* In a debug build, the locks that the calling thread holds. None ever holds three. */
@@ -58,8 +66,12 @@ void belay__lock_bias(struct belay__lock *lock);
 /* For any thread but the owner. */
 void belay__lock_visit(struct belay__lock *lock);
 
+/* For a visit that can be put off. Returns false if a holder stays for a microsecond or so. */
+bool belay__lock_try_visit(struct belay__lock *lock);
+
 static inline void belay__lock_end_visit(struct belay__lock *lock)
 {
+    assert(!lock->wake_owed);
     belay__lock_track(lock, NULL);
     belay__spin_unlock(&lock->spin);
 }
@@ -73,22 +85,22 @@ static inline bool belay__lock_is_biased(struct belay__lock *lock)
 static inline void belay__lock_unbias(struct belay__lock *lock)
 {
     assert(!belay__lock_is_held(lock));
-    /* These pair with revoke_bias() and belay__lock_visit(), to show what the owner did inside. */
+    /* Release pairs with owner_notices(), to show what the owner did inside. */
     atomic_store_explicit(&lock->noticed, true, memory_order_release);
-    atomic_store_explicit(&lock->biased, false, memory_order_release);
+    atomic_store_explicit(&lock->biased, false, memory_order_relaxed);
 }
 
 BELAY__INLINE bool belay__lock_enter_by_bias(struct belay__lock *lock)
 {
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
-    /* Pairs with the membarrier() in revoke_bias(), which makes this a full fence. */
+    /* Pairs with the membarrier() in fence_owner(), which makes this a full fence. */
     atomic_signal_fence(memory_order_seq_cst);
     /* Relaxed: nobody has visited since the owner set this, under `spin`. */
     bool biased = belay__lock_is_biased(lock);
     atomic_signal_fence(memory_order_seq_cst);
     if (BELAY__LIKELY(biased))
         return true;
-    /* Both releases pair with revoke_bias(). */
+    /* The releases pair with owner_leaves() and owner_notices(). */
     atomic_store_explicit(&lock->inside, false, memory_order_release);
     atomic_store_explicit(&lock->noticed, true, memory_order_release);
     return false;
@@ -117,7 +129,7 @@ BELAY__INLINE void belay__lock_leave(struct belay__lock *lock)
 {
     belay__lock_track(lock, NULL);
     if (BELAY__LIKELY(atomic_load_explicit(&lock->inside, memory_order_relaxed)))
-        /* Release pairs with revoke_bias(). */
+        /* Release pairs with owner_leaves(). */
         atomic_store_explicit(&lock->inside, false, memory_order_release);
     else
         belay__spin_unlock(&lock->spin);

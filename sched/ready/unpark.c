@@ -1,11 +1,19 @@
 #include "sched/ready/unpark.h"
 
+/* An `expected_ns` from the unpark until the waker has unlocked, and may read the clock. */
+#define EXPECTED_SOON (BELAY_FOREVER - 1)
+
 static uint64_t unit_of(enum belay__mode mode)
 {
-    return mode == BELAY__BUSY ? 0 : UINT64_C(1) << (mode - 1) * BELAY__IDLE_COUNT_BITS;
+    if (mode == BELAY__BUSY || mode >= BELAY__ABSENT)
+        return 0;
+    return UINT64_C(1) << (mode - 1) * BELAY__IDLE_COUNT_BITS;
 }
 
-/* Relaxed: the counts order nothing else, and each decision rests on one update of them. */
+/*
+ * Each decision rests on one update of the counts. Its acquire pairs with the release of the
+ * earlier ones, so that the last workers to fall asleep see when the others' timers are due.
+ */
 uint64_t belay__set_mode(struct belay__worker *worker, enum belay__mode mode)
 {
     uint64_t change = unit_of(mode) - unit_of(belay__relaxed(worker->mode));
@@ -14,20 +22,29 @@ uint64_t belay__set_mode(struct belay__worker *worker, enum belay__mode mode)
     if (mode == BELAY__BUSY)
         change += UINT64_C(1) << BELAY__AWAKENINGS_SHIFT;
     belay__relaxed_set(worker->mode, mode);
-    return atomic_fetch_add_explicit(&worker->runtime->idle_counts, change, memory_order_relaxed) +
+    return atomic_fetch_add_explicit(&worker->runtime->idle_counts, change, memory_order_acq_rel) +
            change;
 }
 
 /* It counts as searching from now on, so that the next offer of work does not unpark another. */
 BELAY__NOINLINE void belay__unpark_sleeper(struct belay__worker *worker)
 {
-    struct belay__worker *caller = belay__this_worker;
-
     belay__set_mode(worker, BELAY__SEARCHING);
-    if (worker == caller)
+    if (worker == belay__this_worker)
         return;
+    belay__relaxed_set(worker->expected_ns, EXPECTED_SOON);
+    worker->lock.wake_owed = true;
+}
 
-    int64_t began_ns = caller ? belay_now() : 0;
+static void wake_driver(struct belay__worker *worker)
+{
+    struct belay__worker *caller = belay__this_worker;
+    int64_t began_ns = belay_now();
+
+    belay__assert_no_worker_locked();
+    /* Relaxed: a hint. It fails if the worker has already woken by itself. */
+    atomic_compare_exchange_strong_explicit(&worker->expected_ns, &(int64_t){EXPECTED_SOON},
+                                            began_ns, memory_order_relaxed, memory_order_relaxed);
     worker->driver->type->wake(worker->driver);
     if (caller) {
         caller->thief.expects_work = true;
@@ -35,23 +52,88 @@ BELAY__NOINLINE void belay__unpark_sleeper(struct belay__worker *worker)
     }
 }
 
-bool belay__lock_and_unpark(struct belay__worker *worker)
+bool belay__take_over_wake(struct belay__worker *worker)
 {
-    belay__worker_lock(worker);
+    belay__assert_locked(worker);
+    if (worker == belay__this_worker || !worker->lock.wake_owed)
+        return false;
+    worker->lock.wake_owed = false;
+    /* The worker may wake by itself and end. Relaxed: it takes the lock before it does. */
+    atomic_fetch_add_explicit(&worker->wakers, 1, memory_order_relaxed);
+    return true;
+}
+
+BELAY__NOINLINE void belay__give_wake(struct belay__worker *worker)
+{
+    wake_driver(worker);
+    if (BELAY__RULE(monitor_unparked))
+        belay__ensure_monitors(worker);
+    /* Release pairs with belay__await_wakers(). The driver and runtime may be freed at once. */
+    atomic_fetch_sub_explicit(&worker->wakers, 1, memory_order_release);
+}
+
+BELAY__NOINLINE void belay__worker_end_visit(struct belay__worker *worker)
+{
+    bool wakes = belay__take_over_wake(worker);
+
+    belay__lock_end_visit(&worker->lock);
+    if (BELAY__UNLIKELY(wakes))
+        belay__give_wake(worker);
+}
+
+void belay__await_wakers(struct belay__worker *worker)
+{
+    for (unsigned rounds = 0; atomic_load_explicit(&worker->wakers, memory_order_acquire);)
+        belay__spin_relax(&rounds);
+}
+
+static bool unpark_and_unlock(struct belay__worker *worker)
+{
     bool slept = belay__worker_sleeps(worker);
+
     belay__unpark(worker);
     belay__worker_unlock(worker);
     return slept;
 }
 
+bool belay__lock_and_unpark(struct belay__worker *worker)
+{
+    belay__worker_lock(worker);
+    return unpark_and_unlock(worker);
+}
+
+bool belay__try_unpark(struct belay__worker *worker)
+{
+    return belay__worker_sleeps(worker) && belay__worker_try_lock(worker) &&
+           unpark_and_unlock(worker);
+}
+
+static bool lacks_monitors(belay_runtime *runtime)
+{
+    uint64_t counts = belay__relaxed(runtime->idle_counts);
+
+    return belay__idle_count(counts, BELAY__ASLEEP) && !belay__has_monitors(counts) &&
+           belay__needs_monitors(runtime) && BELAY__RULE(unpark_monitor);
+}
+
+void belay__ensure_monitors(struct belay__worker *worker)
+{
+    belay_runtime *runtime = worker->runtime;
+
+    for (unsigned i = worker->index, rounds = 0; lacks_monitors(runtime);) {
+        i = (i + 1) % runtime->plan.workers;
+        if (belay__relaxed(runtime->workers[i]->mode) == BELAY__ASLEEP)
+            belay__try_unpark(runtime->workers[i]);
+        if (i == worker->index)
+            belay__spin_relax(&rounds);
+    }
+}
+
 BELAY__NOINLINE bool belay__unpark_thief(struct belay__worker *worker)
 {
-    for (unsigned i = 0; i < worker->place->victim_count; i++) {
-        struct belay__worker *thief = belay__victim_of(worker, i);
-
-        if (belay__worker_sleeps(thief) && belay__lock_and_unpark(thief))
+    for (unsigned i = 0; i < worker->place->victim_count; i++)
+        if (belay__try_unpark(belay__victim_of(worker, i)))
             return true;
-    }
     return false;
 }
 

@@ -6,6 +6,7 @@
 #include "sched/balance/maintenance.h"
 #include "sched/base/log.h"
 #include "sched/ready/timers.h"
+#include "sched/ready/unpark.h"
 #include "sched/run/group.h"
 #include "sched/run/turn.h"
 #include "sched/runtime/standby.h"
@@ -83,6 +84,7 @@ static struct belay__worker *worker_new(belay_runtime *runtime, unsigned index)
     belay__restart_maintenance(worker, now_ns);
     worker->maintenance.scanned = index;
     belay__timers_init(worker, now_ns);
+    atomic_init(&worker->expected_ns, BELAY_FOREVER);
     belay__pool_init(&worker->pool);
     return worker;
 }
@@ -147,6 +149,7 @@ static void *run_worker_thread(void *argument)
     /* Until all have stopped, one may be serving another's driver, or freeing into its pool. */
     barrier(threads, STOPPED);
     if (worker) {
+        belay__await_wakers(worker);
         worker->driver->type->close(worker->driver);
         belay__pool_destroy(&worker->pool);
     }

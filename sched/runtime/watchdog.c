@@ -59,7 +59,9 @@ void belay__watchdog_count_request(belay_runtime *runtime, int64_t noticed_ns)
     }
     /* Pairs with belay__sleep_if_idle(): the watchdog sees the count, or we see it asleep. */
     atomic_fetch_add(worker ? &worker->stats.unanswered[slot] : &watchdog->unanswered[slot], 1);
-    if (atomic_load(&watchdog->asleep))
+    if (worker)
+        worker->owes_watchdog = true;
+    else if (atomic_load(&watchdog->asleep))
         belay__watchdog_wake(watchdog);
 }
 

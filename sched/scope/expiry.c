@@ -76,7 +76,8 @@ static unsigned fire_wheel(struct belay__worker *worker, struct belay__wheel *wh
 
 void belay__timers_fire(struct belay__worker *worker, int64_t now_ns)
 {
-    belay__worker_lock(worker);
+    if (!belay__worker_try_lock(worker))
+        return;
     unsigned steps =
         fire_wheel(worker, &worker->deadlines, now_ns, STEPS_PER_CALL, STEPS_PER_CANCEL);
     if (BELAY__RULE(sleeps_ration))

@@ -26,6 +26,7 @@ struct walk {
         unsigned steps;
         bool added_urgent;
     } visit;
+    struct belay__worker *to_wake; /* that the last visit unparked, or NULL */
 };
 
 enum belay__claim belay__scope_claim(struct belay__scope *scope, uint64_t state)
@@ -114,13 +115,35 @@ static bool is_bulk(const struct walk *walk)
     return (walk->bulk || walk->budget < 0) && BELAY__RULE(bulk_last);
 }
 
+/* A worker that woke now might preempt the walker, and then wait for one of its claims. */
+static void end_visit_without_wake(struct walk *walk)
+{
+    struct belay__worker *worker = walk->visit.worker;
+    bool wakes = walk->visit.added_urgent && belay__worker_sleeps(worker);
+
+    if (BELAY__UNLIKELY(wakes)) {
+        belay__unpark(worker);
+        walk->to_wake = belay__take_over_wake(worker) ? worker : NULL;
+    }
+    if (walk->visit.added_urgent)
+        belay__unlock_with_urgent_work(worker);
+    else if (worker)
+        belay__worker_unlock(worker);
+    walk->visit = (__typeof__(walk->visit)){0};
+}
+
+static void give_wake(struct walk *walk)
+{
+    if (BELAY__UNLIKELY(walk->to_wake))
+        belay__give_wake(walk->to_wake);
+    walk->to_wake = NULL;
+}
+
+/* Every visit but the first follows a call of this, so at most one wake is owed. */
 static void end_visit(struct walk *walk)
 {
-    if (walk->visit.added_urgent)
-        belay__unlock_with_urgent_work(walk->visit.worker);
-    else if (walk->visit.worker)
-        belay__worker_unlock(walk->visit.worker);
-    walk->visit = (__typeof__(walk->visit)){0};
+    end_visit_without_wake(walk);
+    give_wake(walk);
 }
 
 /* Returns true if the next step can use the lock that is held; otherwise none is held any more. */
@@ -274,8 +297,8 @@ static struct belay__scope *next_linked(struct walk *walk, struct belay__scope *
     if (!atomic_load(&source->has_linked))
         return NULL;
     /* For the order of locks, and since a linked scope may be in another runtime. */
-    end_visit(walk);
-    for (unsigned rounds = 0;; belay__spin_relax(&rounds), finished = NULL) {
+    end_visit_without_wake(walk);
+    for (unsigned rounds = 0;; give_way(walk, &rounds), finished = NULL) {
         enum belay__claim claim = BELAY__CLAIM_NEEDLESS;
 
         belay__linked_lock(source);
@@ -388,10 +411,11 @@ void belay__walk(struct belay__scope *scope, uint64_t state, const struct belay_
         state |= place_among_cancels();
     arrive(&walk, scope, state, origin);
     walk_below(&walk, scope);
-    end_visit(&walk);
+    end_visit_without_wake(&walk);
     if (BELAY__UNLIKELY(is_spent(&walk)))
         atomic_fetch_add_explicit(&belay__pending_walks.epoch, 1, memory_order_relaxed);
     belay__scope_unclaim(scope);
+    give_wake(&walk);
 }
 
 /*

@@ -2,7 +2,7 @@
  * How the scheduler reaches the kernel's I/O: the one interface that io/ implements.
  *
  * Each worker has one driver. A driver delivers completions by calling belay_wake(), so the
- * scheduler never calls it with a worker's lock held, except for `wake`.
+ * scheduler never calls it with a worker's lock held.
  */
 #ifndef BELAY_SCHED_STATE_DRIVER_H
 #define BELAY_SCHED_STATE_DRIVER_H
@@ -26,7 +26,7 @@ enum belay__poll {
     BELAY__POLL_BUSY,
     /* Its own worker, with nothing to run. Submit everything. Called in a loop while it spins. */
     BELAY__POLL_IDLE,
-    /* Another worker, because the owner is stuck in a task. The owner may come back meanwhile. */
+    /* Another worker, because the owner is stuck, even in `wait`. It may come back meanwhile. */
     BELAY__POLL_RESCUE,
 };
 
@@ -48,6 +48,9 @@ struct belay__driver_type {
 
     /* Ends the current or the next `wait`. Any thread; takes no lock. */
     void (*wake)(struct belay__driver *driver);
+
+    /* Whether completions wait for its worker. Any thread; a hint. */
+    bool (*has_completions)(struct belay__driver *driver);
 
     /* How many operations it has in flight. Any thread. */
     size_t (*in_flight)(struct belay__driver *driver);

@@ -11,6 +11,11 @@
 struct belay__simulation;
 struct belay__stats;
 
+/* sched/ready/ */
+
+/* Unlocks another worker, and then wakes its driver if the visit unparked it. */
+void belay__worker_end_visit(struct belay__worker *worker);
+
 /* sched/runtime/ */
 
 /* For whoever gave up the last reference to a root group, or to the runtime. No lock is held. */

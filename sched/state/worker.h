@@ -17,6 +17,7 @@ enum belay__mode {
     BELAY__SEARCHING,  /* awake, looking for some */
     BELAY__MONITORING, /* asleep, but only until its next scan for stuck workers */
     BELAY__ASLEEP,
+    BELAY__ABSENT, /* idle, but found not to be getting its CPU; it counts as busy */
     BELAY__GONE,
 };
 
@@ -79,6 +80,11 @@ struct belay__worker {
     struct belay__wheel wheel;     /* of sleeps, and of the alarms that wake a wait */
     struct belay__wheel deadlines; /* of the alarms that cancel a scope */
 
+    /* Used only while it is idle. */
+    _Atomic int64_t expected_ns; /* hint: when it should next run; see belay__worker_is_stuck() */
+    bool owes_watchdog;          /* own: it has counted a cancel, perhaps under a lock */
+    atomic_uint wakers;          /* visitors that are still to wake its driver, which must stay */
+
     struct belay__pool pool; /* own */
     _Alignas(64) struct belay__progress progress;
 };
@@ -117,12 +123,22 @@ __attribute__((nonnull)) BELAY__INLINE void belay__worker_lock(struct belay__wor
         belay__lock_visit(&worker->lock);
 }
 
+/* For work that can be put off: it waits for the caller's own lock, but only tries another's. */
+static inline bool belay__worker_try_lock(struct belay__worker *worker)
+{
+    belay__assert_no_worker_locked();
+    if (worker != belay__this_worker && BELAY__RULE(only_try))
+        return belay__lock_try_visit(&worker->lock);
+    belay__worker_lock(worker);
+    return true;
+}
+
 BELAY__INLINE void belay__worker_unlock(struct belay__worker *worker)
 {
     if (BELAY__LIKELY(worker == belay__this_worker))
         belay__lock_leave(&worker->lock);
     else
-        belay__lock_end_visit(&worker->lock);
+        belay__worker_end_visit(worker);
 }
 
 /* Locks and returns the home of a task that the caller knows to be alive. */

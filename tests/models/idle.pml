@@ -1,132 +1,102 @@
 /*
- * Going to sleep, as in sched/balance/idle.c and io/driver/driver.c: three workers are given tasks, any of which
- * may never return. No worker may sleep through a task of its own, and while one is stuck and
- * another is idle, somebody must be a monitor.
+ * Going to sleep, as in sched/balance/idle.c, sched/ready/unpark.c and io/driver/driver.c. Three
+ * workers are given tasks, and any task may never return. One worker may freeze in its sleep.
+ * No other may sleep through a task of its own, and while a stuck or frozen one has a task or a timer,
+ * another must be going to look at it. unpark.pml has the doorbell, which is a flag here.
  */
 #include "common.inc"
 
 #define WORKERS 3
 
-mtype = { BUSY, SEARCHING, MONITORING, ASLEEP, AWAKE, RUNG };
+mtype = { BUSY, SEARCHING, MONITORING, ASLEEP };
 
-bool locked[WORKERS];
 mtype mode[WORKERS] = SEARCHING;
-bool has_work[WORKERS];
-mtype doorbell[WORKERS] = AWAKE;
-bool event[WORKERS]; /* on the eventfd */
+bool has_work[WORKERS], has_timer[WORKERS], rung[WORKERS];
 
 /* Only for the checks. */
-bool blocked[WORKERS], stuck[WORKERS];
+bool stuck[WORKERS], frozen[WORKERS], backs_up[WORKERS];
 
-/* The idle counts. Each belay__set_mode() reads it in the same atomic step. */
-#define ANY(wanted) (mode[0] == wanted || mode[1] == wanted || mode[2] == wanted)
-#define MONITORS (ANY(SEARCHING) || ANY(MONITORING))
+/* The idle counts. Each belay__set_mode() reads them in the same atomic step. */
+#define COUNT(wanted) ((mode[0] == wanted) + (mode[1] == wanted) + (mode[2] == wanted))
+#define MONITORS (COUNT(SEARCHING) + COUNT(MONITORING))
+#define HAS_MONITORS (MONITORS >= 2 || (MONITORS && !KEPT(second_monitor)))
+#define SLEEPS(worker) (mode[worker] == MONITORING || mode[worker] == ASLEEP)
 
-/* belay__unpark() and belay__io_wake() */
-inline unpark(worker)
+/* belay__ensure_monitors() */
+inline ensure_monitors()
 {
-    if
-    :: atomic { mode[worker] == MONITORING || mode[worker] == ASLEEP -> mode[worker] = SEARCHING };
-        if
-        :: worker == _pid
-        :: atomic { worker != _pid && doorbell[worker] == ASLEEP -> doorbell[worker] = RUNG };
-            STEP(write_eventfd, event[worker] = true)
-        :: atomic {
-            worker != _pid && doorbell[worker] != ASLEEP ->
-            STEP(ring_while_awake, doorbell[worker] = RUNG)
-        }
-        fi
-    :: mode[worker] == BUSY || mode[worker] == SEARCHING
-    fi
-}
-
-/* belay__lock_and_unpark() */
-inline lock_and_unpark(worker)
-{
-    LOCK(locked[worker]);
-    unpark(worker);
-    UNLOCK(locked[worker])
-}
-
-/* become_busy() */
-inline become_busy()
-{
-    atomic { !locked[_pid] -> mode[_pid] = BUSY; other = _pid };
     do
-    :: atomic { !MONITORS && ANY(ASLEEP) && KEPT(ensure_a_monitor) -> other = (other + 1) % WORKERS };
-        WHEN(other != _pid, lock_and_unpark(other))
-    :: atomic { MONITORS || !ANY(ASLEEP) || !KEPT(ensure_a_monitor) -> other = 0; break }
+    :: atomic { !HAS_MONITORS && COUNT(ASLEEP) -> select (other : 0 .. WORKERS - 1) };
+        atomic { WHEN(mode[other] == ASLEEP, mode[other] = SEARCHING; rung[other] = true); other = 0 }
+    :: HAS_MONITORS || !COUNT(ASLEEP) -> break
     od
 }
 
-/* fall_asleep(). It may be a monitor when it need not, having had work lately. */
-inline fall_asleep()
-{
-    if
-    :: mode[_pid] = MONITORING
-    :: atomic { mode[_pid] = ASLEEP; needed = !MONITORS && ANY(BUSY) };
-        atomic { WHEN(needed, STEP(last_monitor_stays, mode[_pid] = MONITORING)); needed = false }
-    fi
-}
-
-/* A driver's `wait`, between belay__doorbell_begin_sleep() and belay__doorbell_end_sleep() */
-inline wait()
-{
-    atomic {
-        blocked[_pid] = doorbell[_pid] != RUNG || !KEPT(heed_earlier_ring);
-        STEP(announce_sleep, doorbell[_pid] = ASLEEP)
-    };
-end_asleep:
-    atomic {
-        event[_pid] || timed || !blocked[_pid] ->
-        event[_pid] = false; blocked[_pid] = false; timed = false
-    };
-    doorbell[_pid] = AWAKE
-}
-
-/* sleep_once() */
+/* sleep_once(). An atomic step stands for the worker's lock. */
 inline sleep_once()
 {
-    LOCK(locked[_pid]);
+    atomic {
+        if
+        :: has_work[_pid] && KEPT(look_again_under_lock) -> goto awake
+        :: else
+        fi;
+        if
+        :: mode[_pid] = MONITORING /* it had work lately */
+        :: mode[_pid] = ASLEEP;
+            WHEN(!HAS_MONITORS && COUNT(BUSY) + COUNT(SEARCHING),
+                 STEP(last_monitors_stay, mode[_pid] = MONITORING))
+        fi;
+        STEP(back_up_timers, backs_up[_pid] = !HAS_MONITORS && has_timer[0] && _pid != 0)
+    };
     if
-    :: has_work[_pid] && KEPT(look_again_under_lock) -> UNLOCK(locked[_pid])
-    :: else ->
-        fall_asleep();
-        atomic { timed = mode[_pid] == MONITORING; UNLOCK(locked[_pid]) };
-        wait();
-        atomic { !locked[_pid] -> mode[_pid] = SEARCHING }
-    fi
+    :: atomic { !frozen[0] && !frozen[1] && !frozen[2] -> frozen[_pid] = true }; goto stopped
+    :: true
+    fi;
+end_asleep:
+    atomic {
+        rung[_pid] || mode[_pid] == MONITORING ->
+        rung[_pid] = false; backs_up[_pid] = false; mode[_pid] = SEARCHING
+    };
+awake:
+    skip
 }
 
 /* belay__idle(), and the turns between its calls */
 active [WORKERS] proctype worker()
 {
     byte other;
-    bool needed, timed;
 
     do
     :: !has_work[_pid] -> sleep_once()
     :: has_work[_pid] ->
-        become_busy();
-        atomic { !locked[_pid] -> has_work[_pid] = false };
+        mode[_pid] = BUSY;
+        STEP(monitors_for_busy, ensure_monitors());
+        has_work[_pid] = false;
         if
         :: stuck[_pid] = true; break
-        :: atomic { !locked[_pid] -> mode[_pid] = SEARCHING }
+        :: atomic { has_timer[_pid] = _pid == 0; mode[_pid] = SEARCHING }
         fi
-    od
+    od;
+stopped:
+    skip
 }
 
-/* belay__make_ready(). The workers are alike, so the first two stand for any two. */
+/* belay__make_ready() and belay__worker_end_visit(). The first two workers stand for any two. */
 active proctype waker()
 {
-    byte home;
+    byte home, other;
+    bool owed;
 
     for (home : 0 .. 1) {
-        atomic { LOCK(locked[home]); has_work[home] = true };
-        STEP(unpark_home, unpark(home));
-        UNLOCK(locked[home])
+        atomic {
+            has_work[home] = true;
+            WHEN(SLEEPS(home), STEP(unpark_home, mode[home] = SEARCHING; owed = true))
+        };
+        WHEN(owed, owed = false; rung[home] = true; STEP(monitors_for_unparked, ensure_monitors()))
     }
 }
+
+#define IS_FREE(worker) (!stuck[worker] && !frozen[worker])
 
 /* A monitor keeps waking, so nothing can move only if there is none. */
 active proctype at_rest()
@@ -134,5 +104,7 @@ active proctype at_rest()
     byte i;
 
     timeout;
-    for (i : 0 .. WORKERS - 1) { assert(!has_work[i] && !stuck[i]) }
+    WHEN(IS_FREE(0) || IS_FREE(1) || IS_FREE(2),
+         for (i : 0 .. WORKERS - 1) { assert(!has_work[i] && !stuck[i]) };
+         assert(!has_timer[0] || !frozen[0] || backs_up[1] || backs_up[2]))
 }

@@ -14,6 +14,8 @@
 
 bool value[4];
 byte carried[4]; /* what the writer of each field knew, if it released */
+bool owner_bypasses; /* under `spin` */
+byte revokers;
 byte sections;   /* how many have begun */
 chan buffer = [4] of { byte, bool, byte };
 
@@ -60,8 +62,13 @@ inline bias()
 {
     FENCE;
     STEP(bias_under_spin, spin_lock());
-    STEP(forget_notice, atomic { value[NOTICED] = false; carried[NOTICED] = 0 });
-    atomic { value[BIASED] = true; carried[BIASED] = 0 };
+    if
+    :: revokers && KEPT(no_bias_while_revoking)
+    :: else ->
+        STEP(say_bypassing, owner_bypasses = true);
+        STEP(forget_notice, atomic { value[NOTICED] = false; carried[NOTICED] = 0 });
+        atomic { value[BIASED] = true; carried[BIASED] = 0 }
+    fi;
     WHEN(KEPT(bias_under_spin), spin_unlock())
 }
 
@@ -69,7 +76,7 @@ inline bias()
 inline unbias()
 {
     RELEASE(release_notice_of_unbias, NOTICED, true);
-    RELEASE(release_on_unbias, BIASED, false)
+    STORE(BIASED, false)
 }
 
 active proctype owner()
@@ -85,28 +92,37 @@ active proctype owner()
     }
 }
 
-/* revoke_bias(). Its fence is membarrier(), or the wait in outwait_owner(). */
-inline revoke_bias()
-{
-    STEP(clear_bias, atomic { value[BIASED] = false; carried[BIASED] = 0 });
-    if
-    :: atomic { value[NOTICED] -> STEP(acquire_notice, ACQUIRE(NOTICED)) }
-    :: true ->
-        STEP(membarrier, FENCE);
-        STEP(wait_until_outside, atomic { !value[INSIDE] -> STEP(acquire_inside, ACQUIRE(INSIDE)) })
-    fi
-}
-
-/* belay__lock_visit() and belay__lock_end_visit() */
+/*
+ * belay__lock_visit() or belay__lock_try_visit(), which may give up at either wait. The fence is
+ * membarrier(), or the wait in outwait_owner().
+ */
 active [2] proctype visitor()
 {
     byte known;
 
     spin_lock();
     if
-    :: value[BIASED] -> revoke_bias()
-    :: atomic { !value[BIASED] -> STEP(acquire_unbias, ACQUIRE(BIASED)) }
+    :: owner_bypasses ->
+        STEP(clear_bias, atomic { value[BIASED] = false; carried[BIASED] = 0 });
+        if
+        :: atomic { value[NOTICED] -> STEP(acquire_notice, ACQUIRE(NOTICED)) }
+        :: true ->
+            revokers++;
+            spin_unlock();
+            STEP(membarrier, FENCE);
+            if
+            :: spin_lock(); revokers--
+            :: value[SPIN] -> revokers--; goto done
+            fi;
+            MAYBE(goto leave);
+            STEP(wait_until_outside, atomic { !value[INSIDE] -> STEP(acquire_inside, ACQUIRE(INSIDE)) })
+        fi;
+        owner_bypasses = false
+    :: else
     fi;
     critical_section();
-    spin_unlock()
+leave:
+    spin_unlock();
+done:
+    skip
 }

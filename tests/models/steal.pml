@@ -43,17 +43,22 @@ inline move_oldest(victim)
     fi
 }
 
-/* take() */
+/* take(), which only tries for either lock */
 inline take(victim)
 {
-    STEP(visit_victim, LOCK(locked[victim]));
+    if
+    :: STEP(visit_victim, LOCK(locked[victim]))
+    :: locked[victim] -> goto passed
+    fi;
     if
     :: atomic { !locked[me] -> locked[me] = true };
         WHEN(len(queue[victim]), move_oldest(victim));
         UNLOCK(locked[me])
     :: locked[me] && KEPT(only_try_own_lock)
     fi;
-    WHEN(KEPT(visit_victim), UNLOCK(locked[victim]))
+    WHEN(KEPT(visit_victim), UNLOCK(locked[victim]));
+passed:
+    skip
 }
 
 /* take_next(), give_turn() and retire(). Which task is next is only a matter of fairness. */

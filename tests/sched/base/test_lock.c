@@ -24,7 +24,8 @@ static void count_slowly(int64_t ns)
 static void *visit(void *unused)
 {
     for (int i = 0; i < test_rounds(5000); i++) {
-        belay__lock_visit(&lock);
+        if (i % 2 || !belay__lock_try_visit(&lock))
+            belay__lock_visit(&lock);
         count_slowly(200);
         belay__lock_end_visit(&lock);
         if (i % 16)
@@ -72,4 +73,26 @@ TEST(the_owner_and_its_visitors_exclude_each_other)
 TEST(they_still_do_once_membarrier_is_refused)
 {
     contend(true);
+}
+
+static void *fail_to_visit(void *unused)
+{
+    /* The second finds the bias cleared, but must not take it for revoked. */
+    for (int i = 0; i < 2; i++)
+        EXPECT(!belay__lock_try_visit(&lock));
+    return unused;
+}
+
+TEST(a_try_gives_up_while_the_owner_is_inside)
+{
+    belay__lock_prepare_process();
+    for (int biased = 0; biased < 2; biased++) {
+        if (biased)
+            belay__lock_bias(&lock);
+        belay__lock_enter(&lock);
+        test_join_thread(test_start_thread(fail_to_visit, NULL));
+        belay__lock_leave(&lock);
+        EXPECT(belay__lock_try_visit(&lock));
+        belay__lock_end_visit(&lock);
+    }
 }
