@@ -124,7 +124,7 @@ __attribute__((nonnull)) BELAY__INLINE void belay__worker_lock(struct belay__wor
 }
 
 /* For work that can be put off: it waits for the caller's own lock, but only tries another's. */
-static inline bool belay__worker_try_lock(struct belay__worker *worker)
+__attribute__((nonnull)) static inline bool belay__worker_try_lock(struct belay__worker *worker)
 {
     belay__assert_no_worker_locked();
     if (worker != belay__this_worker && BELAY__RULE(only_try))
