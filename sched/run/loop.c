@@ -34,7 +34,12 @@ static inline enum belay__push reason_for_giving_way(const struct belay__worker 
 {
     if (worker->slice.demotes)
         return BELAY__FOR_YIELD;
-    return worker->queue.pick == BELAY__PICKED_CLEANUP ? BELAY__FOR_RESUMING : BELAY__FOR_WAKE;
+    if (worker->queue.pick != BELAY__PICKED_CLEANUP)
+        return BELAY__FOR_WAKE;
+    /* The first tasks of a large cancel join the rest, and leave RESUMED short for others. */
+    bool is_bulk =
+        worker->queue.pick_inherited && belay__walks_are_pending() && BELAY__RULE(head_joins_bulk);
+    return is_bulk ? BELAY__FOR_BULK_CANCEL : BELAY__FOR_RESUMING;
 }
 
 /* Puts away a task that has suspended. A wake or cancel that came during its turn set `woken`. */

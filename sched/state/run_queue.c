@@ -95,6 +95,7 @@ struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
     struct belay__tcb *task = belay__queue_take_first(queue, BELAY__URGENT);
 
     queue->pick = task && is_cleanup(task) ? BELAY__PICKED_CLEANUP : BELAY__PICKED_URGENT;
+    queue->pick_inherited = task && belay__scope_state(task->scope) & BELAY__INHERITED;
     return task;
 }
 

@@ -42,8 +42,9 @@ struct belay__queue {
     atomic_bool unserved;  /* hint: urgent work has come since its worker last took any */
 
     /* Fairness. */
-    bool ordinary_ran; /* since it was last aged */
-    uint8_t pick;      /* only its own worker touches this, and so needs no lock */
+    bool ordinary_ran;   /* since it was last aged */
+    uint8_t pick;        /* only its own worker touches this, and so needs no lock */
+    bool pick_inherited; /* likewise: its cancel came from a scope that others may share */
     bool urgent_paused;
     uint8_t boosted;     /* a list, or 0 for none */
     belay_link *newest;  /* of the spawns, when they were boosted */

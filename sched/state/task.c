@@ -21,7 +21,7 @@ bool belay__task_may_move(const struct belay__tcb *task, enum belay__task_state 
         [BELAY__SPAWNED] = PICKED | CANCELLED | TO(SPAWNED),
         [BELAY__WOKEN] = PICKED | CANCELLED | TO(WOKEN),
         [BELAY__YIELDED] = PICKED | CANCELLED | TO(YIELDED),
-        [BELAY__RUNNING] = TO(PARKED) | TO(SLEEPING) | TO(URGENT) | TO(RESUMED) | TO(SPAWNED) |
+        [BELAY__RUNNING] = TO(PARKED) | TO(SLEEPING) | CANCELLED | TO(RESUMED) | TO(SPAWNED) |
                            TO(WOKEN) | TO(YIELDED),
         [BELAY__PARKED] = CANCELLED | TO(SPAWNED) | TO(WOKEN),
         [BELAY__SLEEPING] = CANCELLED | TO(WOKEN),

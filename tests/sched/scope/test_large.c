@@ -30,12 +30,22 @@ static struct {
     int64_t cleanup_ns;          /* in a shield */
     belay_scope *handles[CROWD]; /* made by each member, inside its innermost scope */
     belay_group *cancelled_midway;
+    int resumed_midway; /* how many were then queued as having absorbed a cancel */
     atomic_int parked, ended;
 } crowd;
 
 static void count_end(void)
 {
-    if (++crowd.ended == MIDWAY && crowd.cancelled_midway)
+    if (++crowd.ended != MIDWAY)
+        return;
+    if (belay_worker_count() == 1) {
+        belay__worker_lock(belay__this_worker);
+        for (belay_link *link = belay__this_worker->queue.lists[BELAY__RESUMED].first; link;
+             link = link->next)
+            crowd.resumed_midway++;
+        belay__worker_unlock(belay__this_worker);
+    }
+    if (crowd.cancelled_midway)
         belay_group_cancel(crowd.cancelled_midway);
 }
 
@@ -307,6 +317,17 @@ COUNTED_TEST(a_small_cancel_passes_the_bulk_of_a_large_one)
     crowd.cancelled_midway = &self->group;
     cancel_crowd();
     BELAY_AWAIT(belay_join(&self->group));
+    BELAY_END;
+}
+
+COUNTED_TEST(a_large_cancel_leaves_no_queue_for_a_later_timeout)
+{
+    BELAY_BEGIN;
+    crowd.resumed_midway = 0;
+    cancel_crowd();
+    while (crowd.ended < CROWD)
+        BELAY_AWAIT(belay_yield());
+    EXPECT_LT(crowd.resumed_midway, 4);
     BELAY_END;
 }
 
