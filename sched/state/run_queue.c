@@ -79,6 +79,18 @@ static bool is_cleanup(const struct belay__tcb *task)
                 BELAY_BY_DEADLINE);
 }
 
+/* What follows an absorbed cancel, such as the answer to a timeout, need not wait for a pause. */
+static struct belay__tcb *take_bulk(struct belay__queue *queue)
+{
+    int64_t *waited_ns = &queue->oldest[BELAY__RESUMED].waited_ns;
+
+    queue->pick = BELAY__PICKED_BULK;
+    if (*waited_ns < patience_ns[BELAY__RESUMED] || !queue->lists[BELAY__RESUMED].first)
+        return belay__queue_take_first(queue, BELAY__BULK);
+    *waited_ns = 0;
+    return belay__queue_take_first(queue, BELAY__RESUMED);
+}
+
 struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
 {
     bool is_owed = rest_is_owed(queue);
@@ -88,10 +100,8 @@ struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
         queue->pick = BELAY__PICKED_URGENT;
         return NULL;
     }
-    if (belay__queue_has_bulk(queue) && (is_owed || !belay__queue_has_small(queue))) {
-        queue->pick = BELAY__PICKED_BULK;
-        return belay__queue_take_first(queue, BELAY__BULK);
-    }
+    if (belay__queue_has_bulk(queue) && (is_owed || !belay__queue_has_small(queue)))
+        return take_bulk(queue);
     struct belay__tcb *task = belay__queue_take_first(queue, BELAY__URGENT);
 
     queue->pick = task && is_cleanup(task) ? BELAY__PICKED_CLEANUP : BELAY__PICKED_URGENT;
@@ -136,12 +146,6 @@ static enum belay__task_state age_lists(struct belay__queue *queue, int64_t elap
     return neediest;
 }
 
-/* What follows an absorbed cancel, such as the answer to a timeout, never waits out the credit. */
-static int64_t urgent_run_ns(const struct belay__queue *queue)
-{
-    return MAX(URGENT_RUN_NS, queue->lists[BELAY__RESUMED].first ? 0 : queue->urgent_credit_ns);
-}
-
 static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
 {
     if (queue->ordinary_ran && !queue->urgent_paused) {
@@ -155,7 +159,8 @@ static void ration_urgent_work(struct belay__queue *queue, int64_t elapsed_ns)
         belay__queue_has_ordinary(queue))
         return;
     queue->urgent_ns += elapsed_ns;
-    if (queue->urgent_ns <= (queue->urgent_paused ? URGENT_PAUSE_NS : urgent_run_ns(queue)))
+    if (queue->urgent_ns <=
+        (queue->urgent_paused ? URGENT_PAUSE_NS : MAX(URGENT_RUN_NS, queue->urgent_credit_ns)))
         return;
     /* A long ordinary turn stretches a pause. The run that follows keeps the proportion. */
     if (queue->urgent_paused && BELAY__RULE(urgent_credit))
