@@ -204,8 +204,17 @@ static enum belay__claim step_in_shard(struct walk *walk, struct belay__shard *s
     return claim;
 }
 
+/* A cancel has turned out to be large, so what it has queued so far is bulk too. */
+static void demote_head(const struct walk *walk, struct belay__worker *worker)
+{
+    if (!walk->bulk && BELAY__RULE(head_demoted))
+        belay__queue_demote(&worker->queue, BELAY__WALK_BUDGET);
+}
+
 static void leave_shard(struct walk *walk, struct belay__shard *shard)
 {
+    if (is_spent(walk) && walk->visit.added_urgent)
+        demote_head(walk, shard->worker);
     belay__shard_leave_to_sweep(shard, is_spent(walk) || is_bulk(walk) ? 0 : SMALL_SLICES);
     walk->budget -= SWEEP_COST;
     walk->visit.added_urgent = true;
@@ -228,7 +237,7 @@ static void queue_bookmark(struct belay__scope *bookmark)
 }
 
 /* Under the source's lock. Returns false if the walker has to go on by itself. */
-static bool leave_linked(struct belay__scope *source, belay_link *next)
+static bool leave_linked(const struct walk *walk, struct belay__scope *source, belay_link *next)
 {
     struct belay__worker *worker = belay__this_worker;
     belay_scope *handle =
@@ -242,6 +251,9 @@ static bool leave_linked(struct belay__scope *source, belay_link *next)
     bookmark->readers = 0;
     belay__list_insert(&source->linked, next->previous, &bookmark->link);
     belay__begin_pending_walk();
+    belay__worker_lock(worker);
+    demote_head(walk, worker);
+    belay__worker_unlock(worker);
     queue_bookmark(&bookmark->scope);
     return true;
 }
@@ -305,7 +317,7 @@ static struct belay__scope *next_linked(struct walk *walk, struct belay__scope *
         belay_link *link = finished ? belay__linked_of(finished)->link.next : source->linked;
         if (finished)
             belay__scope_unclaim(finished);
-        while (link && !(is_spent(walk) && leave_linked(source, link))) {
+        while (link && !(is_spent(walk) && leave_linked(walk, source, link))) {
             walk->budget--;
             claim = claim_child(source, &belay__linked_at(link)->scope, true);
             if (claim != BELAY__CLAIM_NEEDLESS)

@@ -39,6 +39,19 @@ struct belay__tcb *belay__queue_newer(const struct belay__tcb *task)
     return task_or_null(task->state == BELAY__SPAWNED ? task->link.previous : task->link.next);
 }
 
+void belay__queue_demote(struct belay__queue *queue, unsigned most)
+{
+    belay_link *link = queue->lists[BELAY__URGENT].last;
+
+    while (link && link->previous && --most)
+        link = link->previous;
+    for (struct belay__tcb *task = task_or_null(link), *next; task; task = next) {
+        next = belay__queue_newer(task);
+        belay__queue_remove(queue, task, BELAY__URGENT);
+        belay__queue_insert(queue, task, BELAY__BULK, false);
+    }
+}
+
 void belay__queue_add_sweep(struct belay__queue *queue, enum belay__sweeps list, belay_link *sweep)
 {
     belay_list_append(&queue->sweeps[list], sweep);

@@ -252,6 +252,9 @@ struct belay__tcb *belay__queue_oldest(const struct belay__queue *queue,
                                        enum belay__task_state list);
 struct belay__tcb *belay__queue_newer(const struct belay__tcb *task);
 
+/* Moves the newest urgent tasks, up to `most`, to the bulk. They keep their order. */
+void belay__queue_demote(struct belay__queue *queue, unsigned most);
+
 /* Puts a sweep last in one of the lists, or takes it out. */
 void belay__queue_add_sweep(struct belay__queue *queue, enum belay__sweeps list, belay_link *sweep);
 void belay__queue_remove_sweep(struct belay__queue *queue, enum belay__sweeps list,

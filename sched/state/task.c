@@ -15,7 +15,7 @@ bool belay__task_may_move(const struct belay__tcb *task, enum belay__task_state 
     /* A queued task stays in its list when it is stolen. */
     static const unsigned moves[] = {
         [BELAY__NEW] = TO(URGENT) | TO(SPAWNED) | TO(WOKEN),
-        [BELAY__URGENT] = PICKED | TO(URGENT),
+        [BELAY__URGENT] = PICKED | CANCELLED,
         [BELAY__BULK] = PICKED | TO(BULK),
         [BELAY__RESUMED] = PICKED | CANCELLED | TO(RESUMED),
         [BELAY__SPAWNED] = PICKED | CANCELLED | TO(SPAWNED),

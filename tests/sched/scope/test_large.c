@@ -207,11 +207,12 @@ static void cancel_crowd(void)
     belay_scope_cancel_with(crowd.scope, .code = CODE);
 }
 
-#define ACT(name)          \
-    struct name##_act {    \
-        belay_group group; \
-        int count;         \
-    };                     \
+#define ACT(name)           \
+    struct name##_act {     \
+        belay_scope *scope; \
+        belay_group group;  \
+        int count;          \
+    };                      \
     BELAY_DECLARE_STATIC(name##_act)
 
 /* The clock stands still, so the counts are exact. */
@@ -297,13 +298,13 @@ RACING_TEST(a_drop_overtakes_the_cancel_before_it)
 }
 
 struct request_child {
-    int unused;
+    int most_ended; /* of the crowd, before it */
 };
 
 BELAY_STATIC_TASK(request_child)
 {
     BELAY_BEGIN;
-    BELAY_DEFER(EXPECT_LT(crowd.ended, MIDWAY + 4));
+    BELAY_DEFER(EXPECT_LE(crowd.ended, self->most_ended));
     BELAY_AWAIT(belay_timeout(TEST_HOUR, belay_sleep(BELAY_FOREVER)));
     BELAY_END;
 }
@@ -312,7 +313,7 @@ COUNTED_TEST(a_small_cancel_passes_the_bulk_of_a_large_one)
 {
     BELAY_BEGIN;
     for (int i = 0; i < 100; i++)
-        BELAY_CHECK(belay_spawn(&self->group, request_child));
+        BELAY_CHECK(belay_spawn(&self->group, request_child, .most_ended = MIDWAY + 3));
     BELAY_AWAIT(belay_yield());
     crowd.cancelled_midway = &self->group;
     cancel_crowd();
@@ -320,11 +321,39 @@ COUNTED_TEST(a_small_cancel_passes_the_bulk_of_a_large_one)
     BELAY_END;
 }
 
+COUNTED_TEST(a_small_cancel_passes_the_head_of_a_large_one_too)
+{
+    BELAY_BEGIN;
+    BELAY_CHECK(belay_spawn(&self->group, request_child, .most_ended = 4));
+    BELAY_AWAIT(belay_yield());
+    cancel_crowd();
+    belay_group_cancel(&self->group);
+    BELAY_END;
+}
+
+struct absorber {
+    belay_scope *scope;
+};
+
+BELAY_STATIC_TASK(absorber)
+{
+    BELAY_BEGIN;
+    EXPECT_AWAIT(belay_within(self->scope, belay_sleep(BELAY_FOREVER)), -ECANCELED);
+    BELAY_END;
+}
+
+/* The absorbers stand for the head of a large cancel on a worker that has none of its sweeps. */
 COUNTED_TEST(a_large_cancel_leaves_no_queue_for_a_later_timeout)
 {
     BELAY_BEGIN;
+    self->scope = belay_scope_new();
+    BELAY_DEFER(belay_scope_release(self->scope));
+    for (int i = 0; i < 100; i++)
+        BELAY_CHECK(belay_spawn(&self->group, absorber, .scope = self->scope));
+    BELAY_AWAIT(belay_yield());
     crowd.resumed_midway = 0;
     cancel_crowd();
+    belay_scope_cancel(self->scope);
     while (crowd.ended < CROWD)
         BELAY_AWAIT(belay_yield());
     EXPECT_LT(crowd.resumed_midway, 4);
