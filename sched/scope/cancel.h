@@ -43,7 +43,7 @@ void belay__scope_catch_up(struct belay__scope *scope);
 BELAY__INLINE uint64_t belay__scope_read(struct belay__scope *scope)
 {
     belay__assert_no_worker_locked();
-    if (BELAY__UNLIKELY(belay__walks_are_pending()))
+    if (BELAY__UNLIKELY(belay__walks_are_pending()) && !belay__scope_cancelled(scope))
         belay__scope_catch_up(scope);
     return belay__scope_state(scope);
 }

@@ -70,8 +70,7 @@ void belay__queue_remove_sweep(struct belay__queue *queue, enum belay__sweeps li
 /* A small cancel passes all that is behind it. An endless stream of them takes turns with that. */
 static bool rest_is_owed(struct belay__queue *queue)
 {
-    if (!belay__queue_has_small(queue) ||
-        !(belay__queue_has_sweeps(queue) || queue->lists[BELAY__BULK].first)) {
+    if (!belay__queue_has_sweeps(queue) && !queue->lists[BELAY__BULK].first) {
         queue->small_lead = 0;
         return false;
     }
@@ -106,14 +105,17 @@ static struct belay__tcb *take_bulk(struct belay__queue *queue)
 
 struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
 {
-    bool is_owed = rest_is_owed(queue);
-
     belay__relaxed_set(queue->unserved, false);
+    if (!belay__queue_has_small(queue)) {
+        queue->small_lead = 0;
+        return take_bulk(queue);
+    }
+    bool is_owed = rest_is_owed(queue);
     if (is_owed && queue->sweeps[BELAY__SMALL_SWEEPS].first && queue->lists[BELAY__URGENT].first) {
         queue->pick = BELAY__PICKED_URGENT;
         return NULL;
     }
-    if (belay__queue_has_bulk(queue) && (is_owed || !belay__queue_has_small(queue)))
+    if (is_owed && belay__queue_has_bulk(queue))
         return take_bulk(queue);
     struct belay__tcb *task = belay__queue_take_first(queue, BELAY__URGENT);
 
