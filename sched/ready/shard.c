@@ -200,6 +200,11 @@ void belay__shard_leave_to_sweep(struct belay__shard *shard, uint8_t small_slice
     }
     shard->small_slices = small_slices;
     set_sweeping(shard, true);
+    /* Depth first through a large tree, while its groups are still in the cache. */
+    if (!small_slices) {
+        belay_list_remove(&shard->worker->queue.sweeps[BELAY__BULK_SWEEPS], &shard->sweep);
+        belay_list_prepend(&shard->worker->queue.sweeps[BELAY__BULK_SWEEPS], &shard->sweep);
+    }
 }
 
 void belay__shard_begin_slice(struct belay__shard *shard)

@@ -430,6 +430,18 @@ void belay__walk(struct belay__scope *scope, uint64_t state, const struct belay_
     give_wake(&walk);
 }
 
+/* The steps for members that have no scopes, without the search for any. */
+static void interrupt_members(struct walk *walk, struct belay__shard *shard)
+{
+    belay_link *member = &shard->cursor->member;
+    bool bulk = is_bulk(walk);
+
+    for (int left = walk->budget; member && left > 0; left--, member = member->next)
+        belay__interrupt(shard->worker, belay__member_at(member), bulk);
+    walk->budget = 0;
+    belay__shard_set_cursor(shard, belay__member_at(member));
+}
+
 /*
  * Nothing keeps the group open but its members. So the lock is let go only while a member's scope
  * is claimed, and another walker's claim ends the slice.
@@ -439,6 +451,8 @@ BELAY__HOT static void sweep_shard(struct walk *walk, struct belay__shard *shard
     struct belay__scope *finished = NULL;
 
     belay__shard_begin_slice(shard);
+    if (!shard->nested)
+        interrupt_members(walk, shard);
     while (shard->cursor && (finished || !is_spent(walk))) {
         if (step_in_shard(walk, shard, finished, &finished) == BELAY__CLAIM_BUSY)
             break;

@@ -103,7 +103,7 @@ static struct belay__tcb *take_bulk(struct belay__queue *queue)
     return belay__queue_take_first(queue, BELAY__RESUMED);
 }
 
-struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
+BELAY__HOT struct belay__tcb *belay__queue_take_urgent(struct belay__queue *queue)
 {
     belay__relaxed_set(queue->unserved, false);
     if (!belay__queue_has_small(queue)) {
