@@ -85,7 +85,7 @@ static bool ensure_thread(void)
     if (backstop.running || backstop.unloading)
         return !backstop.unloading;
     if (backstop.joinable)
-        pthread_detach(backstop.thread);
+        pthread_join(backstop.thread, NULL); /* it has nothing left to do but return */
     backstop.running = pthread_create(&backstop.thread, NULL, run_backstop, NULL) == 0;
     backstop.joinable = backstop.running;
     return backstop.running;

@@ -528,6 +528,8 @@ bool belay__blocking_stop(belay_runtime *runtime, int64_t deadline_ns)
     pool->stopping = true;
     while (wake_idle_helper(pool))
         ;
+    unlock_and_add_helpers(runtime); /* for the jobs that were being held back */
+    pthread_mutex_lock(&pool->lock);
     while ((pool->helpers || pool->waiting) &&
            belay__cond_wait_until(&pool->changed, &pool->lock, deadline_ns))
         ;

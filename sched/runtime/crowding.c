@@ -14,7 +14,7 @@
 
 enum {
     TRUST = 8,           /* how many jobs in a row must not compute, to clear their function */
-    BLOCKED_REVIEWS = 4, /* a job that only waits for a CPU would have had one by then */
+    METERED_REVIEWS = 4, /* a job that is not long by then is mostly waiting */
     LOWEST_PRIORITY = 19,
     RESET_ON_FORK = 1, /* SCHED_FLAG_RESET_ON_FORK */
 };
@@ -99,6 +99,7 @@ void belay__crowding_begin_job(struct belay__crowding *crowding, struct belay__u
                                int (*function)(void *))
 {
     usage->metered = find(crowding, function);
+    usage->reviews = 0;
     usage->first_cpu_ns = 0;
     crowding->metered += usage->metered;
 }
@@ -138,13 +139,11 @@ void belay__crowding_review(struct belay__crowding *crowding, struct belay__usag
     (void)clock_gettime(usage->clock, &used); /* without it, every job seems to be blocked */
     int64_t cpu_ns = BELAY_SEC(used.tv_sec) + used.tv_nsec;
 
-    usage->idle_reviews = cpu_ns == usage->last_cpu_ns ? usage->idle_reviews + 1 : 0;
     usage->first_cpu_ns = usage->first_cpu_ns ?: cpu_ns;
-    usage->last_cpu_ns = cpu_ns;
 
     bool is_long = cpu_ns - usage->first_cpu_ns >= LONG_JOB_NS;
     if (is_long)
         spare_or_demote(crowding, usage);
-    if (is_long || usage->idle_reviews >= BLOCKED_REVIEWS)
+    if (is_long || ++usage->reviews > METERED_REVIEWS)
         stop_metering(crowding, usage);
 }

@@ -29,10 +29,9 @@ struct belay__usage {
     bool demoted;
     /* Of its present job. */
     bool metered;
-    bool spared;           /* it computes for long, and keeps its priority */
-    unsigned idle_reviews; /* in a row, in which it has had no CPU time */
-    int64_t first_cpu_ns;  /* the thread's CPU time at the first review, or 0 before that */
-    int64_t last_cpu_ns;
+    bool spared; /* it computes for long, and keeps its priority */
+    unsigned reviews;
+    int64_t first_cpu_ns; /* the thread's CPU time at the first review, or 0 before that */
 
     bool has_long_slice; /* own */
 };

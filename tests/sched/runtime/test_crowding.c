@@ -119,6 +119,21 @@ TEST(jobs_that_compute_run_one_for_each_cpu)
     EXPECT(!belay__crowding_holds_back(&crowding, compute_or_meet));
 }
 
+TEST(a_metered_job_that_polls_soon_holds_back_no_other)
+{
+    struct belay__crowding crowding = {.cpus = 1};
+    struct belay__usage usage;
+
+    (void)belay__usage_init(&usage);
+    belay__crowding_learn(&crowding, compute_or_meet, true);
+    belay__crowding_begin_job(&crowding, &usage, compute_or_meet);
+    for (int i = 0; i < 5; i++) {
+        test_compute(BELAY_US(20));
+        belay__crowding_review(&crowding, &usage);
+    }
+    EXPECT(!belay__crowding_holds_back(&crowding, compute_or_meet));
+}
+
 TEST(a_job_that_sleeps_has_not_computed)
 {
     struct belay__usage_mark mark = belay__usage_mark();
