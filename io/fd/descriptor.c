@@ -367,7 +367,7 @@ void belay__descriptor_fail(struct belay__descriptor *descriptor, int error)
 {
     if (descriptor->error)
         return;
-    descriptor->error = error;
+    descriptor->error = (int16_t)error;
     belay__descriptor_cancel(descriptor);
     disconnect(descriptor, error);
     for (int queue = 0; queue < BELAY__IO_QUEUES; queue++)

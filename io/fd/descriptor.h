@@ -43,13 +43,15 @@ struct belay__descriptor_type {
 /* The lock guards every field, and those of the owner. What a cancel touches comes first. */
 struct belay__descriptor {
     belay__spinlock lock;
-    int error; /* 0 while open; then what every operation gives */
+    int16_t error;         /* 0 while open; then what every operation gives */
+    int16_t disconnection; /* if not 0, the next unlock cancels `connected` with this error */
     belay_list queues[BELAY__IO_QUEUES];
     belay_list selects; /* of belay_watch; they wait for what readers and hang-up waiters do */
     int fd;             /* -1 once given back; those in a queue may read it unlocked */
     int16_t home;       /* the worker for its first operation, or -1 for the caller's */
 
-    uint8_t ready;            /* a bit for each queue that need not wait for the poll */
+    uint8_t ready : 7;        /* a bit for each queue that need not wait for the poll */
+    bool expedited : 1;       /* the driver knows that the poll for the hang-up is urgent */
     uint8_t remote_waits : 5; /* waits in a row on another worker than the one with the operation */
     bool is_epoll_set : 1;    /* it reports every event as input, so each one is for writers too */
     bool unflushed : 1;       /* the owner has output that waits for room */
@@ -57,9 +59,7 @@ struct belay__descriptor {
 
     /* What each belay_while_connected() is within, or NULL. A poll for the hang-up goes with it. */
     belay_scope *connected;
-    int16_t disconnection; /* if not 0, the next unlock cancels `connected` with this error */
-    bool expedited;        /* the driver knows that the poll for the hang-up is urgent */
-    uint8_t in_flight;     /* operations, the owner's too */
+    uint8_t in_flight;                /* operations, the owner's too */
     uint8_t covers[BELAY__IO_QUEUES]; /* for each poll in flight, the queues that it serves */
     unsigned references;
     const struct belay__descriptor_type *type;

@@ -119,7 +119,7 @@ bool belay__shard_disown(struct belay__shard *shard)
 
 static void move_wake_alarm(struct belay__alarm *alarm, struct belay__worker *to)
 {
-    int64_t due_ns = alarm->armed ? belay__relaxed(alarm->due_ns) : BELAY_FOREVER;
+    int64_t due_ns = belay__alarm_is_armed(alarm) ? belay__relaxed(alarm->due_ns) : BELAY_FOREVER;
 
     belay__alarm_set_locked(alarm, BELAY_FOREVER);
     alarm->worker = to;

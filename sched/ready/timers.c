@@ -59,11 +59,11 @@ static struct belay__wheel *wheel_of(const struct belay__alarm *alarm)
 void belay__alarm_set_locked(struct belay__alarm *alarm, int64_t due_ns)
 {
     assert(!alarm->worker || belay__lock_is_held(&alarm->worker->lock));
-    if (alarm->armed)
+    if (belay__alarm_is_armed(alarm))
         belay__wheel_remove(wheel_of(alarm), &alarm->timer);
     belay__relaxed_set(alarm->due_ns, due_ns);
-    alarm->armed = due_ns != BELAY_FOREVER && alarm->worker;
-    if (alarm->armed)
+    belay__alarm_clear(alarm);
+    if (due_ns != BELAY_FOREVER && alarm->worker)
         arm(alarm->worker, wheel_of(alarm), &alarm->timer, due_ns, BELAY__TIMER_ALARM);
 }
 
@@ -100,9 +100,9 @@ void belay__scope_timers_init(struct belay__scope_timers *timers, struct belay__
 static void bind_alarm(struct belay__alarm *alarm, struct belay__worker *worker)
 {
     lock_alarm(alarm);
-    if (alarm->armed)
+    if (belay__alarm_is_armed(alarm))
         belay__wheel_remove(wheel_of(alarm), &alarm->timer);
-    alarm->armed = false;
+    belay__alarm_clear(alarm);
     unlock_alarm(alarm);
     alarm->worker = worker;
     belay__alarm_set(alarm, belay__relaxed(alarm->due_ns));

@@ -45,7 +45,7 @@ static inline void belay__alarm_init(struct belay__alarm *alarm, struct belay__w
     alarm->target = target;
     alarm->state = state;
     atomic_init(&alarm->due_ns, BELAY_FOREVER);
-    alarm->armed = false;
+    belay__alarm_clear(alarm);
 }
 
 /* Arms, moves or (with BELAY_FOREVER) disarms an alarm. The caller holds its worker's lock. */

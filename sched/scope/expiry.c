@@ -56,7 +56,7 @@ static void fire(struct belay__worker *worker, struct belay__timer *timer, int64
         return;
     }
     struct belay__alarm *alarm = BELAY_CONTAINER_OF(timer, struct belay__alarm, timer);
-    alarm->armed = false;
+    belay__alarm_clear(alarm);
     if (alarm->state)
         end_scope(alarm, now_ns);
     else

@@ -24,8 +24,18 @@ struct belay__alarm {
     void *target;
     uint64_t state;
     _Atomic int64_t due_ns; /* anyone may read it; BELAY_FOREVER if there is none */
-    bool armed;
 };
+
+static inline bool belay__alarm_is_armed(const struct belay__alarm *alarm)
+{
+    return alarm->timer.back;
+}
+
+/* For one that is in no wheel. */
+static inline void belay__alarm_clear(struct belay__alarm *alarm)
+{
+    alarm->timer.back = NULL;
+}
 
 /* The times that anyone may set on a group or a handle. */
 struct belay__scope_timers {
