@@ -17,21 +17,21 @@ static struct link (*const every_kind[])(void) = {link_over_tcp, link_over_unix,
     }
 
 /* A test whose one task has a link of each kind in turn, and some room to read into. */
-#define TEST_WITH_LINK(name)                        \
-    struct name {                                   \
-        struct link *link;                          \
-        belay_group group;                          \
-        belay_scope *scope;                         \
-        const char *view;                           \
-        char data[64];                              \
-        int count;                                  \
-    };                                              \
-    BELAY_DECLARE_STATIC(name);                     \
-    TEST_ON_WORKERS(name)                           \
-    {                                               \
-        belay_config config = {.workers = workers}; \
-        RUN_ON_EVERY_KIND(&config, name)            \
-    }                                               \
+#define TEST_WITH_LINK(name, ...)                                \
+    struct name {                                                \
+        struct link *link;                                       \
+        belay_group group;                                       \
+        belay_scope *scope;                                      \
+        const char *view;                                        \
+        char data[64];                                           \
+        int count;                                               \
+    };                                                           \
+    BELAY_DECLARE_STATIC(name);                                  \
+    TEST_ON_WORKERS(name)                                        \
+    {                                                            \
+        belay_config config = {.workers = workers, __VA_ARGS__}; \
+        RUN_ON_EVERY_KIND(&config, name)                         \
+    }                                                            \
     BELAY_STATIC_TASK(name)
 
 #define STREAM (self->link->stream)
@@ -101,7 +101,8 @@ static int count_in_flight(belay_stream *stream)
     return count;
 }
 
-TEST_WITH_LINK(a_cancelled_read_asks_nothing_of_the_kernel)
+/* With no rescues, which end a receive that a worker has been slow to submit. */
+TEST_WITH_LINK(a_cancelled_read_asks_nothing_of_the_kernel, .steal = BELAY_STEAL_NONE)
 {
     BELAY_BEGIN;
     BELAY_CHECK(belay_spawn(&self->group, reader, .stream = STREAM, .status = BELAY_CANCELLED));

@@ -173,6 +173,8 @@ BELAY_STATIC_TASK(yield_until_one_moves)
         BELAY_AWAIT(test_gate_pass(&gate));
     while (!moved && belay_worker_index() == 0) {
         test_advance(500);
+        if (self->passes_gate)
+            test_nap(BELAY_US(20)); /* or worker 1, whose sleep is real, would look overdue */
         BELAY_AWAIT(belay_yield());
     }
     moved = 1;
