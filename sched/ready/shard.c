@@ -156,8 +156,8 @@ bool belay__shard_move(struct belay__tcb *task, struct belay__worker *to)
     belay__shard_leave(task);
     belay__shard_enlist(shard, task, to);
     shard->nested |= nested;
-    if (task->extension && task->extension->wake_at.worker)
-        move_wake_alarm(&task->extension->wake_at, to);
+    if (task->extension && task->extension->wake_at)
+        move_wake_alarm(task->extension->wake_at, to);
     return true;
 }
 

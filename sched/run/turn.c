@@ -12,16 +12,28 @@
 #include "sched/scope/wrap.h"
 #include "sched/state/observer.h"
 
+static void end_wake_at(struct belay__extension *extension)
+{
+    if (extension->wake_at) {
+        belay__alarm_disarm(extension->wake_at);
+        belay__free(extension->wake_at, sizeof *extension->wake_at);
+    }
+    extension->wake_at = NULL;
+    extension->unarmed_ns = 0;
+}
+
 static int resume_wait(struct belay__tcb *task)
 {
     struct belay__extension *extension = task->extension;
     int status = belay__checkpoint(task) ? belay__resume_cancelled(task)
                                          : extension->wait.type->resume(&extension->wait, false);
 
-    if (BELAY__UNLIKELY(extension->wake_at.worker) && status != BELAY__PENDING) {
-        belay__alarm_disarm(&extension->wake_at);
-        extension->wake_at.worker = NULL;
-    }
+    if (BELAY__LIKELY(!extension->wake_at && !extension->unarmed_ns))
+        return status;
+    if (status != BELAY__PENDING)
+        end_wake_at(extension);
+    else if (extension->unarmed_ns)
+        belay_wake_at(&extension->wait, extension->unarmed_ns);
     return status;
 }
 
@@ -74,8 +86,8 @@ void belay__task_free_extension(struct belay__tcb *task)
     struct belay__extension *extension = task->extension;
 
     task->extension = NULL;
-    if (extension->wake_at.worker)
-        belay__alarm_disarm(&extension->wake_at);
+    if (extension->wake_at)
+        end_wake_at(extension);
     if (extension->kept_options)
         belay__group_options_forget(extension, task->frame);
     if (extension->locals)

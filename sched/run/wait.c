@@ -53,9 +53,13 @@ void belay_wake_at(belay_wait *wait, int64_t deadline_ns)
 {
     struct belay__extension *extension = BELAY_CONTAINER_OF(wait, struct belay__extension, wait);
 
-    if (!extension->wake_at.worker)
-        belay__alarm_init(&extension->wake_at, belay__this_worker, extension->task, 0);
-    belay__alarm_set(&extension->wake_at, deadline_ns);
+    if (!extension->wake_at && (extension->wake_at = belay__alloc(sizeof *extension->wake_at)))
+        belay__alarm_init(extension->wake_at, belay__this_worker, extension->task, 0);
+    extension->unarmed_ns = extension->wake_at ? 0 : deadline_ns ?: 1;
+    if (extension->wake_at)
+        belay__alarm_set(extension->wake_at, deadline_ns);
+    else
+        belay_wake(wait); /* the task polls until there is memory: see resume_wait() in turn.c */
 }
 
 static belay_op suspend(belay_await *await, enum belay__awaiting awaiting, int64_t wake_ns)

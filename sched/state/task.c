@@ -108,8 +108,7 @@ struct belay__extension *belay__task_extension(struct belay__tcb *task, belay_ru
         return NULL;
     extension->task = task;
     extension->runtime = runtime;
-    extension->wake_at.worker = NULL;
-    memset(&extension->holds, 0, sizeof *extension - offsetof(struct belay__extension, holds));
+    memset(&extension->wake_at, 0, sizeof *extension - offsetof(struct belay__extension, wake_at));
     extension->unpooled = unpooled;
     return task->extension = extension;
 }

@@ -83,9 +83,10 @@ struct belay__extension {
     belay_wait wait;         /* guarded by its operation */
     struct belay__tcb *task; /* constant, like `runtime`: how a waker finds the task */
     belay_runtime *runtime;
-    struct belay__alarm wake_at; /* in use if it has a worker */
-    belay_list holds;            /* newest first */
-    belay_hold *hold_tree;       /* the same, by object */
+    struct belay__alarm *wake_at; /* or NULL; from a pool, since few waits have one */
+    int64_t unarmed_ns;    /* if not 0, the time of a `wake_at` for which there was no memory */
+    belay_list holds;      /* newest first */
+    belay_hold *hold_tree; /* the same, by object */
     struct belay__locals *locals;
     struct belay__serial *serial;
     struct belay__observer *observer;
