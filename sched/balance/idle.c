@@ -185,6 +185,10 @@ static bool sleep_once(struct belay__worker *worker, uint64_t *counts, bool quie
     else if (until_ns > now_ns)
         worker->driver->type->wait(worker->driver,
                                    until_ns == BELAY_FOREVER ? BELAY_FOREVER : until_ns - now_ns);
+    /* Having preempted its waker, it would wait inside a turn for that one's locks, and look slow.
+     */
+    if (worker->runtime->plan.oversubscribed)
+        belay__await_wakers(worker);
     return !belay__lock_and_unpark(worker);
 }
 

@@ -91,7 +91,7 @@ bool belay__try_unpark(struct belay__worker *worker);
 /* Unparks sleepers until there are enough monitors, for a `worker` that has, or may have, work. */
 void belay__ensure_monitors(struct belay__worker *worker);
 
-/* For a worker that is gone: waits until nobody can be about to wake its driver. */
+/* Waits until nobody is in the middle of waking the worker. One that is gone stays so. */
 void belay__await_wakers(struct belay__worker *worker);
 
 /* Unparks the nearest sleeper that may steal from `worker`. Returns whether there was one. */
