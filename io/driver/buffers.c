@@ -88,6 +88,14 @@ void belay__buffers_grow(struct belay__buffers *pool)
         belay__buffers_give(pool, pool->issued++);
 }
 
+void belay__buffers_note_shortage(struct belay__buffers *pool)
+{
+    if (pool->stale_receives)
+        pool->stale_receives--;
+    else if (!pool->revoked)
+        belay__buffers_grow(pool);
+}
+
 int64_t belay__buffers_review(struct belay__buffers *pool)
 {
     if (pool->issued <= BELAY__FIRST_BUFFERS)

@@ -32,6 +32,7 @@ struct belay__buffers {
     unsigned issued;        /* how many are in use; the rest take no memory */
     _Atomic uint16_t group; /* any thread may read it; an old one costs a receive its buffer */
     bool revoked;
+    size_t stale_receives; /* at most so many still ask for a group that was revoked */
 
     bool in_demand;      /* since belay__buffers_review() last looked */
     int64_t recall_ns;   /* when to recall, if there is no more demand */
@@ -52,6 +53,9 @@ void belay__buffers_unmap(struct belay__buffers *pool);
 
 /* For a receive that found no buffer. */
 void belay__buffers_grow(struct belay__buffers *pool);
+
+/* A receive has found no buffer. The pool grows, unless a revocation may be the reason. */
+void belay__buffers_note_shortage(struct belay__buffers *pool);
 
 /*
  * For a worker with nothing to do. Returns how long it may sleep, or 0 if it is to make a read that

@@ -337,7 +337,7 @@ static void deliver_batch(struct belay__uring *uring, bool urgent)
         if (has_buffer)
             belay__buffers_give(&uring->pool, buffer);
         else if (BELAY__UNLIKELY(next->result == -ENOBUFS))
-            belay__buffers_grow(&uring->pool);
+            belay__buffers_note_shortage(&uring->pool);
     }
 }
 

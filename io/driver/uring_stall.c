@@ -161,7 +161,9 @@ static bool has_every_buffer(const struct belay__uring *uring)
 void belay__uring_recover(struct belay__uring *uring)
 {
     uring->stall.phase = BELAY__NOT_STALLED;
-    if (uring->pool.revoked && has_every_buffer(uring))
+    if (uring->pool.revoked && has_every_buffer(uring)) {
+        uring->pool.stale_receives = belay__io_in_flight(&uring->io.driver);
         belay__buffers_restore(&uring->pool, &uring->ring);
+    }
     set_suspected(uring, uring->pool.revoked);
 }

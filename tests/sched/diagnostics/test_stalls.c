@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <unistd.h>
 
 #include "tests/sched/diagnostics/common.h"
 #include "tests/support/sockets.h"
@@ -202,7 +203,8 @@ static void freeze(int signal)
 {
     (void)signal;
     frozen = true;
-    BLOCK_UNTIL(!frozen);
+    while (frozen)
+        sleep(0);
 }
 
 struct cancel_beside_a_frozen_watchdog {
